@@ -1,0 +1,20 @@
+"""A text classifier that detects and purifies inputs rewritten to fool it."""
+
+from typing import TYPE_CHECKING, Any
+
+from mc2f.models.errors import BundleError, EncoderError, TextError, UserError
+from mc2f.models.verdict import Detection, Verdict
+
+if TYPE_CHECKING:
+    from mc2f.models.defender import Defender
+
+__all__ = ["BundleError", "Defender", "Detection", "EncoderError", "TextError", "UserError", "Verdict"]
+
+
+def __getattr__(name: str) -> Any:
+    # Defender brings in torch, which takes seconds; `mc2f --help` must not wait for it.
+    if name == "Defender":
+        from mc2f.models.defender import Defender
+
+        return Defender
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

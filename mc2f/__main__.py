@@ -1,0 +1,3 @@
+from mc2f.cli import main
+
+main()

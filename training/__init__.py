@@ -1,0 +1,1 @@
+"""The offline side: training, attacks, calibration and evaluation."""
