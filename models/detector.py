@@ -1,0 +1,121 @@
+"""The detector: named signals fused into one score, and that score's conformal p-value among clean texts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mc2f.models.errors import UserError
+from mc2f.models.manifold import LOW_LIKELIHOOD
+from mc2f.models.reading import Array, Reading
+from mc2f.models.verdict import Detection
+
+
+def texts_needed(fpr: float) -> int:
+    """The fewest calibration texts with which any p-value reaches `fpr`."""
+    if not 0 < fpr < 1:
+        raise UserError(f"the false-positive rate is {fpr:g}; give a fraction between 0 and 1, such as 0.05 for 5%")
+    return math.ceil(1 / fpr) - 1
+
+
+def check_calibration_size(texts: int, fpr: float) -> None:
+    if texts < texts_needed(fpr):
+        raise UserError(
+            f"a false-positive rate of {fpr:g} needs at least {texts_needed(fpr)} distinct calibration texts, "
+            f"and there are {texts}; give more texts or raise --fpr"
+        )
+
+
+def length_band(windows: int) -> int:
+    """0 for one window, then 1 for two, 2 for up to four, 3 for up to eight, and so on."""
+    return (windows - 1).bit_length()
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Puts signals on one scale: 0 at the clean median, 1 at the clean 90th percentile. A score is their maximum."""
+
+    signals: tuple[str, ...]
+    centres: Array
+    spreads: Array
+
+    @classmethod
+    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...]) -> Self:
+        values = [np.concatenate([reading.signals[name] for reading in readings]) for name in signals]
+        centres, highs = np.nanquantile(values, [0.5, 0.9], axis=1)
+        return cls(signals, centres, np.maximum(highs - centres, 1e-6))
+
+    def scaled(self, reading: Reading) -> Array:
+        """(windows, signals). A signal that is not finite is as suspicious as can be."""
+        values = np.stack([reading.signals[name] for name in self.signals], axis=1)
+        return np.where(np.isfinite(values), (values - self.centres) / self.spreads, np.inf)
+
+    def unscaled(self, name: str, score: float) -> float:
+        index = self.signals.index(name)
+        return float(self.centres[index] + score * self.spreads[index])
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A text's detection, with its fused score and the index of the window that gave it."""
+
+    detection: Detection
+    score: float
+    window: int
+
+
+@dataclass(frozen=True)
+class Detector:
+    """`scores` are those of the clean calibration texts, sorted, each with its predicted class and length band."""
+
+    fusion: Fusion
+    fpr: float
+    scores: Array
+    classes: NDArray[np.int64]
+    bands: NDArray[np.int64]
+    _groups: dict[tuple[int, int], tuple[Array, float]] = field(default_factory=dict, init=False, compare=False)
+
+    @classmethod
+    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
+        check_calibration_size(len(readings), fpr)
+        fusion = Fusion.fit(readings, signals)
+        scores = np.array([fusion.scaled(reading).max() for reading in readings])
+        classes = np.array([reading.predicted for reading in readings], dtype=np.int64)
+        bands = np.array([length_band(reading.windows) for reading in readings], dtype=np.int64)
+        order = scores.argsort()
+        return cls(fusion, fpr, scores[order], classes[order], bands[order])
+
+    def judge(self, reading: Reading) -> Finding:
+        peers, cut = self._group(reading.predicted, length_band(reading.windows))
+        scaled = self.fusion.scaled(reading)
+        window = int(scaled.max(axis=1).argmax())
+        score = float(scaled[window].max())
+        log_likelihood = -float(reading.signals[LOW_LIKELIHOOD][window])
+        detection = Detection(
+            flagged=score > cut,
+            reasons=tuple(name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut),
+            p_value=(1 + len(peers) - int(peers.searchsorted(score))) / (len(peers) + 1),
+            log_likelihood=log_likelihood if math.isfinite(log_likelihood) else None,
+            threshold=-self.fusion.unscaled(LOW_LIKELIHOOD, cut),
+        )
+        return Finding(detection, score, window)
+
+    def _group(self, predicted: int, band: int) -> tuple[Array, float]:
+        """The scores that a text is compared with, and the cut above which its p-value is at most the rate."""
+        if (predicted, band) not in self._groups:
+            peers = self._peers(predicted, band)
+            flagging_ranks = np.count_nonzero(np.arange(1, len(peers) + 1) / (len(peers) + 1) <= self.fpr)
+            self._groups[predicted, band] = peers, float(peers[-flagging_ranks])
+        return self._groups[predicted, band]
+
+    def _peers(self, predicted: int, band: int) -> Array:
+        """The same class and band if enough texts share them; else that band, a shorter one, or all the texts."""
+        for nearest in range(band, -1, -1):
+            in_band = self.bands == nearest
+            for members in (in_band & (self.classes == predicted), in_band):
+                if np.count_nonzero(members) >= 2 / self.fpr:
+                    return self.scores[members]
+        return self.scores

@@ -1,0 +1,39 @@
+"""Cleaning: what happens to a text before the tokenizer sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import regex
+
+from mc2f.models.errors import TextError
+
+_SURROGATE = regex.compile(r"\p{Cs}")
+_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]")
+_CONTROL = regex.compile(r"[^\P{Cc}\s]")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A cleaned text; `offsets[i]` is where its character `i` stood in the original."""
+
+    text: str
+    offsets: Sequence[int]
+
+
+def prepare(text: str) -> Prepared:
+    """Drop control characters other than white space, and refuse a text with nothing to read."""
+    if _SURROGATE.search(text):
+        raise TextError("the text holds a lone surrogate, which is not Unicode; send well-formed UTF-8")
+    if not _VISIBLE.search(text):
+        raise TextError("the text is empty, blank or only invisible characters; give a text with something to read")
+    dropped = {match.start() for match in _CONTROL.finditer(text)}
+    if not dropped:
+        return Prepared(text, range(len(text)))
+    return Prepared(_CONTROL.sub("", text), [place for place in range(len(text)) if place not in dropped])
+
+
+def identity(text: str) -> int:
+    """A 64-bit hash that copies of a text share, whatever their letter case and spacing."""
+    folded = " ".join(prepare(text).text.casefold().split())
+    return int.from_bytes(blake2b(folded.encode(), digest_size=8).digest(), signed=True)
