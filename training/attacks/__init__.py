@@ -1,0 +1,1 @@
+"""Attacks on text classifiers. An attack is candidates + constraints + a search, run against a goal."""

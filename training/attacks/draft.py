@@ -1,0 +1,91 @@
+"""A text under attack: the original, and the changes made to it so far."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import regex
+
+_WORD = regex.compile(r"\w+(?:['\u2019-]\w+)*")
+
+# Words that carry grammar or negation, for which a "synonym" changes what the sentence says.
+_STOP_WORDS = {
+    "determiners": "a an the this that these those some any all both either neither another other such",
+    "pronouns": "i me my mine myself you your yours he him his himself she her hers herself it its itself we our ours "
+    "they them their theirs who whom whose which what",
+    "auxiliaries": "am is are was were be been being do does did has have had can could may might must should would",
+    "prepositions": "about after among as at before between by during for from in into of off on onto out over per "
+    "through to toward towards under until up upon with within",
+    "links": "and or but if so than then though although unless whether while when where why how there here too",
+    "negations": "no not nor never none nothing nobody cannot without n't",
+    "clitics": "s t ll ve",
+}
+STOP_WORDS = frozenset(word for words in _STOP_WORDS.values() for word in words.split())
+
+Swap = tuple[int, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """`spans` locate the original's words; a *place* is an index into them. `swaps` are in the order made."""
+
+    original: str
+    spans: tuple[tuple[int, int], ...]
+    swaps: tuple[Swap, ...] = ()
+    before: str = ""
+    after: str = ""
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        return cls(text, tuple(match.span() for match in _WORD.finditer(text)))
+
+    @property
+    def text(self) -> str:
+        """The changed text. All but the swapped words stays as it was; a deleted word takes one space with it."""
+        pieces, position = [self.before], 0
+        for place, word in sorted(self.swaps):
+            start, end = self.spans[place]
+            kept = self.original[position:start]
+            if not word and self.original[end : end + 1] == " ":
+                end += 1
+            elif not word:
+                kept = kept.removesuffix(" ")
+            pieces += [kept, word]
+            position = end
+        return "".join([*pieces, self.original[position:], self.after])
+
+    @property
+    def key(self) -> tuple[frozenset[Swap], str, str]:
+        """The same for drafts of one text that made the same changes in another order."""
+        return frozenset(self.swaps), self.before, self.after
+
+    def word(self, place: int) -> str:
+        """The original's word at a place."""
+        return self.original[slice(*self.spans[place])]
+
+    def span(self, place: int) -> tuple[int, int]:
+        """Where an unchanged word now stands in `text`."""
+        growth = sum(len(word) - len(self.word(other)) for other, word in self.swaps if other < place)
+        start, end = self.spans[place]
+        return len(self.before) + growth + start, len(self.before) + growth + end
+
+    def open_places(self) -> list[int]:
+        """The places that an attack may change: no stop word, and no word twice."""
+        changed = dict(self.swaps)
+        return [place for place in range(len(self.spans)) if place not in changed and not is_stop(self.word(place))]
+
+    def cap(self, share: float) -> int:
+        """A share of the text's words, rounded up. Punctuation between spaces counts, as in tokenised corpora."""
+        return math.ceil(share * max(len(self.original.split()), len(self.spans)))
+
+    def swap(self, *swaps: Swap) -> Self:
+        return replace(self, swaps=(*self.swaps, *swaps))
+
+    def first(self, count: int) -> Self:
+        """This draft as it was after `count` swaps."""
+        return replace(self, swaps=self.swaps[:count])
+
+
+def is_stop(word: str) -> bool:
+    folded = word.lower().replace("\u2019", "'")
+    return folded.partition("'")[0] in STOP_WORDS or folded.endswith("n't")

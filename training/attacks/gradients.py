@@ -1,0 +1,146 @@
+"""White-box access to a classifier: its margins, and the first-order effect of a word swap (HotFlip, Ebrahimi 2018)."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, cast
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from mc2f.models.classifier import Classifier
+from mc2f.models.reading import deciding_logits
+from mc2f.models.rows import Row, RowMaker, length_batches, pad, window_starts
+from mc2f.models.text import prepare
+from mc2f.training.attacks.draft import Draft, Swap
+
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    label: int
+    gradient: bool = False
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The best wrong logit less the true one, its gradient on each row's word embeddings, and the tokens spent."""
+
+    value: float
+    wrong: bool
+    gradients: list[Tensor]
+    tokens: int
+
+
+class WhiteBox:
+    def __init__(self, classifier: Classifier, row_maker: RowMaker) -> None:
+        self._classifier = classifier
+        self._row_maker = row_maker
+        self._embeddings: nn.Embedding = cast(Any, classifier.encoder.backbone).get_input_embeddings()
+        self._tokenizer = Tokenizer.from_str(row_maker.tokenizer_json)
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True
+        probe = self._tokenizer.encode("a").sequence_ids
+        self._prefix, self._specials = probe.index(0), probe.count(None)
+
+    def answer(self, questions: Sequence[Question]) -> list[Margin]:
+        margins: dict[int, Margin] = {}
+        with _evaluating(self._classifier):
+            for gradient in (False, True):
+                chosen = {index: asked for index, asked in enumerate(questions) if asked.gradient == gradient}
+                margins.update(zip(chosen, self._margins(list(chosen.values()), gradient), strict=True))
+        return [margins[index] for index in range(len(questions))]
+
+    @torch.no_grad()
+    def rank(self, draft: Draft, margin: Margin, options: dict[int, list[str]]) -> list[Swap]:
+        """The swaps by their estimated gain in margin, best first; of those that give the same tokens, only one."""
+        prepared = prepare(draft.text)
+        encoding = self._tokenizer.encode(prepared.text, add_special_tokens=False)
+        ids, starts = encoding.ids, [start for start, _ in encoding.offsets]
+        ends = [end for _, end in encoding.offsets]
+        gradient = self._per_token(margin.gradients, len(ids))
+        gains: dict[Swap, float] = {}
+        for place, words in options.items():
+            start, end = (bisect_left(prepared.offsets, edge) for edge in draft.span(place))
+            tokens = slice(bisect_right(ends, start), bisect_left(starts, end))
+            if ids[tokens]:
+                spellings = self._spellings(words, ids[tokens])
+                vectors = self._mean_embeddings([ids[tokens], *spellings.values()])
+                effects = (vectors[1:] - vectors[0]) @ gradient[tokens].sum(dim=0)
+                gains.update(zip(((place, word) for word in spellings), effects.tolist(), strict=True))
+        return sorted(gains, key=lambda swap: -gains[swap])
+
+    def _spellings(self, words: list[str], current: list[int]) -> dict[str, list[int]]:
+        encodings = self._tokenizer.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
+        distinct: dict[Row, str] = {}
+        for word, encoding in zip(words, encodings, strict=True):
+            distinct.setdefault(tuple(encoding.ids), word)
+        return {word: list(ids) for ids, word in distinct.items() if ids and list(ids) != current}
+
+    def _mean_embeddings(self, spellings: list[list[int]]) -> Tensor:
+        weight = self._embeddings.weight
+        flat = torch.tensor([token for ids in spellings for token in ids], device=weight.device)
+        offsets = torch.tensor(list(accumulate(map(len, spellings[:-1]), initial=0)), device=weight.device)
+        return nn.functional.embedding_bag(flat, weight, offsets, mode="mean")
+
+    def _per_token(self, rows: list[Tensor], length: int) -> Tensor:
+        """Add up the windows' gradients at each of the text's tokens."""
+        width = min(length, self._row_maker.window - self._specials)
+        total = rows[0].new_zeros(length, rows[0].shape[1])
+        for start, row in zip(window_starts(length, width), rows, strict=False):
+            total[start : start + width] += row[self._prefix : self._prefix + width]
+        return total
+
+    def _margins(self, questions: list[Question], gradient: bool) -> Iterator[Margin]:
+        items = [self._row_maker(question.text) for question in questions]
+        rows = [row for item in items for row in item.rows]
+        labels = [question.label for question, item in zip(questions, items, strict=True) for _ in item.rows]
+        logits: dict[int, list[float]] = {}
+        gradients: dict[int, Tensor] = {}
+        for batch in length_batches(rows, _BATCH_TOKENS.get(self._embeddings.weight.device.type, 1024)):
+            values, slopes = self._run([rows[row] for row in batch], [labels[row] for row in batch], gradient)
+            logits.update(zip(batch, values.tolist(), strict=True))
+            gradients.update(zip(batch, slopes, strict=False))
+        ends = pairwise(accumulate((len(item.rows) for item in items), initial=0))
+        for question, item, (first, last) in zip(questions, items, ends, strict=True):
+            deciding = deciding_logits(np.array([logits[row] for row in range(first, last)]))
+            value = float(np.delete(deciding, question.label).max() - deciding[question.label])
+            own = [gradients[row] for row in range(first, last)] if gradient else []
+            yield Margin(value, int(deciding.argmax()) != question.label, own, item.cost * (3 if gradient else 1))
+
+    def _run(self, rows: list[Row], labels: list[int], gradient: bool) -> tuple[Tensor, list[Tensor]]:
+        device = self._embeddings.weight.device
+        ids, mask = (tensor.to(device) for tensor in pad(rows))
+        if not gradient:
+            with torch.no_grad():
+                return self._classifier(ids, mask), []
+        embedded: list[Tensor] = []
+
+        def capture(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            embedded.append(output.detach().requires_grad_())
+            return embedded[0].clone()  # some models add the positions in place
+
+        with torch.enable_grad(), self._embeddings.register_forward_hook(capture):
+            logits = self._classifier(ids, mask)
+            true = torch.tensor(labels, device=device)[:, None]
+            margins = logits.scatter(1, true, -torch.inf).amax(dim=1) - logits.gather(1, true)[:, 0]
+            (slopes,) = torch.autograd.grad(margins.sum(), embedded[0])
+        return logits.detach(), list(slopes.to(self._embeddings.weight.dtype))
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training

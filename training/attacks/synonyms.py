@@ -1,0 +1,36 @@
+"""Candidates that replace a whole word with a neighbour from WordNet or a table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from mc2f.training.attacks.draft import Draft
+
+Thesaurus = Callable[[str], Sequence[str]]
+
+
+def from_table(table: Mapping[str, Sequence[str]]) -> Thesaurus:
+    folded: dict[str, list[str]] = {}
+    for word, neighbours in table.items():
+        folded.setdefault(word.lower(), []).extend(neighbours)
+    return lambda word: folded.get(word, ())
+
+
+@dataclass(frozen=True)
+class Synonyms:
+    """The first `limit` neighbours of a word in the thesauri, in the word's letter case."""
+
+    thesauri: tuple[Thesaurus, ...]
+    limit: int | None = None
+
+    def __call__(self, draft: Draft, place: int, random: Random) -> list[str]:
+        word = draft.word(place)
+        neighbours = (other for thesaurus in self.thesauri for other in thesaurus(word.lower()))
+        cased = (match_case(other, word) for other in neighbours if other and other.lower() != word.lower())
+        return list(dict.fromkeys(cased))[: self.limit]
+
+
+def match_case(word: str, model: str) -> str:
+    if model.isupper() and len(model) > 1:
+        return word.upper()
+    return word[0].upper() + word[1:] if model[0].isupper() else word
