@@ -5,6 +5,7 @@ import sys
 import typer
 
 from mc2f.models.errors import UserError
+from mc2f.tables import TableError
 
 app = typer.Typer(
     help="Keep a text classifier right when someone rewrites the input to fool it.",
@@ -17,5 +18,5 @@ app = typer.Typer(
 def main() -> None:
     try:
         app(prog_name="mc2f")
-    except (UserError, OSError) as error:
+    except (UserError, TableError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -1,0 +1,112 @@
+"""Which column holds the text, and which the label. Where that is not plain, the user is asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NoReturn
+
+import regex
+
+from mc2f.tables.cells import as_text, is_blank
+from mc2f.tables.names import LABEL_NAMES, TEXT_NAMES, as_written, fold
+from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
+
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|(?<!\S)\S{0,3}\p{L}")
+_PROSE_WORDS = 2.5
+_LONGEST_PLAIN_NAME = 3  # words
+_MOST_CLASSES = 200
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table's columns, with rows to judge them by."""
+
+    table: Table
+    names: tuple[str, ...]
+    sample: Sequence[Record]
+
+    @classmethod
+    def of(cls, table: Table, records: Sequence[Record]) -> "Columns":
+        names = dict.fromkeys([*table.columns, *(name for row in records if not row.problem for name in row.cells)])
+        return cls(table, tuple(names), records)
+
+    def text(self, given: str | None, *, earlier: str | None = None) -> str:
+        """The text column. `earlier` is the choice in the file before, which holds if this file has it too."""
+        if given is not None:
+            return self._given(given, "--text-column")
+        if kept := self._spellings(earlier):
+            return kept[0]
+        found = self._named(TEXT_NAMES[0]) or [name for name in self._named(TEXT_NAMES[1]) if self._has_words(name)]
+        if not found:
+            used = [name for name in self.names if self._values(name)]
+            found = used if len(self.names) == 1 else [name for name in used if self._is_prose(name)]
+            if len(found) == 1 and len(_WORD.findall(found[0])) > _LONGEST_PLAIN_NAME:
+                raise TableError(
+                    f"the first row of {self.table.name} may be a text or a header; pass --no-header, "
+                    f"or if it is the header, --text-column {self.names.index(found[0]) + 1}"
+                )
+        return self._only(found, "text", "--text-column")
+
+    def label(self, given: str | None, text: str, *, earlier: str | None = None) -> str:
+        if given is not None:
+            if (name := self._given(given, "--label-column")) == text:
+                raise TableError(f"{name!r} cannot be both text and label; change --text-column or --label-column")
+            return name
+        found = self._spellings(earlier) or self._named(LABEL_NAMES[0]) or self._named(LABEL_NAMES[1])
+        scored = any(fold(name).endswith("predicted label") for name in self.names)  # a model's answers are no labels
+        if not found and not scored:
+            found = [name for name in self.names if self._is_classes(name)]
+        return self._only([name for name in found if name != text], "label", "--label-column")
+
+    def _given(self, given: str, flag: str) -> str:
+        if found := self._spellings(given):
+            return found[0]
+        if given.strip().isdecimal() and 1 <= int(given) <= len(self.names):
+            return self.names[int(given) - 1]
+        if self._values(given):
+            return given
+        self._refuse(f"{self.table.name} has no column {given!r}", flag, self.names)
+
+    def _spellings(self, wanted: str | None) -> list[str]:
+        if wanted is None:
+            return []
+        return [wanted] if wanted in self.names else [name for name in self.names if fold(name) == fold(wanted)]
+
+    def _named(self, usual: frozenset[str]) -> list[str]:
+        found = [name for name in self.names if as_written(name) in usual]
+        together = any(sum(name in row.cells for name in found) > 1 for row in self.sample[:SAMPLE_ROWS])
+        return found if together or len(set(map(fold, found))) > 1 else found[:1]  # JSON rows may differ in case
+
+    def _only(self, found: Sequence[str], what: str, flag: str) -> str:
+        if len(found) == 1:
+            return found[0]
+        count = "several columns" if found else "no column"
+        self._refuse(f"{self.table.name} has {count} that could be the {what}", flag, found or self.names)
+
+    def _refuse(self, cause: str, flag: str, names: Sequence[str]) -> NoReturn:
+        listed = [f"{name[:40]!r} ({self.names.index(name) + 1})" for name in names[:_MOST_LISTED]]
+        more = f" and {len(names) - len(listed):,} more" if len(names) > len(listed) else ""
+        raise TableError(f"{cause}; pass {flag} with a name or position from: {', '.join(listed)}{more}")
+
+    def _values(self, name: str) -> list[Any]:
+        spread = self.sample[:: max(1, len(self.sample) // SAMPLE_ROWS)]
+        return [value for row in spread if not is_blank(value := row.get(name))]
+
+    def _mostly_filled(self, values: Sequence[Any]) -> bool:
+        return 2 * len(values) >= min(len(self.sample), SAMPLE_ROWS)
+
+    def _words(self, name: str) -> float:
+        counts = [len(_WORD.findall(value[:200])) if isinstance(value, str) else 0 for value in self._values(name)]
+        return fmean(counts or [0])
+
+    def _has_words(self, name: str) -> bool:
+        return self._words(name) >= 0.5 and (self._is_prose(name) or not self._is_classes(name))
+
+    def _is_prose(self, name: str) -> bool:
+        return self._mostly_filled(self._values(name)) and self._words(name) >= _PROSE_WORDS
+
+    def _is_classes(self, name: str) -> bool:
+        values = self._values(name)
+        distinct = len({fold(as_text(value)[:200]) for value in values})
+        return self._mostly_filled(values) and 2 <= distinct <= min(_MOST_CLASSES, 0.75 * len(values))

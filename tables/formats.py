@@ -1,0 +1,25 @@
+"""Which reader reads which format."""
+
+from collections.abc import Callable
+
+from mc2f.tables.delimited import read_delimited, read_lines
+from mc2f.tables.objects import read_json, read_jsonl
+from mc2f.tables.options import Format, TableOptions
+from mc2f.tables.parquet import read_parquet
+from mc2f.tables.sources import Source
+from mc2f.tables.table import Table
+from mc2f.tables.workbook import read_workbook
+
+_READERS: dict[Format, Callable[[Source, TableOptions], Table]] = {
+    Format.CSV: read_delimited,
+    Format.TSV: read_delimited,
+    Format.JSONL: read_jsonl,
+    Format.JSON: read_json,
+    Format.PARQUET: read_parquet,
+    Format.EXCEL: read_workbook,
+    Format.LINES: read_lines,
+}
+
+
+def open_table(source: Source, options: TableOptions) -> Table:
+    return _READERS[source.format](source, options)

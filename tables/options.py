@@ -1,0 +1,36 @@
+"""What a user can say about a table."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    TSV = "tsv"
+    JSONL = "jsonl"
+    JSON = "json"
+    PARQUET = "parquet"
+    EXCEL = "excel"
+    LINES = "lines"
+
+
+SUFFIXES = {
+    ".csv": Format.CSV,
+    **dict.fromkeys([".tsv", ".tab"], Format.TSV),
+    **dict.fromkeys([".jsonl", ".ndjson"], Format.JSONL),
+    ".json": Format.JSON,
+    **dict.fromkeys([".parquet", ".pq"], Format.PARQUET),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], Format.EXCEL),
+    ".txt": Format.LINES,
+}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """A column is a name or a position counted from 1. Left at None, a column or the format is worked out."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    header: bool = True
+    format: Format | None = None
+    encoding: str | None = None

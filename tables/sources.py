@@ -1,0 +1,148 @@
+"""From what the user typed (files, folders, `book.xlsx#Sheet`, `-`) to files that can be read more than once."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NoReturn, cast
+
+from mc2f.tables.options import SUFFIXES, Format, TableOptions
+from mc2f.tables.table import TableError
+
+_NOT_DATA = (".", "_", "~$")  # hidden files, Spark's markers, Excel's locks
+_FORMATS = ", ".join(Format)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file. A pipe's content is kept in `spool`, a nameless temporary file, which one reader at a time may use."""
+
+    name: str
+    path: Path
+    format: Format
+    encoding: str
+    sheet: str | None = None
+    spool: IO[bytes] | None = None
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        with open(self.spool.fileno(), "rb", closefd=False) if self.spool else self.path.open("rb") as stream:
+            stream.seek(0)
+            if self.path.suffix.lower() != ".gz":
+                yield stream
+                return
+            try:
+                with gzip.open(stream) as unpacked:
+                    yield cast(IO[bytes], unpacked)
+            except (gzip.BadGzipFile, EOFError, zlib.error):
+                raise TableError(f"{self.name} is cut short, damaged or not gzip; copy or export it again") from None
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        try:
+            with self.binary() as stream:
+                yield io.TextIOWrapper(stream, self.encoding, newline="")
+        except UnicodeError:
+            expected = "UTF-8" if self.encoding == "utf-8-sig" else self.encoding
+            raise TableError(
+                f"{self.name} is not {expected} text; save it as UTF-8, or name its encoding, such as "
+                "--encoding cp1252 (Western Windows), --encoding latin-1 or --encoding utf-16"
+            ) from None
+
+
+@dataclass(frozen=True)
+class Listing:
+    sources: list[Source]
+    notes: list[str]
+
+
+@contextmanager
+def list_sources(paths: Sequence[Path], options: TableOptions) -> Iterator[Listing]:
+    """The files that `paths` name, in order, with a folder's files in the natural order of their names."""
+    encoding = _codec(options.encoding)
+    listing = Listing([], [])
+    with ExitStack() as spools:
+        for path in map(Path, paths):
+            if path.is_dir() and str(path) != "-":
+                for file in _folder_files(path, options, listing.notes):
+                    listing.sources.append(Source(str(file), file, _format(file, str(file), options), encoding))
+            else:
+                listing.sources.append(_single(path, options, encoding, spools))
+        yield listing
+
+
+def format_of(path: Path) -> Format | None:
+    return SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+def _single(path: Path, options: TableOptions, encoding: str, spools: ExitStack) -> Source:
+    if str(path) == "-":
+        name = "standard input"
+        return Source(name, path, _format(path, name, options), encoding, spool=_spool(sys.stdin.buffer, spools))
+    if path.is_file():
+        return Source(str(path), path, _format(path, str(path), options), encoding)
+    if path.exists():
+        kind = _format(path, str(path), options)
+        with path.open("rb") as pipe:
+            return Source(str(path), path, kind, encoding, spool=_spool(pipe, spools))
+    for mark in re.finditer("#", str(path)):
+        book = Path(str(path)[: mark.start()])
+        if book.is_file() and (options.format or format_of(book)) == Format.EXCEL:
+            return Source(str(path), book, Format.EXCEL, encoding, sheet=str(path)[mark.end() :])
+    raise TableError(f"there is no file or folder {path}; check the path")
+
+
+def _spool(pipe: IO[bytes], spools: ExitStack) -> IO[bytes]:
+    spool = spools.enter_context(TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(pipe, spool)
+    spool.flush()
+    return spool
+
+
+def _folder_files(folder: Path, options: TableOptions, notes: list[str]) -> list[Path]:
+    files = sorted(_walk(folder), key=_natural_order)
+    tables = [file for file in files if options.format or format_of(file)]
+    if not tables:
+        raise TableError(f"{folder} holds no file of a known kind; if its files have other endings, pass --format")
+    if others := [file for file in files if not (options.format or format_of(file))]:
+        notes.append(f"{folder}: left out {len(others):,} of its files, such as {others[0].name}: not a known kind")
+    return tables
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> NoReturn:
+        raise error
+
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(_NOT_DATA) and not name.endswith(".partial")]
+        yield from (Path(parent, name) for name in files if not name.startswith(_NOT_DATA))
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], Path]:
+    """part-2 comes before part-10."""
+    pieces = re.split(r"(\d+)", path.as_posix())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], path
+
+
+def _format(path: Path, name: str, options: TableOptions) -> Format:
+    if found := options.format or format_of(path):
+        return Format(found)
+    raise TableError(f"the format of {name} does not show in a file ending; pass --format with one of {_FORMATS}")
+
+
+def _codec(encoding: str | None) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")  # refuses codecs that are not for text, too
+    except LookupError:
+        raise TableError(f"--encoding {encoding} is unknown; use a name such as utf-8, cp1252 or utf-16") from None
+    name = codecs.lookup(encoding or "utf-8").name
+    return "utf-8-sig" if name == "utf-8" else name

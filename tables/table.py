@@ -1,0 +1,58 @@
+"""What every format is read into."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mc2f.tables.names import fold
+
+SAMPLE_ROWS = 1000
+
+
+class TableError(ValueError):
+    """A file that cannot be read or written as asked. The message is one line: the cause and the cure."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One row: its line or row number in the file, its cells by column, and what is wrong with it, if anything."""
+
+    number: int
+    cells: dict[str, Any]
+    problem: str | None = None
+
+    def get(self, column: str) -> Any:
+        return _look_up(self.cells, column)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows, which `records` streams afresh at each call.
+
+    `columns` are those known from the start of the file; a JSON row may bring more. An `unnamed` column had no name in
+    the header, and is left out of the rows where it is empty. `types` holds Arrow types, where the file declares them.
+    """
+
+    name: str
+    unit: str
+    columns: tuple[str, ...]
+    records: Callable[[], Iterator[Record]]
+    unnamed: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+    types: Mapping[str, Any] = field(default_factory=dict)
+
+    def place(self, record: Record) -> str:
+        return f"{self.name}, {self.unit} {record.number}"
+
+
+def _look_up(cells: Any, column: str) -> Any:
+    """The value under a name: as spelled, in another letter case, or as a path such as `review.body`."""
+    if not isinstance(cells, dict):
+        return None
+    if column in cells:
+        return cells[column]
+    for name, value in cells.items():
+        if fold(str(name)) == fold(column):
+            return value
+    outer, dot, inner = column.partition(".")
+    return _look_up(_look_up(cells, outer), inner) if dot else None
