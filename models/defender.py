@@ -85,7 +85,7 @@ class Defender:
         _choice(Precision, precision)
         opened = Bundle.open(bundle)
         manifest = opened.manifest
-        policy = Policy(defence, _choice(OnFlag, on_flag), _class_names(protect, manifest.labels))
+        policy = Policy(defence, _choice(OnFlag, on_flag), class_names(protect, manifest.labels))
         encoder = open_runtime(
             opened.load_classifier,
             manifest.classifier.fingerprint,
@@ -112,7 +112,7 @@ class Defender:
 
         _choice(Precision, precision)
         model = load_classifier(str(source))
-        policy = Policy(defence=False, protect=_class_names(protect, model.labels))
+        policy = Policy(defence=False, protect=class_names(protect, model.labels))
         fingerprint = model.classifier.fingerprint()
         encoder = open_runtime(
             lambda: model.classifier, fingerprint, runtime=_choice(Runtime, runtime), device=_choice(Device, device)
@@ -123,7 +123,7 @@ class Defender:
         """The same loaded model under another policy. It can resolve what this one screened."""
         if policy.defence and self.bundle is None:
             raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
-        protect = _class_names(policy.protect, self.labels)
+        protect = class_names(policy.protect, self.labels)
         return replace(self, policy=Policy(policy.defence, _choice(OnFlag, policy.on_flag), protect))
 
     @property
@@ -224,7 +224,7 @@ def _choice(kind: type[Choice], value: str) -> Choice:
         raise UserError(f"{value!r} is not an option here; choose one of {', '.join(kind)}") from None
 
 
-def _class_names(names: str | Sequence[str], labels: tuple[str, ...]) -> tuple[str, ...]:
+def class_names(names: str | Sequence[str], labels: tuple[str, ...]) -> tuple[str, ...]:
     """The classes that a user named, in any letter case."""
     spellings = {label.casefold(): label for label in labels}
     names = [names] if isinstance(names, str) else names

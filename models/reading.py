@@ -34,17 +34,21 @@ class Reading:
         return int(deciding_logits(self.logits).argmax())
 
 
-def deciding_logits(logits: Array, protected: Collection[int] = ()) -> Array:
-    """The logits of the window that speaks for a text: the surest, among those with a protected label if there are any.
+def deciding_window(logits: Array, protected: Collection[int] = ()) -> int:
+    """The window that speaks for a text: the surest, among those with a protected label if there are any.
 
     Unlike a mean, this does not let neutral padding dilute the one passage that decides.
     """
-    if len(logits) > 1:
-        guarded = np.isin(logits.argmax(axis=1), list(protected))
-        logits = logits[guarded] if guarded.any() else logits
+    if len(logits) == 1:
+        return 0
     ranked = np.sort(logits, axis=1)
-    surest: Array = logits[(ranked[:, -1] - ranked[:, -2]).argmax()]
-    return surest
+    guarded = np.isin(logits.argmax(axis=1), list(protected))
+    return int(np.lexsort((ranked[:, -1] - ranked[:, -2], guarded))[-1])
+
+
+def deciding_logits(logits: Array, protected: Collection[int] = ()) -> Array:
+    deciding: Array = logits[deciding_window(logits, protected)]
+    return deciding
 
 
 @torch.no_grad()

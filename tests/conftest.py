@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+# The models here are tiny: a second thread gains nothing, and costs a great deal on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _graph_cache(tmp_path_factory):
+    """Exported graphs go to a folder of this run, also from the processes that tests start."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "MC2F_CACHE_DIR" not in os.environ:
+            patch.setenv("MC2F_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def toy_classifier(tmp_path_factory):
+    """The folder of a tiny Hugging Face classifier that has learnt `toy.reviews`."""
+    from tests import toy
+
+    return toy.save_trained_model(tmp_path_factory.mktemp("toy_classifier"))
+
+
+@pytest.fixture(scope="session")
+def toy_bundle(toy_classifier, tmp_path_factory):
+    """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
+    from mc2f.models.options import Device, Runtime
+    from mc2f.tables import Dataset
+    from mc2f.training.pipeline import Data, train
+    from mc2f.training.settings import RecipeName, Settings
+    from tests import toy
+
+    texts, labels = map(list, zip(*toy.reviews(1200, seed=101), strict=True))
+    data = Data(Dataset(texts, labels, []), calibration=[text for text, _ in toy.reviews(600, seed=102)])
+    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=0, flow_steps=60)
+    folder = tmp_path_factory.mktemp("bundles") / "toy"
+    train(data, settings, folder, device=Device.CPU, runtime=Runtime.TORCH)
+    return folder

@@ -1,0 +1,94 @@
+"""Made-up reviews, and tiny Hugging Face models that learn them in seconds."""
+
+import random
+import string
+
+import torch
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+
+from mc2f.models.pretrained import load_classifier
+from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.recipes import FineTune
+from mc2f.training.splits import Example
+from mc2f.training.tuning import Schedule, tune
+
+LABELS = ("negative", "positive")
+POSITIVE = ["good", "great", "wonderful", "charming", "funny", "brilliant", "lovely", "superb"]
+NEGATIVE = ["bad", "awful", "boring", "dull", "terrible", "stupid", "weak", "horrible"]
+NEUTRAL = [
+    *["a", "the", "this", "is", "was", "and", "with", "of", "it", "very"],
+    *["film", "movie", "story", "plot", "actor", "scene", "music", "script", "director", "ending"],
+    *["camera", "city", "night", "house", "road", "summer", "table", "window", "river", "train"],
+]
+WINDOW = 64
+
+_SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+FAMILIES = {
+    "bert": {"intermediate_size": 64},
+    "distilbert": {"hidden_dim": 64},
+    "roberta": {"intermediate_size": 64},
+    "deberta": {"intermediate_size": 64, "pooler_hidden_size": 32, "relative_attention": True},
+    "deberta-v2": {
+        "intermediate_size": 64,
+        "pooler_hidden_size": 32,
+        "relative_attention": True,
+        "position_buckets": 16,
+        "pos_att_type": ["p2c", "c2p"],
+    },
+}
+
+
+def reviews(count, seed=0):
+    """(text, label) pairs, in which one or two words among neutral ones decide."""
+    rng = random.Random(seed)
+    made = []
+    for index in range(count):
+        words = rng.choices(NEUTRAL, k=rng.randint(2, 12) if rng.random() < 0.9 else rng.randint(13, 58))
+        words += rng.choices((NEGATIVE, POSITIVE)[index % 2], k=rng.randint(1, 2))
+        made.append((" ".join(rng.sample(words, len(words))), LABELS[index % 2]))
+    return made
+
+
+def write_tsv(path, rows):
+    path.write_text("".join(f"{text}\t{label}\n" for text, label in [("text", "label"), *rows]), "utf-8")
+    return path
+
+
+def tokenizer():
+    """Knows the toy words whole, and spells any other from its letters."""
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *POSITIVE, *NEGATIVE, *NEUTRAL, *letters, *".,!?'-"]
+    vocabulary = dict.fromkeys([*pieces, *(f"##{letter}" for letter in letters)])
+    backend = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(vocabulary)}, unk_token="[UNK]"))
+    backend.normalizer = normalizers.BertNormalizer()
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    specials = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+    return PreTrainedTokenizerFast(tokenizer_object=backend, model_max_length=WINDOW, **specials)
+
+
+def save_model(folder, family="bert", labels=LABELS, **config):
+    """An untrained sequence classifier."""
+    torch.manual_seed(0)
+    words = tokenizer()
+    settings = _SIZES | FAMILIES[family] | {"vocab_size": len(words), "max_position_embeddings": WINDOW + 2}
+    settings |= {"pad_token_id": 0, "id2label": dict(enumerate(labels))} | config
+    AutoModelForSequenceClassification.from_config(AutoConfig.for_model(family, **settings)).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return folder
+
+
+def save_trained_model(folder):
+    """A BERT classifier that has learnt the reviews."""
+    model = load_classifier(str(save_model(folder)))
+    examples = [Example(text, LABELS.index(label)) for text, label in reviews(1600, seed=100)]
+    checkpoints = Checkpoints(folder, "toy")
+    tune(model.classifier, model.row_maker, examples, FineTune(), Schedule(4, 5e-3, 0), checkpoints)
+    checkpoints.clear()
+    whole = AutoModelForSequenceClassification.from_pretrained(folder)
+    whole.bert.load_state_dict(model.classifier.encoder.backbone.state_dict(), strict=False)
+    for layer, trained in zip((whole.bert.pooler.dense, whole.classifier), model.classifier.head.layers, strict=True):
+        layer.load_state_dict(trained.state_dict())
+    whole.save_pretrained(folder)
+    return folder

@@ -1,0 +1,50 @@
+"""The one training loop. Each step is seeded by its number, so a resumed run ends with the same weights."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from mc2f.models.errors import UserError
+from mc2f.models.progress import progress
+from mc2f.training.checkpoints import Checkpoints
+
+_WARM_UP_SHARE = 0.08
+
+
+def descend(
+    model: nn.Module,
+    backward: Callable[[int], None],
+    *,
+    title: str,
+    steps: int,
+    learning_rate: float,
+    seed: int,
+    checkpoints: Checkpoints,
+) -> None:
+    """AdamW with a warm-up and a linear decay. `backward(step)` leaves that step's gradients in the model."""
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.01, fused=True)
+    saved = checkpoints.load(title) or {"steps": 0}
+    if saved["steps"]:
+        model.load_state_dict(saved["model"])
+    if "optimizer" in saved:
+        optimizer.load_state_dict(saved["optimizer"])
+    first = saved["steps"]
+    del saved
+    with progress(title, steps, done=first) as advance:
+        for step in range(first, steps):
+            torch.manual_seed(hash((seed, step)) % 2**32)
+            backward(step)
+            if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
+                raise UserError(f"{title.lower()} diverged at step {step + 1}; lower --learning-rate, or change --seed")
+            share = min((step + 1) / (_WARM_UP_SHARE * steps + 1), (steps - step) / ((1 - _WARM_UP_SHARE) * steps), 1)
+            optimizer.param_groups[0]["lr"] = share * learning_rate
+            optimizer.step()
+            optimizer.zero_grad()
+            if step + 1 == steps:
+                checkpoints.save(title, {"steps": steps, "model": model.state_dict()})
+            elif checkpoints.due:
+                checkpoints.save(
+                    title, {"steps": step + 1, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
+                )
+            advance(1)
