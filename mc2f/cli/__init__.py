@@ -4,7 +4,11 @@ import sys
 
 import typer
 
-from mc2f.models.errors import UserError
+from mc2f.cli.calibrate import calibrate
+from mc2f.cli.classify import classify
+from mc2f.cli.pack import pack
+from mc2f.cli.train import train
+from mc2f.models.errors import EncoderError, UserError
 from mc2f.tables import TableError
 
 app = typer.Typer(
@@ -13,10 +17,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (classify, train, calibrate, pack):
+    app.command()(command)
 
 
 def main() -> None:
     try:
         app(prog_name="mc2f")
-    except (UserError, TableError, OSError) as error:
+    except (UserError, TableError, EncoderError, OSError) as error:
         sys.exit(f"error: {error}")
