@@ -42,5 +42,7 @@ class Classifier(nn.Module):
 
     def fingerprint(self) -> str:
         """A hash of the weights' values alone, so that it survives a library renaming or reordering them."""
-        digests = sorted(sha256(weight.detach().cpu().contiguous().numpy()).digest() for weight in self.parameters())
+        digests = sorted(
+            sha256(weight.detach().cpu().contiguous().numpy().data).digest() for weight in self.parameters()
+        )
         return sha256(b"".join(digests)).hexdigest()

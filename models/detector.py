@@ -117,5 +117,5 @@ class Detector:
             in_band = self.bands == nearest
             for members in (in_band & (self.classes == predicted), in_band):
                 if np.count_nonzero(members) >= 2 / self.fpr:
-                    return self.scores[members]
+                    return self.scores.compress(members)
         return self.scores

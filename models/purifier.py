@@ -69,7 +69,7 @@ class State:
 
 @dataclass(frozen=True)
 class Purifier:
-    """`margin` is how far past the threshold it aims, since a soft penalty stops short. A row is done once it has passed
+    """`margin` is how far past the threshold it aims, since a soft penalty stops short. A row is done once it is past
     the threshold and a full step promises less than `tolerance` of its energy. `steps` caps the work, which an attacker
     can force. With gradients enabled the steps are unrolled, so that a loss on the result trains flow and metric.
     """

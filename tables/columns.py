@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NoReturn
+from typing import Any
 
 import regex
 
@@ -66,7 +66,7 @@ class Columns:
             return self.names[int(given) - 1]
         if self._values(given):
             return given
-        self._refuse(f"{self.table.name} has no column {given!r}", flag, self.names)
+        raise self._refusal(f"{self.table.name} has no column {given!r}", flag, self.names)
 
     def _spellings(self, wanted: str | None) -> list[str]:
         if wanted is None:
@@ -82,12 +82,12 @@ class Columns:
         if len(found) == 1:
             return found[0]
         count = "several columns" if found else "no column"
-        self._refuse(f"{self.table.name} has {count} that could be the {what}", flag, found or self.names)
+        raise self._refusal(f"{self.table.name} has {count} that could be the {what}", flag, found or self.names)
 
-    def _refuse(self, cause: str, flag: str, names: Sequence[str]) -> NoReturn:
+    def _refusal(self, cause: str, flag: str, names: Sequence[str]) -> TableError:
         listed = [f"{name[:40]!r} ({self.names.index(name) + 1})" for name in names[:_MOST_LISTED]]
         more = f" and {len(names) - len(listed):,} more" if len(names) > len(listed) else ""
-        raise TableError(f"{cause}; pass {flag} with a name or position from: {', '.join(listed)}{more}")
+        return TableError(f"{cause}; pass {flag} with a name or position from: {', '.join(listed)}{more}")
 
     def _values(self, name: str) -> list[Any]:
         spread = self.sample[:: max(1, len(self.sample) // SAMPLE_ROWS)]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Final
 
 from mc2f.tables.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.options import Format, TableOptions
@@ -26,7 +27,7 @@ class _Dialect:
     quoted: bool = True
 
     def parse(self, lines: Iterable[str], *, strict: bool) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Final = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=self.spaced, quoting=quoting, strict=strict)
 
 

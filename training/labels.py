@@ -36,7 +36,7 @@ def parse_label_map(entries: Iterable[str]) -> dict[str, str]:
     parsed = [[side.strip() for side in pair.split("=")] for pair in pairs]
     if not all(len(sides) == 2 and all(sides) for sides in parsed):
         raise UserError("--label-map takes LABEL=CLASS pairs, such as 0=ham,1=spam")
-    return {label: name for label, name in parsed}
+    return {sides[0]: sides[1] for sides in parsed}
 
 
 def new_classes(labels: Sequence[str], label_map: Mapping[str, str]) -> Classes:
@@ -71,7 +71,7 @@ def check_better_than_chance(truth: Sequence[int], predicted: Sequence[int], nam
     """Refuse a mapping under which the classifier's mean recall is near chance, and suggest one that fits."""
     confusion = np.zeros((len(names), len(names)))
     np.add.at(confusion, (truth, predicted), 1)
-    present = np.flatnonzero(confusion.sum(axis=1))
+    present = np.flatnonzero(confusion.sum(axis=1)).tolist()
     recalls = confusion[present] / confusion[present].sum(axis=1, keepdims=True)
     chance = 1 / len(names)
     enough = chance + _LEAST_GAIN_OVER_CHANCE * (1 - chance)
@@ -79,7 +79,9 @@ def check_better_than_chance(truth: Sequence[int], predicted: Sequence[int], nam
     if score >= enough:
         return
     rows, columns = linear_sum_assignment(recalls, maximize=True)
-    moves = [f"those given as {names[old]!r} look like {names[new]!r}" for old, new in zip(present, columns, strict=True)]
+    moves = [
+        f"those given as {names[old]!r} look like {names[new]!r}" for old, new in zip(present, columns, strict=True)
+    ]
     hint = f" ({'; '.join(moves[:4])})" if recalls[rows, columns].mean() >= enough else ""
     raise UserError(
         f"with these labels the classifier's mean recall is {score:.0%}, and chance is {chance:.0%}{hint}; "

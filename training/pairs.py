@@ -27,6 +27,7 @@ def make_pairs(
     """Attack the examples in order, until there are enough pairs or the budget or the examples run out."""
     device = next(model.classifier.parameters()).device.type
     most, budget = (MOST_PAIRS, _TOKEN_BUDGET[device]) if wanted is None else (wanted, math.inf)
+    pairs: list[tuple[str, str]]
     tried, tokens, pairs = checkpoints.load(_TITLE) or (0, 0, [])
 
     def percent() -> int:

@@ -165,7 +165,9 @@ def _harden(model: Pretrained, examples: Sequence[Example], settings: Settings, 
     if settings.chosen_recipe is RecipeName.NONE:
         return 0
     schedule = Schedule.choose(settings, model.classifier, len(examples))
-    say(f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs at a learning rate of {schedule.learning_rate:.1e}.")
+    say(
+        f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs at a learning rate of {schedule.learning_rate:.1e}."
+    )
     tune(model.classifier, model.row_maker, examples, RECIPES[settings.chosen_recipe], schedule, checkpoints)
     return schedule.epochs
 

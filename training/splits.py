@@ -65,7 +65,9 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
     copies: dict[int, list[Example]] = defaultdict(list)
     for example in examples:
         copies[identity(example.text)].append(example)
-    return [Example(group[0].text, Counter(copy.label for copy in group).most_common(1)[0][0]) for group in copies.values()]
+    return [
+        Example(group[0].text, Counter(copy.label for copy in group).most_common(1)[0][0]) for group in copies.values()
+    ]
 
 
 def distinct_texts(texts: Iterable[str]) -> list[str]:

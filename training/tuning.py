@@ -11,6 +11,7 @@ import torch
 
 from mc2f.models.classifier import Classifier
 from mc2f.models.rows import RowMaker, length_batches, pad
+from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.descent import descend
 from mc2f.training.recipes import Batch, Recipe
@@ -51,7 +52,6 @@ def tune(
     """Train in place, on the classifier's device. A long text gives one of its windows in each epoch."""
     device = next(classifier.parameters()).device
     steps_per_epoch = math.ceil(len(examples) / _TEXTS_PER_STEP)
-    mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
     @lru_cache(maxsize=1)
     def shuffled(epoch: int) -> list[Example]:
@@ -65,7 +65,7 @@ def tune(
         for part in length_batches(rows, _PASS_TOKENS[device.type]):
             ids, mask = pad([rows[index] for index in part])
             labels = torch.tensor([chosen[index].label for index in part])
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+            with mixed_precision(device.type):
                 loss = recipe.loss(classifier, Batch(ids.to(device), mask.to(device), labels.to(device)))
             (loss * len(part) / len(chosen)).backward()
 

@@ -32,7 +32,9 @@ def train(
     ] = None,
     fpr: Annotated[float, Option(help="Share of clean texts to flag.")] = Settings.fpr,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the texts.", show_default="by the data")] = None,
-    learning_rate: Annotated[float | None, Option(help="The classifier's peak rate.", show_default="by its width")] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="The classifier's peak rate.", show_default="by its width")
+    ] = None,
     counterparts: Annotated[
         int | None, Option(min=0, help="Attacked texts to make.", show_default="up to 2000, within a budget of work")
     ] = None,
@@ -80,7 +82,9 @@ def train(
     from mc2f.training import pipeline
 
     sources = tuple(path.name for path in data)
-    inputs = pipeline.Data(labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ())
+    inputs = pipeline.Data(
+        labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ()
+    )
     held_out = pipeline.train(
         inputs, settings, out, device=device, runtime=runtime, protect=protect or (), overwrite=overwrite
     )

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from mc2f.models.classifier import Classifier
 from mc2f.models.reading import deciding_logits
 from mc2f.models.rows import Row, RowMaker, length_batches, pad, window_starts
+from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.models.text import prepare
 from mc2f.training.attacks.draft import Draft, Swap
 
@@ -52,7 +53,7 @@ class WhiteBox:
 
     def answer(self, questions: Sequence[Question]) -> list[Margin]:
         margins: dict[int, Margin] = {}
-        with _evaluating(self._classifier):
+        with _evaluating(self._classifier), mixed_precision(self._embeddings.weight.device.type):
             for gradient in (False, True):
                 chosen = {index: asked for index, asked in enumerate(questions) if asked.gradient == gradient}
                 margins.update(zip(chosen, self._margins(list(chosen.values()), gradient), strict=True))

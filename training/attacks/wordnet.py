@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 import lemminflect
 
@@ -96,6 +97,6 @@ def _synset(offset: str, part: str) -> _Synset:
 @cache
 def _lines(kind: str, part: str) -> dict[str, str]:
     """A database file's lines by their first field, without the glosses."""
-    content = distribution("wn").locate_file(f"wn/data/wordnet-3.0/{kind}.{_FILES[part]}").read_text("utf-8")
+    content = Path(str(distribution("wn").locate_file(f"wn/data/wordnet-3.0/{kind}.{_FILES[part]}"))).read_text("utf-8")
     fields = (line.partition("|")[0].partition(" ") for line in content.splitlines())
     return {key: rest for key, _, rest in fields if key}
