@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from mc2f.models.errors import BundleError, EncoderError, TextError, UserError
-from mc2f.models.verdict import Detection, Verdict
+from mc2f.models.verdict import Detection, Span, Verdict
 
 if TYPE_CHECKING:
     from mc2f.models.defender import Defender
 
-__all__ = ["BundleError", "Defender", "Detection", "EncoderError", "TextError", "UserError", "Verdict"]
+__all__ = ["BundleError", "Defender", "Detection", "EncoderError", "Span", "TextError", "UserError", "Verdict"]
 
 
 def __getattr__(name: str) -> Any:

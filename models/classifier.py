@@ -1,7 +1,7 @@
 """A text classifier as two parts: an encoder that gives named pooled features, and a head that reads them."""
 
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal, cast
 
 from torch import Tensor, nn
 
@@ -10,12 +10,17 @@ from mc2f.models.head import Head
 Pooling = Literal["first", "mean"]
 Features = dict[str, Tensor]
 
-POOLED = "pooled"
-FEATURES = (POOLED,)
+POOLED = "pooled"  # the last layer, as the head reads it
+MIDDLE = "middle"  # the mean of an earlier layer, which still shows the wording
+FEATURES = (POOLED, MIDDLE)
+
+
+def middle_depth(layers: int) -> int:
+    return layers // 2
 
 
 class Encoder(nn.Module):
-    """A Hugging Face transformer whose last layer is pooled: (rows, tokens) -> named (rows, hidden) features."""
+    """A Hugging Face transformer whose layers are pooled: (rows, tokens) -> named (rows, hidden) features."""
 
     def __init__(self, backbone: nn.Module, pooling: Pooling) -> None:
         super().__init__()
@@ -23,11 +28,14 @@ class Encoder(nn.Module):
         self.pooling = pooling
 
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
-        states = self.backbone(input_ids=ids, attention_mask=mask).last_hidden_state
-        if self.pooling == "first":
-            return {POOLED: states[:, 0]}
-        weights = mask.unsqueeze(-1).to(states.dtype)
-        return {POOLED: (states * weights).sum(dim=1) / weights.sum(dim=1)}
+        output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        last, middle = output.last_hidden_state, output.hidden_states[middle_depth(len(output.hidden_states) - 1)]
+        return {POOLED: last[:, 0] if self.pooling == "first" else _mean(last, mask), MIDDLE: _mean(middle, mask)}
+
+
+def _mean(states: Tensor, mask: Tensor) -> Tensor:
+    weights = mask.unsqueeze(-1).float()
+    return (states * weights).sum(dim=1) / weights.sum(dim=1)
 
 
 class Classifier(nn.Module):
@@ -36,13 +44,20 @@ class Classifier(nn.Module):
         self.encoder = encoder
         self.head = head
 
-    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder(ids, mask)[POOLED])
+    @property
+    def word_embeddings(self) -> nn.Embedding:
+        return cast(nn.Embedding, cast(Any, self.encoder.backbone).get_input_embeddings())
+
+    def forward(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
+        """The logits. `shift` is added to the word embeddings: (rows, tokens, width)."""
+        with self.word_embeddings.register_forward_hook(lambda _, __, words: None if shift is None else words + shift):
+            logits: Tensor = self.head(self.encoder(ids, mask)[POOLED])
         return logits
 
     def fingerprint(self) -> str:
         """A hash of the weights' values alone, so that it survives a library renaming or reordering them."""
-        digests = sorted(
-            sha256(weight.detach().cpu().contiguous().numpy().data).digest() for weight in self.parameters()
-        )
-        return sha256(b"".join(digests)).hexdigest()
+        return sha256(b"".join(sorted(map(digest, self.parameters())))).hexdigest()
+
+
+def digest(weight: Tensor) -> bytes:
+    return sha256(weight.detach().cpu().contiguous().numpy().data).digest()

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from mc2f.models.bundle import Bundle
-from mc2f.models.detector import Finding
+from mc2f.models.detector import Detector, Finding
 from mc2f.models.errors import EncoderError, UserError
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.models.reading import Array, Reading, deciding_logits, read
 from mc2f.models.rows import RowMaker, Tokenized
-from mc2f.models.runtimes import EncoderRuntime, open_runtime
+from mc2f.models.runtimes import EncoderRuntime, Engine, Weights, open_runtime
 from mc2f.models.text import identity
 from mc2f.models.verdict import Detection, Verdict
 
@@ -42,7 +42,7 @@ class Screened:
 
     @property
     def failed(self) -> bool:
-        return not np.isfinite(self.reading.logits).all()
+        return not self.reading.finite
 
     @property
     def features(self) -> Tensor:
@@ -51,6 +51,10 @@ class Screened:
     @property
     def window(self) -> int:
         return self.finding.window if self.finding else 0
+
+    @property
+    def detection(self) -> Detection | None:
+        return self.finding.detection if self.finding else None
 
     @property
     def score(self) -> float | None:
@@ -82,17 +86,12 @@ class Defender:
         protect: str | Sequence[str] = (),
     ) -> Self:
         """Load a bundle's folder, or the shipped English sentiment bundle. The options are those of `mc2f serve`."""
-        _choice(Precision, precision)
+        engine = _engine(device, runtime, precision)
         opened = Bundle.open(bundle)
         manifest = opened.manifest
         policy = Policy(defence, _choice(OnFlag, on_flag), class_names(protect, manifest.labels))
-        encoder = open_runtime(
-            opened.load_classifier,
-            manifest.classifier.fingerprint,
-            runtime=_choice(Runtime, runtime),
-            device=_choice(Device, device),
-        )
-        opened.defence.manifold.to(encoder.device)
+        encoder = open_runtime(opened.weights, engine)
+        opened.defence.sensors.to(encoder.device)
         return cls(
             manifest.name, manifest.fingerprint, manifest.labels, opened.defence.row_maker, encoder, opened, policy
         )
@@ -110,17 +109,15 @@ class Defender:
         """A Hugging Face sequence classifier, by hub id or folder, with no defence."""
         from mc2f.models.pretrained import load_classifier
 
-        _choice(Precision, precision)
+        engine = _engine(device, runtime, precision)
         model = load_classifier(str(source))
         policy = Policy(defence=False, protect=class_names(protect, model.labels))
-        fingerprint = model.classifier.fingerprint()
-        encoder = open_runtime(
-            lambda: model.classifier, fingerprint, runtime=_choice(Runtime, runtime), device=_choice(Device, device)
-        )
-        return cls(Path(source).name, fingerprint[:12], model.labels, model.row_maker, encoder, None, policy)
+        weights = Weights.of(model.classifier, model.row_maker)
+        encoder = open_runtime(weights, engine)
+        return cls(Path(source).name, weights.fingerprint[:12], model.labels, model.row_maker, encoder, None, policy)
 
     def with_policy(self, policy: Policy) -> Self:
-        """The same loaded model under another policy. It can resolve what this one screened."""
+        """The same loaded model under another policy."""
         if policy.defence and self.bundle is None:
             raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
         protect = class_names(policy.protect, self.labels)
@@ -148,33 +145,45 @@ class Defender:
         return self.resolve(self.screen([self.tokenize(text) for text in texts]))
 
     def tokenize(self, text: str) -> Tokenized:
-        return self.row_maker(text)
+        if not self.policy.defence:
+            return self.row_maker.raw(text)
+        return self.row_maker(text, keep_raw=bool(self.policy.protect) or self.policy.on_flag is OnFlag.OBSERVE)
 
     def screen(self, items: Sequence[Tokenized]) -> list[Screened]:
         """The first half of `classify`: encode the texts and judge how suspicious each is."""
         if not (self.bundle and self.policy.defence):
             return [Screened(reading, None, False) for reading in read(items, self.runtime, None)]
         defence = self.bundle.defence
-        readings = read(items, self.runtime, defence.manifold)
-        judged = ((reading, defence.detector.judge(reading)) for reading in readings)
-        return [Screened(reading, found, self._purifies(reading, found.detection)) for reading, found in judged]
+        return [self.judge(reading, defence.detector) for reading in read(items, self.runtime, defence.sensors)]
 
     def resolve(self, screened: Sequence[Screened]) -> list[Verdict]:
         """The second half of `classify`: purify the flagged texts as one batch, and give the verdicts."""
         if any(item.failed for item in screened):
             raise EncoderError("the encoder's output for a text is not finite")
-        verdicts = [self._verdict(item.reading.logits, self._detection(item)) for item in screened]
+        verdicts = [self._verdict(self._logits(item.reading), item.detection) for item in screened]
         flagged = {
-            index: (item, verdict.detection)
-            for index, (item, verdict) in enumerate(zip(screened, verdicts, strict=True))
-            if verdict.detection and self._purifies(item.reading, verdict.detection)
+            index: (item, item.finding.detection)
+            for index, item in enumerate(screened)
+            if item.finding and item.needs_solve
         }
         for index, verdict in zip(flagged, self._purify(list(flagged.values())), strict=True):
             verdicts[index] = verdict
         return verdicts
 
-    def _detection(self, item: Screened) -> Detection | None:
-        return item.finding.detection if item.finding and self.policy.defence else None
+    def judge(self, reading: Reading, detector: Detector) -> Screened:
+        finding = detector.judge(reading)
+        return Screened(reading, finding, self._purifies(reading, finding.detection))
+
+    def _logits(self, reading: Reading) -> Array:
+        """Cleaning changes no label that is only being observed, and takes no protected label away."""
+        if self.policy.on_flag is OnFlag.OBSERVE or (
+            self._protected(reading.raw_logits) > self._protected(reading.logits)
+        ):
+            return reading.raw_logits
+        return reading.logits
+
+    def _protected(self, logits: Array) -> bool:
+        return bool(self.policy.protect) and self._verdict(logits, None).label in self.policy.protect
 
     def _purifies(self, reading: Reading, detection: Detection) -> bool:
         """Only a low likelihood can be moved: the residual lies outside the purifier's subspace."""
@@ -183,7 +192,7 @@ class Defender:
             and detection.flagged
             and detection.log_likelihood is not None
             and detection.log_likelihood < detection.threshold
-            and self._verdict(reading.logits, None).label not in self.policy.protect
+            and not self._protected(self._logits(reading))
         )
 
     @torch.no_grad()
@@ -192,7 +201,7 @@ class Defender:
             return []
         features = torch.cat([item.features for item, _ in flagged])
         thresholds = [detection.threshold for item, detection in flagged for _ in range(item.reading.windows)]
-        purified = self.bundle.defence.manifold.purify(features, features.new_tensor(thresholds))
+        purified = self.bundle.defence.sensors.manifold.purify(features, features.new_tensor(thresholds))
         logits = self.runtime.head(purified.features).cpu().numpy()
         converged, lengths = purified.converged.tolist(), purified.length.tolist()
         verdicts, first = [], 0
@@ -217,6 +226,10 @@ class Defender:
         return Verdict(label, tuple((odds / odds.sum()).tolist()), abstained, len(logits), detection)
 
 
+def _engine(device: str, runtime: str, precision: str) -> Engine:
+    return Engine(_choice(Device, device), _choice(Runtime, runtime), _choice(Precision, precision))
+
+
 def _choice(kind: type[Choice], value: str) -> Choice:
     try:
         return kind(value)
@@ -230,5 +243,5 @@ def class_names(names: str | Sequence[str], labels: tuple[str, ...]) -> tuple[st
     names = [names] if isinstance(names, str) else names
     for name in names:
         if name.casefold() not in spellings:
-            raise UserError(f"there is no class {name!r} to protect; the classes are {', '.join(labels)}")
+            raise UserError(f"there is no class {name!r}; the classes are {', '.join(labels)}")
     return tuple(name if name in labels else spellings[name.casefold()] for name in names)

@@ -8,10 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mc2f.models.cleaning.cleaner import OBFUSCATION, UNUSUAL
 from mc2f.models.errors import UserError
-from mc2f.models.manifold import LOW_LIKELIHOOD
+from mc2f.models.manifold import HIGH_RESIDUAL, LOW_LIKELIHOOD
+from mc2f.models.probe import SUSPECT_WORDING
 from mc2f.models.reading import Array, Reading
 from mc2f.models.verdict import Detection
+
+_FLAG_SHARES = {LOW_LIKELIHOOD: 2, HIGH_RESIDUAL: 1, SUSPECT_WORDING: 9}
 
 
 def texts_needed(fpr: float) -> int:
@@ -36,17 +40,22 @@ def length_band(windows: int) -> int:
 
 @dataclass(frozen=True)
 class Fusion:
-    """Puts signals on one scale: 0 at the clean median, 1 at the clean 90th percentile. A score is their maximum."""
+    """Puts signals on one scale, on which each passes 0 on its own share of the flags. A score is their maximum."""
 
     signals: tuple[str, ...]
     centres: Array
     spreads: Array
 
     @classmethod
-    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...]) -> Self:
-        values = [np.concatenate([reading.signals[name] for reading in readings]) for name in signals]
-        centres, highs = np.nanquantile(values, [0.5, 0.9], axis=1)
-        return cls(signals, centres, np.maximum(highs - centres, 1e-6))
+    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
+        shares = np.array([_FLAG_SHARES[name] for name in signals])
+        medians, highs, centres = np.transpose(
+            [
+                np.nanquantile([reading.signals[name].max() for reading in readings], [0.5, 0.95, 1 - fpr * share])
+                for name, share in zip(signals, shares / shares.sum(), strict=True)
+            ]
+        )
+        return cls(signals, centres, np.maximum(np.maximum(highs, centres) - medians, 1e-6))
 
     def scaled(self, reading: Reading) -> Array:
         """(windows, signals). A signal that is not finite is as suspicious as can be."""
@@ -81,8 +90,10 @@ class Detector:
     @classmethod
     def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
         check_calibration_size(len(readings), fpr)
-        fusion = Fusion.fit(readings, signals)
+        fusion = Fusion.fit(readings, signals, fpr)
         scores = np.array([fusion.scaled(reading).max() for reading in readings])
+        # A rule's flags count toward the rate, so those texts rank above all others.
+        scores[[_disguised(reading) for reading in readings]] = scores.max()
         classes = np.array([reading.predicted for reading in readings], dtype=np.int64)
         bands = np.array([length_band(reading.windows) for reading in readings], dtype=np.int64)
         order = scores.argsort()
@@ -94,12 +105,16 @@ class Detector:
         window = int(scaled.max(axis=1).argmax())
         score = float(scaled[window].max())
         log_likelihood = -float(reading.signals[LOW_LIKELIHOOD][window])
+        reasons = [name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut]
+        reasons += [OBFUSCATION] * _disguised(reading)
+        spans = reading.cleaned.spans if reading.cleaned else ()
         detection = Detection(
-            flagged=score > cut,
-            reasons=tuple(name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut),
+            flagged=bool(reasons),
+            reasons=tuple(reasons),
             p_value=(1 + len(peers) - int(peers.searchsorted(score))) / (len(peers) + 1),
             log_likelihood=log_likelihood if math.isfinite(log_likelihood) else None,
             threshold=-self.fusion.unscaled(LOW_LIKELIHOOD, cut),
+            spans=tuple(span for span in spans if reasons or span.kind != UNUSUAL),
         )
         return Finding(detection, score, window)
 
@@ -119,3 +134,7 @@ class Detector:
                 if np.count_nonzero(members) >= 2 / self.fpr:
                     return self.scores.compress(members)
         return self.scores
+
+
+def _disguised(reading: Reading) -> bool:
+    return reading.cleaned is not None and reading.cleaned.disguised

@@ -10,14 +10,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mc2f.models.classifier import FEATURES, Pooling
 from mc2f.models.errors import BundleError
 from mc2f.models.manifold import SIGNALS, Shape
+from mc2f.models.probe import SUSPECT_WORDING
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHT_FILES = ("config.json", "model.safetensors", "head.safetensors")
+CHANGES = "changes.safetensors"
 
 # The newest version of each stage. A change to what one computes gets a new version and keeps the old one working,
 # because a bundle's thresholds hold only for the stages that it was calibrated with.
-STAGES = {"cleaning": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
+STAGES = {"cleaning": 1, "lexicon": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
 FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)
 
 
@@ -96,7 +98,7 @@ class Manifest(_Record):
         return manifest
 
     def _check_known(self, folder: Path) -> None:
-        known = STAGES | FEATURE_VERSIONS | dict.fromkeys(SIGNALS, 1)
+        known = STAGES | FEATURE_VERSIONS | dict.fromkeys((*SIGNALS, SUSPECT_WORDING), 1)
         for name, version in (self.stages | self.features | dict.fromkeys(self.calibration.signals, 1)).items():
             if version > known.get(name, 0):
                 raise _too_new(folder, f"version {version} of {name!r}")
@@ -112,6 +114,7 @@ def _too_new(folder: Path, part: str) -> BundleError:
 
 def _fingerprint(content: dict[str, Any]) -> str:
     """Hash all but the name and the weight files, for which the classifier's fingerprint stands: packing keeps it."""
-    checksums = {name: digest for name, digest in content.get("checksums", {}).items() if name not in WEIGHT_FILES}
+    weights = (*WEIGHT_FILES, CHANGES)
+    checksums = {name: digest for name, digest in content.get("checksums", {}).items() if name not in weights}
     hashed = content | {"name": "", "fingerprint": "", "checksums": checksums}
     return sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:12]

@@ -22,6 +22,8 @@ class Precision(StrEnum):
 
     AUTO = "auto"
     FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
 
 
 class OnFlag(StrEnum):

@@ -16,6 +16,13 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise UserError(f"{path} already exists; choose another --out, or pass --overwrite")
 
 
+def write_whole(path: Path, content: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.partial")
+    draft.write_text(content, "utf-8")
+    draft.replace(path)
+
+
 @contextmanager
 def staged_folder(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield `<path>.partial`, which becomes `path` on success and otherwise stays, so that the work can resume.

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from mc2f.models.cleaning.cleaner import Cleaned, clean
+from mc2f.models.cleaning.lexicon import Lexicon
 from mc2f.models.text import prepare
 
 Row = tuple[int, ...]
@@ -15,21 +20,27 @@ Row = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Tokenized:
-    """A text's encoder rows, and its length in tokens with the special ones counted once."""
+    """A text's encoder rows, and its length in tokens with the special ones counted once.
+
+    `raw_rows` are those of the text before cleaning, where they differ and a policy needs the label that they get.
+    """
 
     rows: tuple[Row, ...]
     tokens: int
+    cleaned: Cleaned | None = None
+    raw_rows: tuple[Row, ...] = ()
 
     @property
     def cost(self) -> int:
         """Tokens that the encoder has to read."""
-        return sum(map(len, self.rows))
+        return sum(map(len, self.rows + self.raw_rows))
 
 
 class RowMaker:
-    """Tokenizes texts. Its tokenizer is a private copy that never changes, so threads may share it."""
+    """Tokenizes texts, after cleaning them if it has a lexicon. It never changes, so threads may share it."""
 
-    def __init__(self, tokenizer_json: str, window: int) -> None:
+    def __init__(self, tokenizer_json: str, window: int, lexicon: Lexicon | None = None) -> None:
+        self.lexicon = lexicon
         self.tokenizer_json = tokenizer_json
         self.window = window
         self._tokenizer = Tokenizer.from_str(tokenizer_json)
@@ -41,9 +52,24 @@ class RowMaker:
         self._prefix: Row = tuple(probe.ids[: content[0]])
         self._suffix: Row = tuple(probe.ids[content[-1] + 1 :])
 
-    def __call__(self, text: str) -> Tokenized:
+    def __call__(self, text: str, *, keep_raw: bool = False) -> Tokenized:
+        if self.lexicon is None:
+            return self.raw(text)
+        cleaned = clean(prepare(text), self.lexicon)
+        item = self._windows(cleaned.text)
+        raw_rows = self.raw(text).rows if keep_raw and cleaned.text != text else item.rows
+        return Tokenized(item.rows, item.tokens, cleaned, () if raw_rows == item.rows else raw_rows)
+
+    def with_lexicon(self, lexicon: Lexicon | None) -> "RowMaker":
+        return RowMaker(self.tokenizer_json, self.window, lexicon)
+
+    def raw(self, text: str) -> Tokenized:
+        """The rows that the classifier would get without any defence."""
+        return self._windows(prepare(text).text)
+
+    def _windows(self, text: str) -> Tokenized:
         # The batch form releases the interpreter lock; the single form does not.
-        (encoding,) = self._tokenizer.encode_batch_fast([prepare(text).text], add_special_tokens=False)
+        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
         ids = encoding.ids
         specials = len(self._prefix) + len(self._suffix)
         width = self.window - specials
@@ -81,3 +107,20 @@ def pad(rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
     longest = int(lengths.max())
     ids = torch.tensor([row + (0,) * (longest - len(row)) for row in rows])
     return ids, (torch.arange(longest) < lengths[:, None]).long()
+
+
+def pack(rows: Sequence[Row]) -> dict[str, NDArray[np.int64]]:
+    """Rows end to end. A run of equal lengths is its first and end token, first and end row, and number of rows."""
+    lengths = np.array([len(row) for row in rows])
+    firsts = lengths.cumsum() - lengths
+    runs, row = [], 0
+    for length, members in groupby(lengths):
+        size = len(list(members))
+        runs.append((firsts[row], firsts[row] + size * length, row, row + size, size))
+        row += size
+    return {
+        "ids": np.fromiter(chain.from_iterable(rows), np.int64),
+        "positions": np.arange(lengths.sum()) - firsts.repeat(lengths),
+        "firsts": firsts,
+        "runs": np.array(runs)[:, :, None],
+    }

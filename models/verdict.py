@@ -5,12 +5,22 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class Span:
+    """Suspect characters of the text as it was sent, counted in code points, and what the classifier read there."""
+
+    start: int
+    end: int
+    kind: str
+    reads_as: str
+
+
+@dataclass(frozen=True)
 class Detection:
     """The detector's findings on a text's most suspicious window.
 
     `p_value` is the share of clean calibration texts that looked at least as suspicious. `log_likelihood` is the
-    flow's density there (None if it overflowed) and `threshold` the density below which a text is flagged. The last
-    three fields are None unless the text was purified.
+    flow's density there (None if it overflowed) and `threshold` the density below which a text is flagged. The three
+    fields after `purified` are None unless the text was purified.
     """
 
     flagged: bool
@@ -22,6 +32,7 @@ class Detection:
     converged: bool | None = None
     geodesic_length: float | None = None
     label_before_purification: str | None = None
+    spans: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)

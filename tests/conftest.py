@@ -34,7 +34,8 @@ def toy_classifier(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_bundle(toy_classifier, tmp_path_factory):
     """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
-    from mc2f.models.options import Device, Runtime
+    from mc2f.models.options import Device, Precision
+    from mc2f.models.runtimes import Engine
     from mc2f.tables import Dataset
     from mc2f.training.pipeline import Data, train
     from mc2f.training.settings import RecipeName, Settings
@@ -42,7 +43,7 @@ def toy_bundle(toy_classifier, tmp_path_factory):
 
     texts, labels = map(list, zip(*toy.reviews(1200, seed=101), strict=True))
     data = Data(Dataset(texts, labels, []), calibration=[text for text, _ in toy.reviews(600, seed=102)])
-    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=0, flow_steps=60)
+    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=60, flow_steps=60)
     folder = tmp_path_factory.mktemp("bundles") / "toy"
-    train(data, settings, folder, device=Device.CPU, runtime=Runtime.TORCH)
+    train(data, settings, folder, Engine(Device.CPU, precision=Precision.FP32))
     return folder

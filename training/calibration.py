@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mc2f.models.bundle import write_bundle
-from mc2f.models.defender import Defender, Screened
+from mc2f.models.defender import Defender
 from mc2f.models.detector import Detector, check_calibration_size
 from mc2f.models.errors import UserError
 from mc2f.models.manifest import CalibrationRecord
@@ -71,7 +71,7 @@ def recalibrate(
     if len(unique) < len(texts) or trained.any():
         say(f"Left out: {len(texts) - len(unique)} repeated texts, and {trained.sum()} that the bundle was trained on.")
     calibration = calibrate(
-        Reader(defender.row_maker, defender.runtime, bundle.defence.manifold),
+        Reader(defender.row_maker, defender.runtime, bundle.defence.sensors),
         [text for text, seen in zip(unique, trained, strict=True) if not seen],
         signals=old.signals,
         fpr=old.fpr if fpr is None else fpr,
@@ -79,9 +79,8 @@ def recalibrate(
     )
     manifest = bundle.manifest.model_copy(update={"name": name, "calibration": calibration.record})
     defence = replace(bundle.defence, detector=calibration.detector, calibrated=calibration.identities)
-    write_bundle(folder, manifest, defence, bundle.load_classifier() if manifest.packed else None)
-    judge = calibration.detector.judge
-    return defender.resolve([Screened(reading, judge(reading), False) for reading in calibration.readings])
+    write_bundle(folder, manifest, defence, bundle.stored_weights())
+    return defender.resolve([defender.judge(reading, calibration.detector) for reading in calibration.readings])
 
 
 def _spread(values: Sequence[int]) -> tuple[int, int, int]:

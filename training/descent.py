@@ -1,9 +1,9 @@
 """The one training loop. Each step is seeded by its number, so a resumed run ends with the same weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mc2f.models.errors import UserError
 from mc2f.models.progress import progress
@@ -21,9 +21,13 @@ def descend(
     learning_rate: float,
     seed: int,
     checkpoints: Checkpoints,
+    boosts: Mapping[Tensor, float],
 ) -> None:
-    """AdamW with a warm-up and a linear decay. `backward(step)` leaves that step's gradients in the model."""
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.01, fused=True)
+    """AdamW with a warm-up and a linear decay. `backward(step)` leaves that step's gradients in the model, and
+    `boosts` multiplies the rate of some weights.
+    """
+    groups = [{"params": [weight], "boost": boosts.get(weight, 1)} for weight in model.parameters()]
+    optimizer = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
     saved = checkpoints.load(title) or {"steps": 0}
     if saved["steps"]:
         model.load_state_dict(saved["model"])
@@ -38,7 +42,8 @@ def descend(
             if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
                 raise UserError(f"{title.lower()} diverged at step {step + 1}; lower --learning-rate, or change --seed")
             share = min((step + 1) / (_WARM_UP_SHARE * steps + 1), (steps - step) / ((1 - _WARM_UP_SHARE) * steps), 1)
-            optimizer.param_groups[0]["lr"] = share * learning_rate
+            for group in optimizer.param_groups:
+                group["lr"] = share * learning_rate * group["boost"]
             optimizer.step()
             optimizer.zero_grad()
             if step + 1 == steps:

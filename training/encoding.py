@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mc2f.models.errors import UserError
-from mc2f.models.manifold import Manifold
 from mc2f.models.progress import progress
-from mc2f.models.reading import Reading, deciding_window, read
+from mc2f.models.reading import Reading, Sensors, deciding_window, read
 from mc2f.models.rows import RowMaker
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.training.checkpoints import Checkpoints
@@ -22,14 +20,14 @@ _TEXTS_AT_ONCE = 256
 class Reader:
     row_maker: RowMaker
     runtime: EncoderRuntime
-    manifold: Manifold | None = None
+    sensors: Sensors | None = None
 
     def read(self, texts: Sequence[str], title: str, *, start: int = 0) -> Iterator[Reading]:
         with progress(title, len(texts), done=start) as advance:
             for first in range(start, len(texts), _TEXTS_AT_ONCE):
                 items = [self.row_maker(text) for text in texts[first : first + _TEXTS_AT_ONCE]]
-                readings = read(items, self.runtime, self.manifold)
-                if not all(np.isfinite(reading.logits).all() for reading in readings):
+                readings = read(items, self.runtime, self.sensors)
+                if not all(reading.finite for reading in readings):
                     raise UserError("the classifier's output is not finite; check its weights")
                 yield from readings
                 advance(len(items))

@@ -94,7 +94,7 @@ def start_manifold(clean: Tensor, seed: int) -> Manifold:
 def fit_manifold(
     embeddings: Embeddings, head: Head, *, steps: int, fpr: float, seed: int, checkpoints: Checkpoints
 ) -> Manifold:
-    """The trained SR-CNF in float64, with exactly the float32 values that a bundle stores."""
+    """The trained SR-CNF, in float64."""
     clean, attacked, logits = embeddings.clean.float(), embeddings.attacked.float(), embeddings.original_logits.float()
     objective = Objective(start_manifold(clean, seed), head, fpr)
 
@@ -110,5 +110,6 @@ def fit_manifold(
         learning_rate=_LEARNING_RATE,
         seed=seed,
         checkpoints=checkpoints,
+        boosts={},
     )
     return objective.manifold.double().requires_grad_(False)

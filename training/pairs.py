@@ -1,4 +1,4 @@
-"""Pairs of a clean text and an adversarial counterpart, for the causal loss."""
+"""Attacking the training texts, resumably and within a budget."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,42 +9,44 @@ from mc2f.training.attacks.counterparts import find_counterparts
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.splits import Example
 
+# A text, the version that fools the classifier if one was found, and the last version that does not.
+Attacked = tuple[str, str | None, str]
+
 MOST_PAIRS = 2000
 # Unless the user asks for a number of pairs, the attack stops when the encoder has read this many tokens.
-_TOKEN_BUDGET = {"cpu": 500_000, "cuda": 50_000_000}
-_TITLE = "Attacking the classifier"
+TOKEN_BUDGET = {"cpu": 400_000, "cuda": 50_000_000}
 
 
-def make_pairs(
+def attack_examples(
     model: Pretrained,
     examples: Sequence[Example],
     synonyms: Mapping[str, Sequence[str]] | None,
-    *,
-    wanted: int | None,
+    title: str,
     seed: int,
     checkpoints: Checkpoints,
-) -> list[tuple[str, str]]:
-    """Attack the examples in order, until there are enough pairs or the budget or the examples run out."""
-    device = next(model.classifier.parameters()).device.type
-    most, budget = (MOST_PAIRS, _TOKEN_BUDGET[device]) if wanted is None else (wanted, math.inf)
-    pairs: list[tuple[str, str]]
-    tried, tokens, pairs = checkpoints.load(_TITLE) or (0, 0, [])
+    *,
+    successes: float = math.inf,
+    tokens: float = math.inf,
+) -> list[Attacked]:
+    """Attack the examples in order, until enough attacks have succeeded, or the tokens or the examples run out."""
+    saved: tuple[list[Attacked], int, int] = checkpoints.load(title) or ([], 0, 0)
+    done, fooled, spent = saved
 
     def percent() -> int:
-        return min(100, int(100 * max(len(pairs) / most, tokens / budget, tried / len(examples)))) if most else 100
+        return min(100, int(100 * max(fooled / successes, spent / tokens, len(done) / len(examples))))
 
-    if percent() == 100:
-        return list(pairs)
-    found = find_counterparts(model.classifier, model.row_maker, examples[tried:], synonyms=synonyms, seed=seed)
-    with progress(_TITLE, 100, done=percent()) as advance:
-        for example, counterpart in zip(examples[tried:], found, strict=True):
+    if not successes or percent() == 100:
+        return done
+    left = examples[len(done) :]
+    found = find_counterparts(model.classifier, model.row_maker, left, synonyms=synonyms, seed=seed)
+    with progress(title, 100, done=percent()) as advance:
+        for example, counterpart in zip(left, found, strict=True):
             before = percent()
-            tried, tokens = tried + 1, tokens + counterpart.tokens
-            if counterpart.text is not None:
-                pairs.append((example.text, counterpart.text))
+            done.append((example.text, counterpart.text, counterpart.friendly))
+            fooled, spent = fooled + (counterpart.text is not None), spent + counterpart.tokens
             advance(percent() - before)
             if checkpoints.due or percent() == 100:
-                checkpoints.save(_TITLE, (tried, tokens, pairs))
+                checkpoints.save(title, (done, fooled, spent))
             if percent() == 100:
                 break
-    return list(pairs)
+    return done

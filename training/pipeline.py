@@ -1,35 +1,39 @@
-"""From labelled texts to a bundle: split, train the classifier, attack it, fit the SR-CNF, calibrate."""
+"""From labelled texts to a bundle: split, harden the classifier, attack it, fit the sensors, calibrate."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 import torch
 
 from mc2f.models.bundle import Defence, write_bundle
+from mc2f.models.changes import Changes, apply_changes, changes_between
+from mc2f.models.classifier import Classifier
+from mc2f.models.cleaning.lexicon import Lexicon
 from mc2f.models.defender import class_names
-from mc2f.models.manifest import ClassifierRecord, Manifest, TrainingRecord
+from mc2f.models.manifest import STAGES, ClassifierRecord, Manifest, TrainingRecord
 from mc2f.models.manifold import LOW_LIKELIHOOD, SIGNALS
-from mc2f.models.options import Device, Runtime
 from mc2f.models.outputs import staged_folder
 from mc2f.models.pretrained import Pretrained, load_classifier, load_encoder
+from mc2f.models.probe import SUSPECT_WORDING
 from mc2f.models.progress import say
-from mc2f.models.runtimes import choose_device, open_runtime
+from mc2f.models.rows import RowMaker
+from mc2f.models.runtimes import Engine, Weights, open_runtime, resolve_engine
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.tables import Dataset
 from mc2f.training.calibration import calibrate, identities
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.encoding import Reader
-from mc2f.training.fitting import Embeddings, fit_manifold
+from mc2f.training.hardening import harden, thesauri_with
 from mc2f.training.labels import Classes, check_better_than_chance, existing_classes, new_classes
-from mc2f.training.pairs import make_pairs
-from mc2f.training.recipes import RECIPES
-from mc2f.training.settings import Preset, RecipeName, Settings
+from mc2f.training.pairs import MOST_PAIRS, TOKEN_BUDGET, Attacked, attack_examples
+from mc2f.training.sensing import fit_sensors
+from mc2f.training.settings import Preset, Settings
 from mc2f.training.splits import Example, Splits, make_splits
-from mc2f.training.tuning import Schedule, tune
+from mc2f.training.vocabulary import build_lexicon, dictionary
 
-_MOST_FLOW_TEXTS = 10_000
 _TEXTS_TO_CHECK_LABELS = 200
 
 
@@ -45,51 +49,41 @@ class Data:
     calibration_sources: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Trained:
+    """The validation examples, and (text, partner, class) wherever the recipe made a friendly or adversarial text."""
+
+    validation: list[Example]
+    partners: list[tuple[str, str, str]]
+
+
 def train(
-    data: Data,
-    settings: Settings,
-    out: Path,
-    *,
-    device: Device = Device.AUTO,
-    runtime: Runtime = Runtime.AUTO,
-    protect: Sequence[str] = (),
-    overwrite: bool = False,
-) -> list[Example]:
-    """Write a bundle to `out`, resuming an unfinished run of the same job. Gives the validation examples."""
-    chosen_device = choose_device(device, runtime)
+    data: Data, settings: Settings, out: Path, engine: Engine, *, protect: Sequence[str] = (), overwrite: bool = False
+) -> Trained:
+    """Write a bundle to `out`, resuming an unfinished run of the same job."""
+    device = resolve_engine(engine).device
     with staged_folder(out, overwrite) as folder:
         model, classes = _start(data.labelled.labels or [], settings)
         class_names(protect, classes.names)  # a slip here must not show only after the training
         splits = _split(data, classes, settings)
         job = repr((settings, splits, data.synonyms, model.classifier.fingerprint()))
         checkpoints = Checkpoints(folder, sha256(job.encode()).hexdigest()[:16], discard_other=overwrite)
-        model.classifier.to(chosen_device)
+        model.classifier.to(device)
         if settings.classifier:
-            _check_labels(model, splits.training, classes, chosen_device)
-        epochs = _harden(model, splits.training, settings, checkpoints)
-        pairs = make_pairs(
-            model,
-            splits.training,
-            data.synonyms,
-            wanted=settings.counterparts,
-            seed=settings.seed,
-            checkpoints=checkpoints,
-        )
-        say(f"The attack made {len(pairs)} counterparts." if pairs else "No counterparts: the metric stays untrained.")
-        fingerprint = model.classifier.fingerprint()
-        encoder = open_runtime(lambda: model.classifier, fingerprint, runtime=runtime, device=device)
-        manifold = fit_manifold(
-            _embed(Reader(model.row_maker, encoder), splits.training, pairs, checkpoints),
-            encoder.head,
-            steps=settings.flow_steps,
-            fpr=settings.fpr,
-            seed=settings.seed,
-            checkpoints=checkpoints,
-        )
+            _check_labels(model, splits.training, classes, device)
+        lexicon_of = _lexicon_builder(model.row_maker, data, settings)
+        model = replace(model, row_maker=model.row_maker.with_lexicon(lexicon_of(splits.training)))
+        hardened = harden(model, splits.training, data.synonyms, settings, checkpoints)
+        stored = _to_store(model, settings, changed=hardened.epochs > 0)
+        attacked = _attack(model, splits.training, data, settings, checkpoints, device)
+        weights = Weights.of(model.classifier, model.row_maker)
+        reader = Reader(model.row_maker, open_runtime(weights, engine))
+        sensors = fit_sensors(reader, splits.training, attacked, lexicon_of, settings, checkpoints)
+        signals = (LOW_LIKELIHOOD,) if settings.preset is Preset.PAPER else SIGNALS
         calibration = calibrate(
-            Reader(model.row_maker, encoder, manifold),
+            replace(reader, sensors=sensors),
             splits.calibration,
-            signals=(LOW_LIKELIHOOD,) if settings.preset is Preset.PAPER else SIGNALS,
+            signals=signals if sensors.probe is None else (*signals, SUSPECT_WORDING),
             fpr=settings.fpr,
             sources=data.calibration_sources or data.sources,
         )
@@ -101,26 +95,29 @@ def train(
                 revision=model.revision,
                 pooling=model.classifier.encoder.pooling,
                 window=model.row_maker.window,
-                fingerprint=fingerprint,
+                fingerprint=weights.fingerprint,
             ),
-            manifold=manifold.shape,
+            stages={name: version for name, version in STAGES.items() if name != "lexicon" or model.row_maker.lexicon},
+            manifold=sensors.manifold.shape,
             training=TrainingRecord(
                 recipe=settings.chosen_recipe,
                 preset=settings.preset,
                 seed=settings.seed,
-                epochs=epochs,
+                epochs=hardened.epochs,
                 sources=data.sources,
                 texts=len(splits.training),
-                counterparts=len(pairs),
+                counterparts=sum(fooling is not None for _, fooling, _ in attacked),
             ),
             calibration=calibration.record,
         )
         trained = identities([example.text for example in splits.training])
-        defence = Defence(model.row_maker, manifold, calibration.detector, trained, calibration.identities)
-        on_the_hub = model.revision is not None and not epochs
-        write_bundle(folder, manifest, defence, None if on_the_hub else model.classifier)
+        defence = Defence(
+            model.row_maker, sensors, calibration.detector, weights.reference, trained, calibration.identities
+        )
+        write_bundle(folder, manifest, defence, stored)
         checkpoints.clear()
-    return splits.validation
+    partners = ((text, hardened.partners.get(text, text), classes.names[label]) for text, label in splits.training)
+    return Trained(splits.validation, [row for row in partners if row[0] != row[1]])
 
 
 def _start(labels: Sequence[str], settings: Settings) -> tuple[Pretrained, Classes]:
@@ -160,26 +157,38 @@ def _check_labels(model: Pretrained, examples: Sequence[Example], classes: Class
     check_better_than_chance([label for _, label in sample], predicted, classes.names)
 
 
-def _harden(model: Pretrained, examples: Sequence[Example], settings: Settings, checkpoints: Checkpoints) -> int:
-    """Apply the recipe, and give the number of epochs that it took."""
-    if settings.chosen_recipe is RecipeName.NONE:
-        return 0
-    schedule = Schedule.choose(settings, model.classifier, len(examples))
-    say(
-        f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs at a learning rate of {schedule.learning_rate:.1e}."
-    )
-    tune(model.classifier, model.row_maker, examples, RECIPES[settings.chosen_recipe], schedule, checkpoints)
-    return schedule.epochs
+def _lexicon_builder(
+    row_maker: RowMaker, data: Data, settings: Settings
+) -> Callable[[Sequence[Example]], Lexicon | None]:
+    if settings.preset is Preset.PAPER:
+        return lambda _: None
+    say("Building the lexicon.")
+    known = dictionary(row_maker.tokenizer_json, data.synonyms or {})
+    return partial(build_lexicon, known=known, thesauri=thesauri_with(data.synonyms))
 
 
-def _embed(
-    reader: Reader, examples: Sequence[Example], pairs: Sequence[tuple[str, str]], checkpoints: Checkpoints
-) -> Embeddings:
-    clean = list(dict.fromkeys([text for text, _ in [*examples[:_MOST_FLOW_TEXTS], *pairs]]))
-    texts = clean + [attacked for _, attacked in pairs]
-    features = dict(zip(texts, reader.features(texts, "Embedding", checkpoints), strict=True))
-    rows = torch.cat([features[text] for text in clean])
-    originals, attacked = (
-        torch.cat([rows[:0], *(reader.deciding(features[pair[side]]) for pair in pairs)]) for side in (0, 1)
+def _to_store(model: Pretrained, settings: Settings, *, changed: bool) -> Classifier | Changes | None:
+    """Compact weights are rounded here, so that all that follows is fitted to the weights that will be served."""
+    if model.revision and not changed:
+        return None
+    if not settings.compact:
+        return model.classifier
+    base = load_classifier(settings.base, model.revision).classifier
+    changes = changes_between(base, model.classifier)
+    apply_changes(base, changes)
+    model.classifier.load_state_dict(base.state_dict())
+    return changes
+
+
+def _attack(
+    model: Pretrained, examples: Sequence[Example], data: Data, settings: Settings, saved: Checkpoints, device: str
+) -> list[Attacked]:
+    limits: dict[str, float] = {"successes": MOST_PAIRS, "tokens": TOKEN_BUDGET[device]}
+    if settings.counterparts is not None:
+        limits = {"successes": settings.counterparts}
+    attacked = attack_examples(
+        model, examples, data.synonyms, "Attacking the classifier", settings.seed, saved, **limits
     )
-    return Embeddings(rows, attacked, reader.runtime.head(originals))
+    fooled = sum(fooling is not None for _, fooling, _ in attacked)
+    say(f"The attack fooled it on {fooled} of {len(attacked)} texts{'' if fooled else '; the metric stays untrained'}.")
+    return attacked

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
 from mc2f.models.errors import UserError
 
 
 class Preset(StrEnum):
-    """`paper` is MC²F as published: plain fine-tuning, and the flow's likelihood as the only signal."""
+    """`paper` is MC²F as published: plain fine-tuning, no cleaning, and the flow's likelihood as the only signal."""
 
     DEFAULT = "default"
     PAPER = "paper"
@@ -16,7 +17,15 @@ class Preset(StrEnum):
 
 class RecipeName(StrEnum):
     NONE = "none"
+    SWAP = "swap"
     FINETUNE = "finetune"
+    FGM = "fgm"
+    FREELB = "freelb"
+    FREELB_PLUS = "freelb++"
+    ADA = "ada"
+    FADA = "fada"
+    GAT_FGM = "gat-fgm"
+    GAT_FREELB_PLUS = "gat-freelb++"
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Settings:
     flow_steps: int = 400
     fpr: float = 0.05
     seed: int = 0
+    compact: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.encoder) == bool(self.classifier):
@@ -45,6 +55,8 @@ class Settings:
             raise UserError("--recipe none would leave an --encoder untrained; choose a recipe, or use --classifier")
         if self.chosen_recipe is RecipeName.NONE and (self.epochs or self.learning_rate):
             raise UserError("--epochs and --learning-rate need a recipe that trains; drop them, or choose a --recipe")
+        if self.compact and (self.encoder or Path(self.base).is_dir()):
+            raise UserError("--compact stores changes to a --classifier on the hub; name one, or drop --compact")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
             raise UserError("--learning-rate must lie between 0 and 1, such as 5e-5")
 
@@ -56,4 +68,6 @@ class Settings:
     def chosen_recipe(self) -> RecipeName:
         if self.recipe:
             return self.recipe
-        return RecipeName.NONE if self.classifier and self.preset is Preset.PAPER else RecipeName.FINETUNE
+        if self.preset is Preset.PAPER:
+            return RecipeName.NONE if self.classifier else RecipeName.FINETUNE
+        return RecipeName.SWAP

@@ -1,27 +1,29 @@
 """Training the classifier's weights with a recipe."""
 
 import math
-import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from random import Random
 from typing import Self
 
 import torch
 
 from mc2f.models.classifier import Classifier
-from mc2f.models.rows import RowMaker, length_batches, pad
+from mc2f.models.rows import Row, RowMaker, length_batches, pad
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.descent import descend
-from mc2f.training.recipes import Batch, Recipe
-from mc2f.training.settings import Settings
+from mc2f.training.recipes import Batch, Partner, Recipe, Rows
+from mc2f.training.settings import RecipeName, Settings
 from mc2f.training.splits import Example
 
 _TEXTS_PER_STEP = 32
 _FEWEST_STEPS = 200
+_STEPS_SORTED_TOGETHER = 12
+_NOISY_EMBEDDING_BOOST = 5  # a rare synonym is seen a few times in all, and must be learnt from those
 # Padded tokens in one pass; a step adds up several. It bounds memory, whatever the texts' lengths.
-_PASS_TOKENS = {"cpu": 1024, "cuda": 16384}
+_PASS_TOKENS = {"cpu": 1536, "cuda": 16384}
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,14 @@ class Schedule:
     epochs: int
     learning_rate: float
     seed: int
+    title: str = "Training the classifier"
 
     @classmethod
     def choose(cls, settings: Settings, classifier: Classifier, texts: int) -> Self:
         """Small files get more epochs, wide models a lower rate, and a trained classifier a light touch."""
-        width = next(classifier.head.parameters()).shape[1]
         epochs = min(max(2, math.ceil(_FEWEST_STEPS * _TEXTS_PER_STEP / texts)), 20)
-        rate = 1e-4 * min(1, 384 / width) ** 1.5
-        if settings.classifier:
+        rate = 1e-4 * min(1, 384 / classifier.word_embeddings.embedding_dim) ** 1.5
+        if settings.classifier and settings.chosen_recipe is RecipeName.FINETUNE:
             epochs, rate = 1, rate / 3
         return cls(settings.epochs or epochs, settings.learning_rate or rate, settings.seed)
 
@@ -48,34 +50,59 @@ def tune(
     recipe: Recipe,
     schedule: Schedule,
     checkpoints: Checkpoints,
+    partner: Callable[[str, Random], str] = lambda text, _: text,
 ) -> None:
     """Train in place, on the classifier's device. A long text gives one of its windows in each epoch."""
     device = next(classifier.parameters()).device
     steps_per_epoch = math.ceil(len(examples) / _TEXTS_PER_STEP)
+    batches = lru_cache(maxsize=1)(lambda epoch: _batches(examples, Random(f"{schedule.seed} {epoch}")))
 
-    @lru_cache(maxsize=1)
-    def shuffled(epoch: int) -> list[Example]:
-        return random.Random(f"{schedule.seed} {epoch}").sample(examples, len(examples))
+    def padded(rows: Sequence[Row], part: list[int]) -> Rows:
+        ids, mask = pad([rows[index] for index in part])
+        return ids.to(device), mask.to(device)
 
     def backward(step: int) -> None:
-        epoch, place = divmod(step, steps_per_epoch)
-        chosen = shuffled(epoch)[place::steps_per_epoch]
-        windows = [row_maker(example.text).rows for example in chosen]
-        rows = [options[int(torch.randint(len(options), ()))] for options in windows]
-        for part in length_batches(rows, _PASS_TOKENS[device.type]):
-            ids, mask = pad([rows[index] for index in part])
-            labels = torch.tensor([chosen[index].label for index in part])
-            with mixed_precision(device.type):
-                loss = recipe.loss(classifier, Batch(ids.to(device), mask.to(device), labels.to(device)))
-            (loss * len(part) / len(chosen)).backward()
+        chosen, random = (
+            batches(step // steps_per_epoch)[step % steps_per_epoch],
+            Random(f"{schedule.seed} step {step}"),
+        )
+        places = [random.random() for _ in chosen]
+        texts = [text for text, _ in chosen]
+        clean, second = (
+            [
+                rows[int(place * len(rows))]
+                for place, rows in zip(places, (row_maker(text).rows for text in version), strict=True)
+            ]
+            for version in (texts, [partner(text, random) for text in texts])
+        )
+        longer = [max(pair, key=len) for pair in zip(clean, second, strict=True)]
+        for part in length_batches(longer, _PASS_TOKENS[device.type]):
+            labels = torch.tensor([chosen[index].label for index in part], device=device)
+            losses = recipe.losses(classifier, Batch(padded(clean, part), padded(second, part), labels))
+            while True:
+                with mixed_precision(device.type):
+                    loss = next(losses, None)
+                if loss is None:
+                    break
+                (loss * len(part) / len(chosen)).backward()
 
+    noisy = recipe.partner is Partner.NOISY
     descend(
-        classifier.train(),
+        classifier.train(not noisy),  # dropout would count as a change of margin
         backward,
-        title="Training the classifier",
+        title=schedule.title,
         steps=schedule.epochs * steps_per_epoch,
         learning_rate=schedule.learning_rate,
         seed=schedule.seed,
         checkpoints=checkpoints,
+        boosts={classifier.word_embeddings.weight: _NOISY_EMBEDDING_BOOST} if noisy else {},
     )
     classifier.eval()
+
+
+def _batches(examples: Sequence[Example], random: Random) -> list[list[Example]]:
+    """Shuffled batches of texts of like length, which need little padding."""
+    shuffled, size = random.sample(examples, len(examples)), _TEXTS_PER_STEP * _STEPS_SORTED_TOGETHER
+    pools = (sorted(shuffled[at : at + size], key=lambda each: len(each.text)) for at in range(0, len(shuffled), size))
+    batches = [pool[at : at + _TEXTS_PER_STEP] for pool in pools for at in range(0, len(pool), _TEXTS_PER_STEP)]
+    return random.sample(batches, len(batches))

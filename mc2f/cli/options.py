@@ -18,9 +18,12 @@ SynonymsOption = Annotated[
 
 DeviceOption = Annotated[Device, Option(help="Where to run; auto takes a GPU if there is one.", rich_help_panel=_MODEL)]
 RuntimeOption = Annotated[
-    Runtime, Option(help="What runs the encoder; auto takes ONNX Runtime if it is installed.", rich_help_panel=_MODEL)
+    Runtime,
+    Option(help="What runs the encoder; auto takes ONNX Runtime on a CPU, torch on a GPU.", rich_help_panel=_MODEL),
 ]
-PrecisionOption = Annotated[Precision, Option(help="The encoder's arithmetic.", rich_help_panel=_MODEL)]
+PrecisionOption = Annotated[
+    Precision, Option(help="The encoder's arithmetic; auto takes int8 on a CPU with VNNI.", rich_help_panel=_MODEL)
+]
 NoDefenceOption = Annotated[
     bool, Option("--no-defence", help="Run the bundle's classifier alone.", rich_help_panel=_MODEL)
 ]

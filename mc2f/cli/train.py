@@ -1,5 +1,6 @@
 """`mc2f train`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,7 @@ def train(
     encoder: Annotated[str | None, Option(metavar=_MODEL, help="Language model to start from.")] = None,
     classifier: Annotated[str | None, Option(metavar=_MODEL, help="Trained Hugging Face classifier to defend.")] = None,
     recipe: Annotated[
-        RecipeName | None, Option(help="How to train the classifier; none leaves it alone.", show_default="finetune")
+        RecipeName | None, Option(help="How to train the classifier; none leaves it alone.", show_default="swap")
     ] = None,
     preset: Annotated[Preset, Option(help="paper is MC²F as published, with no other stage.")] = Preset.DEFAULT,
     validation: Annotated[Path | None, Option(help="Labelled texts for the summary.", show_default=_HELD_OUT)] = None,
@@ -39,6 +40,12 @@ def train(
         int | None, Option(min=0, help="Attacked texts to make.", show_default="up to 2000, within a budget of work")
     ] = None,
     flow_steps: Annotated[int, Option(min=1, help="Most steps in fitting flow and metric.")] = Settings.flow_steps,
+    compact: Annotated[
+        bool, Option("--compact", help="Store only 4-bit changes to a hub classifier's weights.")
+    ] = False,
+    export_partners: Annotated[
+        Path | None, Option(help="JSON Lines file for the texts that an ada, fada or gat recipe makes.")
+    ] = None,
     synonyms: shared.SynonymsOption = None,
     seed: shared.SeedOption = Settings.seed,
     overwrite: shared.OverwriteOption = False,
@@ -55,11 +62,12 @@ def train(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Train a classifier and its defence from labelled files. After a kill, the same command resumes."""
-    from mc2f.models.outputs import check_free
+    from mc2f.models.outputs import check_free, write_whole
     from mc2f.tables import read_synonyms
     from mc2f.training.labels import parse_label_map
 
-    check_free(out, overwrite)
+    for path in filter(None, (out, export_partners)):
+        check_free(path, overwrite)
     settings = Settings(
         encoder=encoder,
         classifier=classifier,
@@ -72,6 +80,7 @@ def train(
         flow_steps=flow_steps,
         fpr=fpr,
         seed=seed,
+        compact=compact,
     )
     layout = tables.table_options(text_column, label_column, no_header, format, encoding)
     labelled = tables.load_dataset(data, layout, labelled=True)
@@ -79,16 +88,21 @@ def train(
     to_calibrate = tables.load_dataset([calibration], layout, labelled=False).texts if calibration else None
     swaps = read_synonyms(synonyms) if synonyms else None
 
+    from mc2f.models.runtimes import Engine
     from mc2f.training import pipeline
 
     sources = tuple(path.name for path in data)
     inputs = pipeline.Data(
         labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ()
     )
-    held_out = pipeline.train(
-        inputs, settings, out, device=device, runtime=runtime, protect=protect or (), overwrite=overwrite
+    trained = pipeline.train(
+        inputs, settings, out, Engine(device, runtime, precision), protect=protect or (), overwrite=overwrite
     )
-    _summarise(out, dict(held_out), shared.load_options(device, runtime, precision, no_defence, on_flag, protect))
+    if export_partners:
+        rows = (json.dumps({"text": new, "label": label, "original": old}) for old, new, label in trained.partners)
+        write_whole(export_partners, "".join(f"{row}\n" for row in rows))
+    options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
+    _summarise(out, dict(trained.validation), options)
 
 
 def _summarise(bundle: Path, validation: dict[str, int], options: LoadOptions) -> None:

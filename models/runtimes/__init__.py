@@ -1,42 +1,65 @@
 """Runtimes: the ways to run the encoder. Everything after it is the same for all of them."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 
 import torch
 
-from mc2f.models.classifier import Classifier
 from mc2f.models.errors import UserError
-from mc2f.models.options import Device, Runtime
-from mc2f.models.runtimes.base import EncoderRuntime
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.progress import say
+from mc2f.models.runtimes.base import EncoderRuntime, Engine, Weights
+from mc2f.models.runtimes.hardware import has_int8_dot_product
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
-__all__ = ["EncoderRuntime", "choose_device", "open_runtime"]
+__all__ = ["EncoderRuntime", "Engine", "Weights", "open_runtime", "resolve_engine"]
+
+# How far a runtime's features may lie from the reference, relative to their length.
+_TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.INT8: 0.08}
 
 
-def choose_device(device: Device, runtime: Runtime = Runtime.AUTO) -> str:
-    """The device to use, if this machine can. Also holds torch to the cores that this process may have."""
+def resolve_engine(asked: Engine) -> Engine:
+    """The fastest choices that this machine has, or why it lacks those asked for. Also limits torch's threads."""
     torch.set_num_threads(compute_threads())
-    if runtime is Runtime.ONNX and not _onnx_installed():
-        raise UserError("ONNX Runtime is not installed; install mc2f's `cpu` or `gpu` extra, or use the torch runtime")
-    if device is Device.CUDA and not torch.cuda.is_available():
+    onnx = all(map(find_spec, ("onnxruntime", "onnxscript")))
+    if asked.device is Device.CUDA and not torch.cuda.is_available():
         raise UserError("CUDA was asked for, but torch finds no GPU; check the driver and torch, or use the CPU")
-    return "cuda" if device is not Device.CPU and torch.cuda.is_available() else "cpu"
+    gpu = asked.device is not Device.CPU and asked.precision is not Precision.INT8 and torch.cuda.is_available()
+    runtime = asked.runtime
+    if runtime is Runtime.AUTO:
+        runtime = Runtime.ONNX if asked.precision is Precision.INT8 or (onnx and not gpu) else Runtime.TORCH
+    if runtime is Runtime.ONNX and not onnx:
+        raise UserError("ONNX Runtime is not installed; install mc2f's `cpu` or `gpu` extra, or use the torch runtime")
+    if asked.precision is Precision.INT8 and (runtime is Runtime.TORCH or asked.device is Device.CUDA):
+        raise UserError("int8 runs only on ONNX Runtime on the CPU; choose those, or another --precision")
+    if asked.precision is Precision.FP16 and not (gpu and runtime is Runtime.TORCH):
+        raise UserError("fp16 runs only on torch on a GPU; choose those, or another --precision")
+    precision = asked.precision
+    if precision is Precision.AUTO:
+        precision = Precision.INT8 if runtime is Runtime.ONNX and not gpu and has_int8_dot_product() else Precision.FP32
+    return Engine(Device.CUDA if gpu else Device.CPU, runtime, precision)
 
 
-def open_runtime(
-    load: Callable[[], Classifier], fingerprint: str, *, runtime: Runtime, device: Device
-) -> EncoderRuntime:
-    """A runtime for the classifier with this fingerprint. `load` is called only if its weights are needed."""
-    chosen = choose_device(device, runtime)
-    if runtime is not Runtime.TORCH and _onnx_installed():
-        from mc2f.models.runtimes.onnx_runtime import OnnxRuntime, supports
+def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
+    """A runtime that has reproduced the reference features. Left to choose, it says so if it has to give up int8."""
+    engine = resolve_engine(asked)
+    encoder = _open(weights, engine)
+    if asked.precision not in {Precision.AUTO, encoder.precision}:
+        raise UserError(f"{asked.precision} covers the BERT, DistilBERT and RoBERTa families; use --precision fp32")
+    error = weights.reference.error(encoder.encode(weights.reference.rows))
+    if error <= _TOLERANCE[encoder.precision]:
+        return encoder
+    fault = f"{encoder.name} in {encoder.precision} is {error:.1%} off this classifier's reference outputs"
+    if asked.precision is Precision.AUTO and encoder.precision is Precision.INT8:
+        say(f"warning: {fault}, so it runs in fp32.")
+        return open_runtime(weights, replace(asked, precision=Precision.FP32))
+    raise UserError(f"{fault}; use --runtime torch --precision fp32, or clear MC2F_CACHE_DIR")
 
-        if runtime is Runtime.ONNX or supports(chosen):
-            return OnnxRuntime(load, fingerprint, chosen)
-    return TorchRuntime(load(), chosen)
 
+def _open(weights: Weights, engine: Engine) -> EncoderRuntime:
+    if engine.runtime is Runtime.TORCH:
+        return TorchRuntime(weights.load(), engine.device, engine.precision)
+    from mc2f.models.runtimes.onnx_runtime import OnnxRuntime
 
-def _onnx_installed() -> bool:
-    return all(map(find_spec, ("onnxruntime", "onnxscript")))
+    return OnnxRuntime(weights, engine)

@@ -1,38 +1,64 @@
-"""What every runtime offers."""
+"""What every runtime is given, and what it offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
+from typing import Self
 
 import torch
-from torch import Tensor
 
-from mc2f.models.classifier import FEATURES, Features
+from mc2f.models.classifier import FEATURES, Classifier, Features
 from mc2f.models.head import Head
-from mc2f.models.rows import Row, length_batches, pad
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.rows import Row, RowMaker, length_batches
+from mc2f.models.runtimes.reference import Reference
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+
+
+@dataclass(frozen=True)
+class Engine:
+    device: Device = Device.AUTO
+    runtime: Runtime = Runtime.AUTO
+    precision: Precision = Precision.AUTO
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A classifier that is loaded only if a runtime has nothing cached under its fingerprint."""
+
+    load: Callable[[], Classifier]
+    fingerprint: str
+    reference: Reference
+
+    @classmethod
+    def of(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
+        return cls(lambda: classifier, classifier.fingerprint(), Reference.make(classifier, row_maker))
 
 
 class EncoderRuntime(ABC):
     """Runs a classifier's encoder, and holds its head in float64 on the same device."""
 
-    name: str
-    precision = "fp32"
+    name: Runtime
 
-    def __init__(self, head: Head, device: str) -> None:
-        self.device = device
-        self.head = deepcopy(head).to(device, torch.float64).requires_grad_(False)
+    def __init__(self, head: Head, device: str, precision: Precision) -> None:
+        self.device = str(device)
+        self.precision = precision
+        self.head = deepcopy(head).to(self.device, torch.float64).requires_grad_(False)
 
     @abstractmethod
-    def run(self, ids: Tensor, mask: Tensor) -> Features:
-        """Features of one padded batch, which arrives on the CPU."""
+    def run(self, rows: Sequence[Row]) -> Features:
+        """Features of one batch, whose rows are sorted by length."""
+
+    def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
+        return length_batches(rows, BATCH_TOKENS[self.device])
 
     def encode(self, rows: Sequence[Row]) -> Features:
         """Features of any number of rows, in their order, as float64 on the device."""
-        batches = list(length_batches(rows, _BATCH_TOKENS[self.device]))
-        outputs = [self.run(*pad([rows[index] for index in batch])) for batch in batches]
+        batches = list(self.batches(rows))
+        outputs = [self.run([rows[index] for index in batch]) for batch in batches]
         order = torch.tensor([index for batch in batches for index in batch]).argsort()
         return {
             name: torch.cat([output[name] for output in outputs])[order].to(self.device, torch.float64)

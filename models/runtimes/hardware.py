@@ -5,7 +5,7 @@ import torch
 
 def has_bfloat16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 

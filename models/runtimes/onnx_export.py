@@ -1,61 +1,48 @@
-"""ONNX graphs, derived from a classifier once and cached outside its bundle, which may be read-only."""
+"""From an encoder to an ONNX file."""
 
 import logging
-import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
+import onnx
 import torch
-from filelock import FileLock
 
-from mc2f.models.classifier import FEATURES, Classifier
-from mc2f.models.errors import UserError
-from mc2f.models.outputs import staged_folder
-from mc2f.models.progress import say
+from mc2f.models.classifier import FEATURES, Encoder
+from mc2f.models.options import Device, Precision
 from mc2f.models.rows import pad
-
-GRAPH = "encoder.onnx"
-HEAD = "head.safetensors"
-_EXPORT_VERSION = 1  # raise it when the exported graph changes
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "mc2f"
-    return Path(os.environ.get("MC2F_CACHE_DIR") or default)
+from mc2f.models.runtimes.anatomy import anatomy_of
+from mc2f.models.runtimes.base import Engine
+from mc2f.models.runtimes.packed import packed_model
+from mc2f.models.runtimes.products import IntegerProducts, float_products
+from mc2f.models.runtimes.reference import Reference
 
 
-def exported(load: Callable[[], Classifier], fingerprint: str) -> Path:
-    """The folder with this classifier's graph and head, made now if it is not in the cache."""
-    folder = cache_folder() / f"onnx{_EXPORT_VERSION}-{fingerprint[:32]}"
-    if folder.exists():
-        return folder
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".export.lock")):
-            if not folder.exists():  # another process may have made it while this one waited
-                with staged_folder(folder, overwrite=False) as staging:
-                    _export(load(), staging)
-    except OSError as error:
-        raise UserError(
-            f"cannot cache the ONNX graph in {folder.parent} ({error.strerror}); "
-            "set MC2F_CACHE_DIR to a writable folder, or use the torch runtime"
-        ) from error
-    return folder
+@torch.no_grad()
+def export(encoder: Encoder, reference: Reference, engine: Engine, path: Path) -> bool:
+    """Write the packed graph and say so, or else trace a padded one in float32."""
+    anatomy = anatomy_of(encoder.cpu().eval().backbone)
+    if anatomy is None or engine.device is Device.CUDA:
+        _trace(encoder, path)
+        return False
+    products = (
+        IntegerProducts.observe(encoder, reference.rows) if engine.precision is Precision.INT8 else float_products
+    )
+    model = packed_model(anatomy, encoder.pooling, products)
+    # Weights in a file of their own are mapped, not copied: a word's embedding takes memory only once it is used.
+    onnx.save(model, path, save_as_external_data=True, location="weights.bin")
+    return True
 
 
-def _export(classifier: Classifier, folder: Path) -> None:
-    say("Exporting the encoder to ONNX; later starts reuse the graph.")
+def _trace(encoder: Encoder, path: Path) -> None:
     axes = {0: "rows", 1: "tokens"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            classifier.encoder.cpu().eval(),
+            encoder,
             pad([(2, 3, 4, 5, 6), (2, 3, 4), (2, 3)]),
-            folder / GRAPH,
+            path,
             input_names=["ids", "mask"],
             output_names=list(FEATURES),
             dynamic_shapes=(axes, axes),
             verbose=False,
         )
-    classifier.head.save(folder / HEAD)

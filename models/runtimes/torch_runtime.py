@@ -1,21 +1,26 @@
 """The encoder in eager torch."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+
 import torch
-from torch import Tensor
 
 from mc2f.models.classifier import Classifier, Features
+from mc2f.models.options import Precision, Runtime
+from mc2f.models.rows import Row, pad
 from mc2f.models.runtimes.base import EncoderRuntime
 
 
 class TorchRuntime(EncoderRuntime):
-    name = "torch"
+    name = Runtime.TORCH
 
-    def __init__(self, classifier: Classifier, device: str) -> None:
-        super().__init__(classifier.head, device)
-        self._encoder = classifier.encoder.to(device).eval()
+    def __init__(self, classifier: Classifier, device: str, precision: Precision = Precision.FP32) -> None:
+        super().__init__(classifier.head, device, precision)
+        encoder = deepcopy(classifier.encoder).half() if precision is Precision.FP16 else classifier.encoder
+        self._encoder = encoder.to(self.device).eval()
 
     @torch.no_grad()
-    def run(self, ids: Tensor, mask: Tensor) -> Features:
-        features = self._encoder(ids.to(self.device), mask.to(self.device))
+    def run(self, rows: Sequence[Row]) -> Features:
+        features = self._encoder(*(tensor.to(self.device) for tensor in pad(rows)))
         # A first-token feature is a view that would keep the whole last layer alive.
         return {name: feature.clone() for name, feature in features.items()}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -43,7 +42,7 @@ class WhiteBox:
     def __init__(self, classifier: Classifier, row_maker: RowMaker) -> None:
         self._classifier = classifier
         self._row_maker = row_maker
-        self._embeddings: nn.Embedding = cast(Any, classifier.encoder.backbone).get_input_embeddings()
+        self._embeddings = classifier.word_embeddings
         self._tokenizer = Tokenizer.from_str(row_maker.tokenizer_json)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -122,17 +121,12 @@ class WhiteBox:
         if not gradient:
             with torch.no_grad():
                 return self._classifier(ids, mask), []
-        embedded: list[Tensor] = []
-
-        def capture(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
-            embedded.append(output.detach().requires_grad_())
-            return embedded[0].clone()  # some models add the positions in place
-
-        with torch.enable_grad(), self._embeddings.register_forward_hook(capture):
-            logits = self._classifier(ids, mask)
+        shift = self._embeddings.weight.new_zeros((*ids.shape, self._embeddings.embedding_dim), requires_grad=True)
+        with torch.enable_grad():
+            logits = self._classifier(ids, mask, shift)
             true = torch.tensor(labels, device=device)[:, None]
             margins = logits.scatter(1, true, -torch.inf).amax(dim=1) - logits.gather(1, true)[:, 0]
-            (slopes,) = torch.autograd.grad(margins.sum(), embedded[0])
+            (slopes,) = torch.autograd.grad(margins.sum(), shift)
         return logits.detach(), list(slopes.to(self._embeddings.weight.dtype))
 
 

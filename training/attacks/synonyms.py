@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from mc2f.models.cleaning.edits import match_case
 from mc2f.training.attacks.draft import Draft
 
 Thesaurus = Callable[[str], Sequence[str]]
@@ -28,9 +29,3 @@ class Synonyms:
         neighbours = (other for thesaurus in self.thesauri for other in thesaurus(word.lower()))
         cased = (match_case(other, word) for other in neighbours if other and other.lower() != word.lower())
         return list(dict.fromkeys(cased))[: self.limit]
-
-
-def match_case(word: str, model: str) -> str:
-    if model.isupper() and len(model) > 1:
-        return word.upper()
-    return word[0].upper() + word[1:] if model[0].isupper() else word

@@ -24,7 +24,7 @@ class _Synset:
     pointers: list[tuple[str, str]]
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=2**18)
 def synonyms(word: str) -> tuple[str, ...]:
     """Single words that share a sense with a lower-case word, commonest senses first, and never its antonyms."""
     ranked = sorted(
@@ -35,6 +35,16 @@ def synonyms(word: str) -> tuple[str, ...]:
     )
     barred = {word, *antonyms(word)}
     return tuple(dict.fromkeys(form for *_, form in ranked if form not in barred))[:_MOST_SYNONYMS]
+
+
+def all_forms() -> Iterator[str]:
+    """Every word of the database, in every inflection."""
+    for part in _FILES:
+        for lemma in filter(str.isalpha, _lines("index", part)):
+            yield lemma
+            known = lemminflect.getAllInflections(lemma, part)
+            guessed = lemminflect.getAllInflectionsOOV(lemma, part) if part in {"NOUN", "VERB"} and not known else {}
+            yield from (form for forms in (known or guessed).values() for form in forms)
 
 
 def antonyms(word: str) -> set[str]:

@@ -1,0 +1,63 @@
+"""What a bundle knows about words. All of them are in lower case."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import regex
+
+WORD = regex.compile(r"[\w\p{M}]+(?:['\u2019]\w+)*")
+LONGEST_WORD = 30
+_COMMON = 3
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """`counts` says how many training texts hold a word, and is 0 for one that only a dictionary has. A `tied` word
+    goes with one class. `repairs` gives rare words a common synonym, and `odds` is the log of how much likelier a word
+    is as an attacker's swap than in clean text.
+    """
+
+    counts: Mapping[str, int]
+    tied: frozenset[str] = frozenset()
+    repairs: Mapping[str, str] = field(default_factory=dict)
+    odds: Mapping[str, float] = field(default_factory=dict)
+
+    def knows(self, word: str) -> bool:
+        return word.lower() in self.counts
+
+    def count(self, word: str) -> int:
+        return self.counts.get(word.lower(), 0)
+
+    def is_common(self, word: str) -> bool:
+        return self.count(word) >= _COMMON
+
+    def near(self, word: str) -> set[str]:
+        """Training words that equal this one once at most a letter is taken from each."""
+        return {other for key in (word, *_shortened(word)) for other in self._by_shortening.get(key, ())}
+
+    @cached_property
+    def _by_shortening(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for word, count in self.counts.items():
+            if count > 1 and word.isalpha():
+                for key in {word, *_shortened(word)}:
+                    index[key].append(word)
+        return index
+
+    def save(self, path: Path) -> None:
+        content = {"counts": self.counts, "tied": sorted(self.tied), "repairs": self.repairs, "odds": self.odds}
+        path.write_text(json.dumps(content, ensure_ascii=False, sort_keys=True, separators=(",", ":")), "utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = json.loads(path.read_bytes())
+        return cls(content["counts"], frozenset(content["tied"]), content["repairs"], content["odds"])
+
+
+def _shortened(word: str) -> Iterator[str]:
+    return (word[:place] + word[place + 1 :] for place in range(len(word)))

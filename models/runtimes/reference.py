@@ -1,0 +1,58 @@
+"""Made-up rows with their float32 features, against which every runtime checks itself before it serves."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from mc2f.models.classifier import FEATURES, Classifier, Features
+from mc2f.models.rows import Row, RowMaker, pad
+
+# No text of the user's goes into a bundle. Shuffled words stand in for the rare and the hostile.
+_SENTENCES = (
+    "The parcel came on time, and it was just what I wanted.",
+    "What a waste of money! I will not be back.",
+    "Shares fell 3% on Monday after the bank cut its forecast",
+    "call now to claim your prize: http://example.com/win",
+    "it 's slow , but the last half hour is worth the wait .",
+    "Fine",
+)
+_SHUFFLES = 4
+
+
+@dataclass(frozen=True)
+class Reference:
+    rows: tuple[Row, ...]
+    features: Features
+
+    @classmethod
+    @torch.no_grad()
+    def make(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
+        words, generator = " ".join(_SENTENCES).split(), random.Random(0)
+        texts = [*_SENTENCES, *(" ".join(generator.sample(words, 12)) for _ in range(_SHUFFLES))]
+        rows = tuple(row_maker(text).rows[0] for text in texts)
+        device = next(classifier.parameters()).device
+        features = classifier.eval().encoder(*(tensor.to(device) for tensor in pad(rows)))
+        return cls(rows, {name: feature.cpu().contiguous() for name, feature in features.items()})
+
+    def error(self, features: Features) -> float:
+        """The worst feature's mean relative distance from the reference; NaN if any value is."""
+        errors: list[Tensor] = [
+            ((features[name].cpu() - right).norm(dim=1) / right.norm(dim=1)).mean()
+            for name, right in self.features.items()
+        ]
+        return float(torch.stack(errors).max())
+
+    def save(self, path: Path) -> None:
+        ids, mask = pad(self.rows)
+        save_file({"ids": ids, "lengths": mask.sum(dim=1), **self.features}, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        stored = load_file(path)
+        rows = zip(stored["ids"].tolist(), stored["lengths"].tolist(), strict=True)
+        return cls(tuple(tuple(ids[:length]) for ids, length in rows), {name: stored[name] for name in FEATURES})
