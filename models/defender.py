@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mc2f.models.bundle import Bundle
+from mc2f.models.classifier import Features
 from mc2f.models.detector import Detector, Finding
 from mc2f.models.errors import EncoderError, UserError
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
@@ -149,12 +150,13 @@ class Defender:
             return self.row_maker.raw(text)
         return self.row_maker(text, keep_raw=bool(self.policy.protect) or self.policy.on_flag is OnFlag.OBSERVE)
 
-    def screen(self, items: Sequence[Tokenized]) -> list[Screened]:
-        """The first half of `classify`: encode the texts and judge how suspicious each is."""
+    def screen(self, items: Sequence[Tokenized], features: Features | None = None) -> list[Screened]:
+        """The first half of `classify`: encode the texts, unless that is done, and judge how suspicious each is."""
         if not (self.bundle and self.policy.defence):
-            return [Screened(reading, None, False) for reading in read(items, self.runtime, None)]
+            return [Screened(reading, None, False) for reading in read(items, self.runtime, None, features)]
         defence = self.bundle.defence
-        return [self.judge(reading, defence.detector) for reading in read(items, self.runtime, defence.sensors)]
+        readings = read(items, self.runtime, defence.sensors, features)
+        return [self.judge(reading, defence.detector) for reading in readings]
 
     def resolve(self, screened: Sequence[Screened]) -> list[Verdict]:
         """The second half of `classify`: purify the flagged texts as one batch, and give the verdicts."""

@@ -1,8 +1,7 @@
 """What the classifier and the sensors make of each window of a text, before any threshold is applied."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -30,7 +29,9 @@ class Sensors(nn.Module):
     def forward(self, features: Features, logits: Tensor, items: Sequence[Tokenized]) -> dict[str, Tensor]:
         signals = self.manifold.signals(features[POOLED])
         if self.probe is not None:
-            evidence = logits.new_tensor([item.cleaned.evidence for item in items if item.cleaned for _ in item.rows])
+            evidence = logits.new_tensor(
+                [item.cleaned.evidence for item in items if item.cleaned for _ in item.all_rows]
+            )
             signals[SUSPECT_WORDING] = self.probe(probe_inputs(features[MIDDLE], logits, evidence))[:, 0]
         return signals
 
@@ -79,35 +80,25 @@ def deciding_logits(logits: Array, protected: Collection[int] = ()) -> Array:
     return deciding
 
 
-def encode(items: Sequence[Tokenized], runtime: EncoderRuntime) -> Features:
-    """The features of all the items' rows, and then of their raw rows."""
-    rows = [row for item in items for row in item.rows] + [row for item in items for row in item.raw_rows]
-    return runtime.encode(rows)
-
-
 @torch.no_grad()
-def read(items: Sequence[Tokenized], runtime: EncoderRuntime, sensors: Sensors | None) -> list[Reading]:
-    """Encode the texts' rows together. Without sensors there are no signals."""
+def read(
+    items: Sequence[Tokenized], runtime: EncoderRuntime, sensors: Sensors | None, features: Features | None = None
+) -> list[Reading]:
+    """Encode all the texts' rows together, unless their `features` are given. Without sensors there are no signals."""
     if not items:
         return []
-    features, count = encode(items, runtime), sum(len(item.rows) for item in items)
+    features = features or runtime.encode([row for item in items for row in item.all_rows])
     outputs = runtime.head(features[POOLED])
     outputs[~features[POOLED].isfinite().all(dim=1)] = torch.nan  # a head's tanh would hide an infinity
-    sensed = sensors({name: rows[:count] for name, rows in features.items()}, outputs[:count], items) if sensors else {}
+    sensed = sensors(features, outputs, items) if sensors else {}
     logits, signals = outputs.cpu().numpy(), {name: value.cpu().numpy() for name, value in sensed.items()}
-    spans = _spans([len(item.rows) for item in items], 0), _spans([len(item.raw_rows) for item in items], count)
-    return [
-        Reading(
-            features[POOLED][span],
-            features[MIDDLE][span],
-            logits[span],
-            logits[raw if item.raw_rows else span],
-            {name: value[span] for name, value in signals.items()},
-            item.cleaned,
+    readings, first = [], 0
+    for item in items:
+        own, end = slice(first, first + len(item.rows)), first + len(item.all_rows)
+        raw = slice(own.stop, end) if item.raw_rows else own
+        own_signals = {name: value[own] for name, value in signals.items()}
+        readings.append(
+            Reading(features[POOLED][own], features[MIDDLE][own], logits[own], logits[raw], own_signals, item.cleaned)
         )
-        for item, span, raw in zip(items, *spans, strict=True)
-    ]
-
-
-def _spans(sizes: list[int], start: int) -> Iterator[slice]:
-    return (slice(*ends) for ends in pairwise(accumulate(sizes, initial=start)))
+        first = end
+    return readings

@@ -31,9 +31,13 @@ class Tokenized:
     raw_rows: tuple[Row, ...] = ()
 
     @property
+    def all_rows(self) -> tuple[Row, ...]:
+        return self.rows + self.raw_rows
+
+    @property
     def cost(self) -> int:
         """Tokens that the encoder has to read."""
-        return sum(map(len, self.rows + self.raw_rows))
+        return sum(map(len, self.all_rows))
 
 
 class RowMaker:

@@ -8,6 +8,7 @@ from random import Random
 from typing import Self
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mc2f.models.classifier import Classifier
 from mc2f.models.rows import Row, RowMaker, length_batches, pad
@@ -24,6 +25,8 @@ _STEPS_SORTED_TOGETHER = 12
 _NOISY_EMBEDDING_BOOST = 5  # a rare synonym is seen a few times in all, and must be learnt from those
 # Padded tokens in one pass; a step adds up several. It bounds memory, whatever the texts' lengths.
 _PASS_TOKENS = {"cpu": 1536, "cuda": 16384}
+# On a CPU, the fused kernel's backward pass in bfloat16 is several times slower than plain products.
+_ATTENTION = {"cpu": [SDPBackend.MATH], "cuda": [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]}
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def tune(
             labels = torch.tensor([chosen[index].label for index in part], device=device)
             losses = recipe.losses(classifier, Batch(padded(clean, part), padded(second, part), labels))
             while True:
-                with mixed_precision(device.type):
+                with mixed_precision(device.type), sdpa_kernel(_ATTENTION[device.type]):
                     loss = next(losses, None)
                 if loss is None:
                     break

@@ -7,6 +7,7 @@ import typer
 from mc2f.cli.calibrate import calibrate
 from mc2f.cli.classify import classify
 from mc2f.cli.pack import pack
+from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
 from mc2f.models.errors import EncoderError, UserError
 from mc2f.tables import TableError
@@ -17,6 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings=CONTEXT)(serve)
 for command in (classify, train, calibrate, pack):
     app.command()(command)
 

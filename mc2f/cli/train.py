@@ -1,6 +1,7 @@
 """`mc2f train`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -88,6 +89,7 @@ def train(
     to_calibrate = tables.load_dataset([calibration], layout, labelled=False).texts if calibration else None
     swaps = read_synonyms(synonyms) if synonyms else None
 
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, which spares it many page faults
     from mc2f.models.runtimes import Engine
     from mc2f.training import pipeline
 

@@ -1,0 +1,1 @@
+"""The scoring side: the HTTP service, and re-scoring of files."""

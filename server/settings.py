@@ -1,0 +1,37 @@
+"""What `mc2f serve` can be told. Light to import, for the command line's sake."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+
+class Expose(StrEnum):
+    """Scores guide an attacker's search; `label` withholds them."""
+
+    SCORES = "scores"
+    LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int = 2 * 2**20
+    texts: int = 256
+    text_characters: int = 100_000
+    request_tokens: int = 32_768
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Without `queue_tokens`, the queue holds `queue_seconds` of work at the measured rate."""
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    limits: Limits = field(default_factory=Limits)
+    queue_seconds: float = 10.0
+    queue_tokens: int | None = None
+    deadline_seconds: float = 60.0
+    drain_seconds: float = 0.0
+    expose: Expose = Expose.SCORES
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    audit_file: Path | None = None
+    audit_bytes: int = 50 * 2**20
