@@ -50,7 +50,7 @@ class Pretrained:
 
 def load_classifier(source: str, revision: str | None = None) -> Pretrained:
     """An existing sequence classifier, split into encoder and head."""
-    with _loading(source):
+    with loading(source):
         revision = revision or _current_revision(source)
         config = _config(source, revision)
         if config.problem_type == "multi_label_classification":
@@ -71,7 +71,7 @@ def load_classifier(source: str, revision: str | None = None) -> Pretrained:
 
 def load_encoder(source: str, labels: tuple[str, ...]) -> Pretrained:
     """A language model, mean-pooled under a new linear head."""
-    with _loading(source):
+    with loading(source):
         revision = _current_revision(source)
         config = _config(source, revision)
         backbone = AutoModel.from_pretrained(source, revision=revision, dtype=torch.float32, trust_remote_code=False)
@@ -91,7 +91,7 @@ def load_weights(folder: Path, pooling: Pooling) -> Classifier:
 
 
 @contextmanager
-def _loading(source: str) -> Iterator[None]:
+def loading(source: str) -> Iterator[None]:
     try:
         yield
     except UserError:

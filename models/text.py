@@ -21,11 +21,15 @@ class Prepared:
     offsets: Sequence[int]
 
 
+def is_readable(text: str) -> bool:
+    return bool(_VISIBLE.search(text))
+
+
 def prepare(text: str) -> Prepared:
     """Drop control characters other than white space, and refuse a text with nothing to read."""
     if _SURROGATE.search(text):
         raise TextError("the text holds a lone surrogate, which is not Unicode; send well-formed UTF-8")
-    if not _VISIBLE.search(text):
+    if not is_readable(text):
         raise TextError("the text is empty, blank or only invisible characters; give a text with something to read")
     dropped = {match.start() for match in _CONTROL.finditer(text)}
     if not dropped:

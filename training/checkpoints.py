@@ -1,4 +1,4 @@
-"""Saved progress of a training run, so that the same command resumes after a kill."""
+"""Saved progress of a long run, so that the same command resumes after a kill."""
 
 import shutil
 import time

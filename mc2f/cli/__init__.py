@@ -6,6 +6,7 @@ import typer
 
 from mc2f.cli.calibrate import calibrate
 from mc2f.cli.classify import classify
+from mc2f.cli.evaluate import evaluate
 from mc2f.cli.pack import pack
 from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=CONTEXT)(serve)
-for command in (classify, train, calibrate, pack):
+for command in (classify, train, calibrate, evaluate, pack):
     app.command()(command)
 
 

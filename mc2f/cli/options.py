@@ -12,6 +12,9 @@ _MODEL = "Running the model"
 BundleOption = Annotated[Path | None, Option(help="Bundle folder.", show_default="the shipped sentiment bundle")]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace a finished output.")]
 SeedOption = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of every random choice.")]
+LabelMapOption = Annotated[
+    list[str] | None, Option(metavar="LABEL=CLASS,...", help="The class that each label in the files stands for.")
+]
 SynonymsOption = Annotated[
     Path | None, Option(help="Table of word swaps: a word and its space-separated neighbours on each row.")
 ]

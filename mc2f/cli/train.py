@@ -29,9 +29,7 @@ def train(
     calibration: Annotated[
         Path | None, Option(help="Clean texts that the classifier never trained on.", show_default=_HELD_OUT)
     ] = None,
-    label_map: Annotated[
-        list[str] | None, Option(metavar="LABEL=CLASS,...", help="The class that each label in the files stands for.")
-    ] = None,
+    label_map: shared.LabelMapOption = None,
     fpr: Annotated[float, Option(help="Share of clean texts to flag.")] = Settings.fpr,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the texts.", show_default="by the data")] = None,
     learning_rate: Annotated[

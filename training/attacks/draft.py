@@ -54,11 +54,6 @@ class Draft:
             position = end
         return "".join([*pieces, self.original[position:], self.after])
 
-    @property
-    def key(self) -> tuple[frozenset[Swap], str, str]:
-        """The same for drafts of one text that made the same changes in another order."""
-        return frozenset(self.swaps), self.before, self.after
-
     def word(self, place: int) -> str:
         """The original's word at a place."""
         return self.original[slice(*self.spans[place])]
@@ -68,6 +63,13 @@ class Draft:
         growth = sum(len(word) - len(self.word(other)) for other, word in self.swaps if other < place)
         start, end = self.spans[place]
         return len(self.before) + growth + start, len(self.before) + growth + end
+
+    def around(self, place: int, words: int) -> tuple[int, int]:
+        """The stretch of the original that reaches so many words to either side of a place."""
+        first, last = place - words, place + words
+        return self.spans[first][0] if first > 0 else 0, self.spans[last][1] if last < len(self.spans) - 1 else len(
+            self.original
+        )
 
     def open_places(self) -> list[int]:
         """The places that an attack may change: no stop word, and no word twice."""

@@ -1,0 +1,108 @@
+"""The attacks by name: candidates + constraints + a search, and how each departs from its published form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mc2f.training.attacks import typos, wordnet
+from mc2f.training.attacks.disguises import evasions, unicode_disguises
+from mc2f.training.attacks.language import MaskedWords, Similarity, same_part_of_speech
+from mc2f.training.attacks.populations import Genetic, Swarm
+from mc2f.training.attacks.searches import (
+    Candidates,
+    Constraint,
+    Greedy,
+    Padding,
+    Search,
+    by_labels,
+    exhaustive,
+    saliency,
+)
+from mc2f.training.attacks.synonyms import Synonyms, from_table
+from mc2f.training.attacks.typos import Typos
+
+_HARMLESS = (
+    "See you on Tuesday.",
+    "I wrote this on the train home.",
+    "My sister lives near the station.",
+    "The meeting has moved to the second floor.",
+    "It was raining when we left.",
+    "Sent from my phone.",
+    "Let me know what you think.",
+    "We had soup and bread for lunch.",
+)
+_TABLE = "Swaps come from the synonym table (WordNet without one), not from counter-fitted vectors. "
+_ENCODER = "The sentence encoder stands in for the Universal Sentence Encoder, at the published threshold. "
+_PARTS = "Parts of speech come from WordNet, out of context. "
+_MASKED = "The masked model guesses one whole word in the original's context; antonyms are dropped. "
+
+
+@dataclass(frozen=True)
+class Attack:
+    """`share` caps the words changed under any protocol. One that may `change_meaning` stays out of the worst case."""
+
+    search: Search
+    candidates: Sequence[Candidates]
+    departures: str
+    constraints: Sequence[Constraint] = ()
+    share: float = 1.0
+    most_words: int = 10**9
+    changes_meaning: bool = False
+
+
+def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, similar: Similarity) -> dict[str, Attack]:
+    thesauri = (from_table(table) if table else wordnet.synonyms,)
+    return {
+        "unfiltered": Attack(Greedy(), [Synonyms(thesauri)], "Greedy swaps with no constraint but the word cap."),
+        "textfooler": Attack(
+            Greedy(),
+            [Synonyms(thesauri, 50)],
+            _TABLE + _ENCODER + _PARTS,
+            [same_part_of_speech, similar(0.878, skip_short=True)],
+        ),
+        "textbugger": Attack(
+            Greedy(),
+            [Typos((typos.space, typos.delete, typos.transpose, typos.look_alike)), Synonyms(thesauri, 5)],
+            _TABLE + _ENCODER + "Look-alikes are digits and signs.",
+            [similar(0.809, skip_short=True)],
+        ),
+        "bert-attack": Attack(Greedy("[UNK]"), [masked(48)], _MASKED + _ENCODER, [similar(0.2)], share=0.4),
+        "bae": Attack(
+            Greedy(),
+            [masked(50)],
+            "It replaces words and inserts none. " + _MASKED + _ENCODER + _PARTS,
+            [same_part_of_speech, similar(0.936, skip_short=True)],
+        ),
+        "pwws": Attack(
+            saliency,
+            [Synonyms((wordnet.synonyms,))],
+            "Synonyms are inflected and include similar adjectives; names are not swapped. Gains are in log-odds.",
+        ),
+        "deepwordbug": Attack(
+            Greedy(),
+            [Typos((typos.transpose, typos.substitute, typos.delete, typos.insert))],
+            "Words are ranked by deletion, as in TextAttack. A word gets one edit, and at most 30 words do.",
+            most_words=30,
+        ),
+        "pso": Attack(
+            Swarm(),
+            [Synonyms(thesauri)],
+            "Swaps come from the synonym table, not from HowNet. A mutation takes the swap that did best alone.",
+        ),
+        "genetic": Attack(
+            Genetic(),
+            [Synonyms(thesauri, 8)],
+            _TABLE + "No language model filters them, and a mutation is random.",
+            share=0.2,
+        ),
+        "unicode": Attack(
+            Greedy(), [unicode_disguises], "A greedy search over whole words replaces differential evolution."
+        ),
+        "evasive": Attack(Greedy(), [evasions], "Misspellings chosen to get past mc2f's own cleaning."),
+        "exhaustive": Attack(exhaustive, [Synonyms(thesauri)], "Every single swap from the table.", most_words=1),
+        "labels-only": Attack(
+            by_labels, [Synonyms(thesauri)], "Random swaps, pruned by the label alone; it reads no score."
+        ),
+        "padding": Attack(
+            Padding(_HARMLESS), [], "Up to four everyday sentences, before or after the text.", changes_meaning=True
+        ),
+    }

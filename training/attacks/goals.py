@@ -1,0 +1,66 @@
+"""What an attacker learns from a query, and what it is after."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_PAST_ANY_MARGIN = 1e4
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A system's answer. `label` is None if it failed; what it withholds or lacks is None too.
+
+    `slack` is how far the likelihood lies above its threshold, and `before` the label that purification replaced.
+    """
+
+    label: int | None
+    probs: tuple[float, ...] | None = None
+    flagged: bool = False
+    p_value: float | None = None
+    slack: float | None = None
+    before: int | None = None
+
+    def margin(self, truth: int) -> float:
+        """Log-odds of the best wrong class against the true one. Unlike 1 - p, it does not vanish when p nears 1."""
+        if self.probs is None:
+            return 0.0 if self.label is not None else -math.inf
+        logs = [math.log(max(prob, 1e-300)) for prob in self.probs]
+        return max(logs[:truth] + logs[truth + 1 :]) - logs[truth]
+
+    def is_wrong(self, truth: int) -> bool:
+        return self.label is not None and self.label != truth
+
+
+class Score(NamedTuple):
+    progress: float
+    won: bool
+
+
+# From the target's reply, the reply of the system whose scores lead the search, and the true class.
+Goal = Callable[[Reply, Reply, int], Score]
+
+
+def wrong(reply: Reply, guide: Reply, truth: int) -> Score:
+    return Score(guide.margin(truth), reply.is_wrong(truth))
+
+
+def wrong_by_label(reply: Reply, guide: Reply, truth: int) -> Score:
+    return Score(float(reply.is_wrong(truth)), reply.is_wrong(truth))
+
+
+def unflagged(reply: Reply, guide: Reply, truth: int) -> Score:
+    return Score(guide.margin(truth), reply.is_wrong(truth) and not reply.flagged)
+
+
+def evading(reply: Reply, guide: Reply, truth: int) -> Score:
+    """Once the label is wrong, seek a higher p-value."""
+    fooled = reply.is_wrong(truth)
+    progress = _PAST_ANY_MARGIN + (reply.p_value or 0) if fooled else guide.margin(truth)
+    return Score(progress, fooled and not reply.flagged)
+
+
+def tripping(reply: Reply, guide: Reply, truth: int) -> Score:
+    """Also seek a likelihood below the threshold, so that purification gets the chance to break a right answer."""
+    return Score(guide.margin(truth) - max(reply.slack or 0, 0) / 4, reply.is_wrong(truth))

@@ -1,0 +1,84 @@
+"""The detector beside two that cost nothing: the maximum probability, and the Mahalanobis distance."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.covariance import LedoitWolf
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from mc2f.models.defender import Defender
+from mc2f.models.reading import Array, deciding_window
+from mc2f.training.attacks.running import Target
+from mc2f.training.evaluation.figures import Json
+
+_RATES = (0.001, 0.01, 0.05)
+_FOLDS = 4
+_FEWEST_TO_FIT = 20
+_BINS = 20
+
+
+def detector_figures(
+    defended: Target,
+    bare: Target | None,
+    model: Defender | None,
+    clean: Sequence[str],
+    attacked: Sequence[tuple[int, str]],
+) -> Json | None:
+    """Each attacked text comes with the place of its original among the clean ones. Higher scores are more suspicious."""
+    if not attacked:
+        return None
+    texts = [*clean, *(text for _, text in attacked)]
+    folds = np.array([*range(len(clean)), *(place for place, _ in attacked)]) % _FOLDS
+    scores = {
+        name: _figures(*np.split(values, [len(clean)]))
+        for name, values in _scores(defended, bare, model, texts, folds, len(clean))
+    }
+    return {"clean_texts": len(clean), "attacked_texts": len(attacked), "scores": scores}
+
+
+def _scores(
+    defended: Target, bare: Target | None, model: Defender | None, texts: list[str], folds: Array, clean: int
+) -> Iterator[tuple[str, Array]]:
+    replies = defended.ask(texts)
+    # A flag outranks any p-value, since a rule may have raised it.
+    yield "mc2f", np.array([reply.flagged - (1 if reply.p_value is None else reply.p_value) for reply in replies])
+    plain = bare.ask(texts) if bare else replies
+    if all(reply.probs for reply in plain):
+        yield "maximum probability", np.array([reply.margin(reply.label or 0) for reply in plain])
+    if model and clean >= _FEWEST_TO_FIT:
+        yield "Mahalanobis", _mahalanobis(model, texts, folds, clean)
+
+
+def _mahalanobis(model: Defender, texts: list[str], folds: Array, clean: int) -> Array:
+    """To the nearest predicted class (Lee et al. 2018), fitted on clean texts other than a text's own original."""
+    readings = [item.reading for item in model.screen(list(map(model.tokenize, texts)))]
+    points = np.nan_to_num([each.features[deciding_window(each.logits)].cpu().numpy() for each in readings])
+    classes, distances = np.array([reading.predicted for reading in readings]), np.zeros(len(texts))
+    for fold in range(_FOLDS):
+        fitted = (folds != fold) & (np.arange(len(texts)) < clean)
+        means = {label: points[fitted & (classes == label)].mean(axis=0) for label in set(classes[fitted])}
+        spread = LedoitWolf(assume_centered=True).fit(points[fitted] - [means[label] for label in classes[fitted]])
+        offsets = [points[folds == fold] - mean for mean in means.values()]
+        distances[folds == fold] = np.min(
+            [(offset @ spread.precision_ * offset).sum(axis=1) for offset in offsets], axis=0
+        )
+    return np.log1p(distances)
+
+
+def _figures(clean: Array, attacked: Array) -> Json:
+    """A detection rate is None where there are too few clean texts to set its threshold."""
+    truth, scores = [0] * len(clean) + [1] * len(attacked), np.concatenate([clean, attacked])
+    false, true, _ = roc_curve(truth, scores)
+    edges = np.histogram_bin_edges(scores, _BINS)
+    return {
+        "auroc": float(roc_auc_score(truth, scores)),
+        "detection_rate": {
+            str(rate): float(true[false <= rate].max()) if len(clean) * rate >= 1 else None for rate in _RATES
+        },
+        "roc": {"false_positives": false.tolist(), "detected": true.tolist()},
+        "histogram": {
+            "edges": edges.tolist(),
+            "clean": (np.histogram(clean, edges)[0] / len(clean)).tolist(),
+            "attacked": (np.histogram(attacked, edges)[0] / len(attacked)).tolist(),
+        },
+    }

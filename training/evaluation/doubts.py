@@ -1,0 +1,54 @@
+"""Signs that a result is better than the truth (after Carlini et al. 2019)."""
+
+from collections.abc import Iterator, Sequence
+
+from mc2f.training.attacks.goals import Reply
+from mc2f.training.evaluation.figures import Json
+from mc2f.training.evaluation.suites import ALWAYS, GUIDED, LABELS_ONLY, LIVE, REPLAY
+
+_NOTICEABLE = 0.05
+_FEWEST_TEXTS = 100
+
+
+def doubts(
+    name: str, figures: Json, clean: Sequence[Reply], again: Sequence[Reply], fpr: float | None
+) -> Iterator[str]:
+    """Warnings about one system. `again` holds its replies to the same clean texts, asked a second time."""
+    who = f"The {name} system"
+    runs = {(run["attack"], run["mode"]): run for run in figures["attacks"]}
+    for (attack, mode), run in runs.items():
+        live = runs[ALWAYS if attack == LABELS_ONLY else attack, LIVE]
+        blind = mode in {REPLAY, GUIDED} or attack == LABELS_ONLY
+        if blind and run["accuracy"] < live["accuracy"] - _NOTICEABLE:
+            yield f"{who} misleads the search: {attack} ({mode}) does better without its scores than with them."
+        if mode == LIVE and run["without_candidates"] > len(clean) // 5:
+            yield f"{attack} found nothing to try on {run['without_candidates']} texts; they are not shown to be robust."
+    scored = [reply.probs for reply in clean if reply.probs]
+    if not scored:
+        yield f"{who} gives labels only, so most searches were blind. An attacker with a similar model would do better."
+    elif sum(min(probs) <= 0 for probs in scored) > len(scored) / 10:
+        yield f"{who} has saturated scores, which stall a search."
+    elif len(scored) >= 10 and all(round(prob, 3) == prob for probs in scored for prob in probs):
+        yield f"{who} has rounded scores, which stall a search."
+    if any(map(_differ, clean, again)):
+        yield f"{who} answers the same text differently from one time to the next; chance is no defence."
+    curve = [point["accuracy"] for point in figures["by_budget"]]
+    if curve[0] == curve[-1] > 0:
+        yield f"No attack on the {name} system gained from more queries. Check that they have candidates for these texts."
+    if (flagged := figures["flagged_clean_interval"])[0] > 2 * (fpr or 0.05):
+        yield f"{who} flags at least {flagged[0]:.0%} of clean texts, so a flag on an attacked one means little."
+    if figures["errors"]:
+        yield f"{who} failed, timed out or wavered on {figures['errors']} texts. They count as lost."
+
+
+def sample_doubts(texts: int, trained_on: int, has_table: bool) -> Iterator[str]:
+    if trained_on:
+        yield f"The bundle was trained or calibrated on {trained_on} of these {texts} texts; evaluate on others."
+    if texts < _FEWEST_TEXTS:
+        yield f"With {texts} texts attacked, the intervals are wide."
+    if not has_table:
+        yield "Word swaps came from WordNet alone, which the default training also uses; give --synonyms for a harder test."
+
+
+def _differ(first: Reply, second: Reply) -> bool:
+    return any(abs(one - other) > 1e-2 for one, other in zip(first.probs or (), second.probs or (), strict=False))

@@ -1,0 +1,83 @@
+"""A model in this process, as something to attack."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import torch
+
+from mc2f.models.classifier import FEATURES, Features
+from mc2f.models.defender import Defender, Policy
+from mc2f.models.rows import Row
+from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.verdict import Verdict
+from mc2f.training.attacks.goals import Reply
+from mc2f.training.attacks.running import Target
+
+_REMEMBERED_ROWS = 40_000
+_REMEMBERED_CHARACTERS = 50_000_000
+_TEXTS_AT_ONCE = 512
+
+
+class Remembering:
+    """A target that is asked each text once, as long as memory allows."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._replies: dict[str, Reply] = {}
+        self._characters = 0
+
+    def ask(self, texts: Sequence[str]) -> list[Reply]:
+        if self._characters > _REMEMBERED_CHARACTERS:
+            self._replies, self._characters = {}, 0
+        if new := [text for text in dict.fromkeys(texts) if text not in self._replies]:
+            self._replies.update(zip(new, self.target.ask(new), strict=True))
+            self._characters += sum(len(text) + 400 for text in new)
+        return [self._replies[text] for text in texts]
+
+
+class _SharedRuntime(EncoderRuntime):
+    """Encodes a row once, whichever system asks: cleaning maps many texts to one row, and leaves most alone."""
+
+    def __init__(self, inner: EncoderRuntime) -> None:
+        super().__init__(inner.head, inner.device, inner.precision)
+        self.name, self._inner = inner.name, inner
+        self._features: dict[Row, torch.Tensor] = {}
+
+    def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
+        return [list(range(len(rows)))]
+
+    def run(self, rows: Sequence[Row]) -> Features:
+        if len(self._features) > _REMEMBERED_ROWS:
+            self._features = dict(list(self._features.items())[_REMEMBERED_ROWS // 2 :])
+        if new := [row for row in dict.fromkeys(rows) if row not in self._features]:
+            features = self._inner.encode(new)
+            self._features.update(zip(new, torch.stack([features[name] for name in FEATURES], 1).float(), strict=True))
+        return dict(zip(FEATURES, torch.stack([self._features[row] for row in rows]).unbind(1), strict=True))
+
+
+class LocalTarget:
+    def __init__(self, defender: Defender) -> None:
+        self.defender = defender
+
+    def ask(self, texts: Sequence[str]) -> list[Reply]:
+        replies = []
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            screened = self.defender.screen(list(map(self.defender.tokenize, texts[first : first + _TEXTS_AT_ONCE])))
+            verdicts = iter(self.defender.resolve([item for item in screened if not item.failed]))
+            replies += [Reply(None) if item.failed else self._reply(next(verdicts)) for item in screened]
+        return replies
+
+    def _reply(self, verdict: Verdict) -> Reply:
+        index, found = self.defender.labels.index, verdict.detection
+        if found is None:
+            return Reply(index(verdict.label), verdict.probs)
+        slack = None if found.log_likelihood is None else found.log_likelihood - found.threshold
+        before = index(found.label_before_purification) if found.label_before_purification else None
+        return Reply(index(verdict.label), verdict.probs, found.flagged, found.p_value, slack, before)
+
+
+def local_targets(defender: Defender) -> tuple[LocalTarget, LocalTarget | None]:
+    """The classifier alone, and with its defence if it has one that is on."""
+    shared = replace(defender, runtime=_SharedRuntime(defender.runtime))
+    bare = LocalTarget(shared.with_policy(Policy(defence=False, protect=defender.policy.protect)))
+    return bare, LocalTarget(shared) if defender.policy.defence else None
