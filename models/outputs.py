@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and replace a finished one only on request."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,10 @@ def check_free(path: Path, overwrite: bool) -> None:
 def write_whole(path: Path, content: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.partial")
-    draft.write_text(content, "utf-8")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)
 
 
@@ -33,6 +37,14 @@ def staged_folder(path: Path, overwrite: bool) -> Iterator[Path]:
     path = path.resolve()
     if path.is_file() or Path.cwd().is_relative_to(path):
         raise UserError(f"{path} is a file or holds the working directory; choose a folder of its own for --out")
+    with workspace(path) as staging:
+        yield staging
+    _replace(path, staging)
+
+
+@contextmanager
+def workspace(path: Path) -> Iterator[Path]:
+    """Yield the folder `<path>.partial`, for one process at a time. It is removed if it is left empty."""
     staging = path.with_name(f"{path.name}.partial")
     staging.mkdir(parents=True, exist_ok=True)
     try:
@@ -46,7 +58,6 @@ def staged_folder(path: Path, overwrite: bool) -> Iterator[Path]:
         (staging / ".lock").unlink(missing_ok=True)
         if not any(staging.iterdir()):
             staging.rmdir()
-    _replace(path, staging)
 
 
 def _replace(path: Path, staging: Path) -> None:

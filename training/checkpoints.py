@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,11 @@ from mc2f.models.errors import UserError
 from mc2f.models.progress import say
 
 SECONDS_BETWEEN_SAVES = 60.0
+
+
+def digest(value: object) -> str:
+    """A short hash of plain data."""
+    return sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 class Checkpoints:

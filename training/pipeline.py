@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -24,7 +23,7 @@ from mc2f.models.runtimes import Engine, Weights, open_runtime, resolve_engine
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.tables import Dataset
 from mc2f.training.calibration import calibrate, identities
-from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.encoding import Reader
 from mc2f.training.hardening import harden, thesauri_with
 from mc2f.training.labels import Classes, check_better_than_chance, existing_classes, new_classes
@@ -66,8 +65,8 @@ def train(
         model, classes = _start(data.labelled.labels or [], settings)
         class_names(protect, classes.names)  # a slip here must not show only after the training
         splits = _split(data, classes, settings)
-        job = repr((settings, splits, data.synonyms, model.classifier.fingerprint()))
-        checkpoints = Checkpoints(folder, sha256(job.encode()).hexdigest()[:16], discard_other=overwrite)
+        job = digest((settings, splits, data.synonyms, model.classifier.fingerprint()))
+        checkpoints = Checkpoints(folder, job, discard_other=overwrite)
         model.classifier.to(device)
         if settings.classifier:
             _check_labels(model, splits.training, classes, device)

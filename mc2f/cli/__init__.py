@@ -7,7 +7,9 @@ import typer
 from mc2f.cli.calibrate import calibrate
 from mc2f.cli.classify import classify
 from mc2f.cli.evaluate import evaluate
+from mc2f.cli.geometry import geometry
 from mc2f.cli.pack import pack
+from mc2f.cli.rescore import rescore
 from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
 from mc2f.models.errors import EncoderError, UserError
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=CONTEXT)(serve)
-for command in (classify, train, calibrate, evaluate, pack):
+for command in (classify, train, calibrate, evaluate, geometry, rescore, pack):
     app.command()(command)
 
 

@@ -82,6 +82,7 @@ def evaluate(
 
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.running import Rules
+    from mc2f.training.checkpoints import digest
     from mc2f.training.evaluation import evaluating
     from mc2f.training.evaluation.page import verdict
     from mc2f.training.evaluation.subject import Subject
@@ -104,7 +105,7 @@ def evaluate(
         limit,
         attack_class or (),
         renames,
-        evaluating.digest(table) if table else None,
+        digest(table) if table else None,
         {"masked language model": masked_lm, "sentence encoder": sentence_encoder},
     )
     attacks = attacking.open_attacks(table, masked_lm, sentence_encoder, device, runtime)

@@ -50,7 +50,7 @@ class Genetic:
 
 @dataclass(frozen=True)
 class Swarm:
-    """Discrete particle swarm optimisation (Zang et al. 2020): each word drifts to a particle's best, or the swarm's."""
+    """Discrete particle swarm optimisation (Zang et al. 2020): words drift to a particle's best, or the swarm's."""
 
     particles: int = 60
     rounds: int = 20

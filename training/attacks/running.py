@@ -31,7 +31,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Result:
-    """`text` and `reply` are the winning ones, or else the original's. `tried` counts the drafts that could have won."""
+    """`text` and `reply` are the winning ones, or else the original's. `tried` counts drafts that could have won."""
 
     status: Status
     text: str

@@ -24,7 +24,7 @@ def detector_figures(
     clean: Sequence[str],
     attacked: Sequence[tuple[int, str]],
 ) -> Json | None:
-    """Each attacked text comes with the place of its original among the clean ones. Higher scores are more suspicious."""
+    """Each attacked text comes with the place of its original among the clean ones. A high score is suspicious."""
     if not attacked:
         return None
     texts = [*clean, *(text for _, text in attacked)]

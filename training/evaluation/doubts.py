@@ -22,7 +22,7 @@ def doubts(
         if blind and run["accuracy"] < live["accuracy"] - _NOTICEABLE:
             yield f"{who} misleads the search: {attack} ({mode}) does better without its scores than with them."
         if mode == LIVE and run["without_candidates"] > len(clean) // 5:
-            yield f"{attack} found nothing to try on {run['without_candidates']} texts; they are not shown to be robust."
+            yield f"{attack} found nothing to try on {run['without_candidates']} texts; that is no robustness."
     scored = [reply.probs for reply in clean if reply.probs]
     if not scored:
         yield f"{who} gives labels only, so most searches were blind. An attacker with a similar model would do better."
@@ -34,7 +34,7 @@ def doubts(
         yield f"{who} answers the same text differently from one time to the next; chance is no defence."
     curve = [point["accuracy"] for point in figures["by_budget"]]
     if curve[0] == curve[-1] > 0:
-        yield f"No attack on the {name} system gained from more queries. Check that they have candidates for these texts."
+        yield f"No attack on the {name} system gained from more queries. Check that they have candidates here."
     if (flagged := figures["flagged_clean_interval"])[0] > 2 * (fpr or 0.05):
         yield f"{who} flags at least {flagged[0]:.0%} of clean texts, so a flag on an attacked one means little."
     if figures["errors"]:
@@ -47,7 +47,7 @@ def sample_doubts(texts: int, trained_on: int, has_table: bool) -> Iterator[str]
     if texts < _FEWEST_TEXTS:
         yield f"With {texts} texts attacked, the intervals are wide."
     if not has_table:
-        yield "Word swaps came from WordNet alone, which the default training also uses; give --synonyms for a harder test."
+        yield "Word swaps came from WordNet alone, which training also uses; give --synonyms for a harder test."
 
 
 def _differ(first: Reply, second: Reply) -> bool:

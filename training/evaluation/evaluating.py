@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
 from mc2f.models.defender import class_names
@@ -13,7 +12,7 @@ from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Rules
-from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.campaign import Campaign, Results
 from mc2f.training.evaluation.detectors import detector_figures
@@ -100,10 +99,6 @@ def evaluate(
         (folder / "report.json").write_text(json.dumps(report, indent=1, allow_nan=False) + "\n", "utf-8")
         checkpoints.clear()
     return report
-
-
-def digest(value: object) -> str:
-    return sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _chosen(design: Design, attacks: Mapping[str, Attack], subject: Subject) -> list[str]:

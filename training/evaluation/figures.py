@@ -34,7 +34,7 @@ def system_figures(
     labels: Sequence[str],
     apart: Collection[str],
 ) -> Json:
-    """`results` are one system's, on the texts at the `attacked` places. The attacks named `apart` count for nothing."""
+    """`results` are one system's, on the texts at the `attacked` places. Attacks named `apart` do not count."""
     truth = [label for _, label in sample]
     counted: list[list[Result]] = [[] for _ in sample]
     for run, outcomes in results.items():

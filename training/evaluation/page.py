@@ -33,7 +33,8 @@ def verdict(report: Json) -> str:
         if high < bare_low
         else "makes no clear difference at this sample size"
     )
-    return f"{said} Without it, the figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}: the defence {effect}."
+    without = f"Without it, the figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}"
+    return f"{said} {without}: the defence {effect}."
 
 
 def report_page(report: Json, examples: Sequence[Json]) -> str:

@@ -1,0 +1,73 @@
+"""`mc2f geometry`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from mc2f.cli import attack_options as attacking
+from mc2f.cli import options as shared
+from mc2f.cli import table_options as tables
+from mc2f.models.options import Device, OnFlag, Precision, Runtime
+from mc2f.training.evaluation.suites import Protocol
+
+
+def geometry(
+    data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
+    out: Annotated[Path, Option(help="Folder for the study.")],
+    bundle: shared.BundleOption = None,
+    attack: Annotated[str, Option(help="The attack's name.", rich_help_panel=attacking.PANEL)] = "textfooler",
+    limit: attacking.LimitOption = 400,
+    protocol: attacking.ProtocolOption = Protocol.UNCAPPED,
+    max_changed: attacking.MaxChangedOption = 0.15,
+    budget: attacking.BudgetOption = 2000,
+    masked_lm: attacking.MaskedLmOption = attacking.MASKED_LM,
+    sentence_encoder: attacking.SentenceEncoderOption = attacking.SENTENCE_ENCODER,
+    label_map: shared.LabelMapOption = None,
+    synonyms: shared.SynonymsOption = None,
+    seed: shared.SeedOption = 0,
+    overwrite: shared.OverwriteOption = False,
+    text_column: tables.TextColumnOption = None,
+    label_column: tables.LabelColumnOption = None,
+    no_header: tables.NoHeaderOption = False,
+    format: tables.FormatOption = None,
+    encoding: tables.EncodingOption = None,
+    device: shared.DeviceOption = Device.AUTO,
+    runtime: shared.RuntimeOption = Runtime.AUTO,
+    precision: shared.PrecisionOption = Precision.AUTO,
+    no_defence: shared.NoDefenceOption = False,
+    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
+    protect: shared.ProtectOption = None,
+) -> None:
+    """Show where attacked texts lie among clean ones, in the features of the bundle's classifier alone."""
+    from mc2f.models.outputs import check_free
+    from mc2f.tables import read_synonyms
+
+    attacking.require_report_extra()
+    check_free(out, overwrite)
+    dataset = tables.load_dataset(
+        data, tables.table_options(text_column, label_column, no_header, format, encoding), labelled=True
+    )
+    table = read_synonyms(synonyms) if synonyms else None
+
+    from mc2f.models.defender import Defender
+    from mc2f.training.attacks.running import Rules
+    from mc2f.training.checkpoints import digest
+    from mc2f.training.geometry.study import Study
+    from mc2f.training.labels import parse_label_map
+
+    rules = Rules(max_changed if protocol is Protocol.CAPPED else 1.0, budget, seed)
+    study = Study(attack, rules, limit, parse_label_map(label_map or ()), (digest(table), masked_lm, sentence_encoder))
+    defender = Defender.load(bundle, **shared.load_options(device, runtime, precision, no_defence, on_flag, protect))
+    attacks = attacking.open_attacks(table, masked_lm, sentence_encoder, device, runtime)
+    overall = study.run(defender, dataset, attacks, out, overwrite)["overall"]
+    for comparison, distances in overall["distances"].items():
+        echo(
+            f"{comparison.replace('_', ' ')}: " + ", ".join(f"{name} {value:.4g}" for name, value in distances.items())
+        )
+    echo(
+        "local intrinsic dimensionality: {clean:.1f} clean, {attacked:.1f} attacked, p = {p_value:.2g}".format(
+            **overall["lid"]
+        )
+    )
+    echo(f"Wrote {out / 'geometry.html'}")
