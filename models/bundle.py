@@ -120,7 +120,10 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
         "trained": np.sort(defence.trained),
         "calibrated": np.sort(defence.calibrated),
     }
-    safetensors.numpy.save_file(arrays, folder / _CALIBRATION)
+    # safetensors would write a strided array's buffer as it lies.
+    safetensors.numpy.save_file(
+        {name: np.ascontiguousarray(each) for name, each in arrays.items()}, folder / _CALIBRATION
+    )
     sensors = {name: weight.contiguous() for name, weight in defence.sensors.state_dict().items()}
     safetensors.torch.save_file(sensors, folder / _SENSORS)
     defence.reference.save(folder / _REFERENCE)

@@ -9,6 +9,7 @@ from mc2f.models.flow import Flow
 from mc2f.models.metric import MixtureMetric
 from mc2f.models.purifier import Purifier, path_length
 from mc2f.models.space import Space
+from mc2f.models.unrolled import UnrolledDensity
 
 LOW_LIKELIHOOD = "low_likelihood"
 HIGH_RESIDUAL = "high_residual"
@@ -46,16 +47,22 @@ class Manifold(nn.Module):
     def signals(self, features: Tensor) -> dict[str, Tensor]:
         """Named signs of trouble in each row; higher is more suspicious."""
         return {
-            LOW_LIKELIHOOD: -self.flow.log_density(self.space.project(features)),
+            LOW_LIKELIHOOD: -self.log_density(self.space.project(features)),
             HIGH_RESIDUAL: self.space.residual(features),
         }
+
+    def log_density(self, points: Tensor) -> Tensor:
+        if points.is_cuda or next(self.flow.parameters()).requires_grad:
+            return self.flow.log_density(points)
+        density: Tensor = UnrolledDensity.apply(points, self.flow)
+        return density
 
     def riemannian_log_density(self, points: Tensor) -> Tensor:
         """Log-density against the metric's volume √det G dz: Eq. 3 integrated, in closed form."""
         return self.flow.log_density(points) - torch.logdet(self.metric.matrix(points)) / 2
 
     def purifier(self) -> Purifier:
-        return Purifier(self.flow.log_density, self.metric)
+        return Purifier(self.log_density, self.metric)
 
     def purify(self, features: Tensor, threshold: Tensor, purifier: Purifier | None = None) -> Purified:
         """Move each row's subspace part until its density passes its threshold; other rows come back bit for bit."""

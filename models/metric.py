@@ -43,26 +43,37 @@ class MixtureMetric(nn.Module):
         self.output_bias.copy_(torch.cat([factors.diagonal(dim1=1, dim2=2).log(), factors[:, rows, columns]], dim=1))
 
     def matrix(self, at: Tensor) -> Tensor:
-        weights, factors = self._experts(at)
-        mixture = torch.einsum("...k,...kij,...klj->...il", weights, factors, factors)
+        hidden, diagonal, scale = self._hidden(at)
+        factors = (torch.einsum("...kh,khij->...kij", hidden, self._triangles()) + diagonal.diag_embed()) / scale[
+            ..., None
+        ]
+        mixture = torch.einsum("...k,...kij,...klj->...il", self.gate(at).softmax(dim=-1), factors, factors)
         return mixture + _EPSILON * torch.eye(self._dim).to(at)
 
     def squared_norm(self, vectors: Tensor, *, at: Tensor) -> Tensor:
-        weights, factors = self._experts(at)
-        by_expert = (vectors[..., None, None, :] @ factors).square().sum(dim=(-2, -1))
-        return (weights * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)
+        """Each Lₖ is linear in its expert's hidden units, so vᵀLₖ needs no matrix of its own for every point."""
+        hidden, diagonal, scale = self._hidden(at)
+        below = torch.einsum("...i,khij->...khj", vectors, self._triangles())
+        products = ((hidden.unsqueeze(-2) @ below).squeeze(-2) + vectors.unsqueeze(-2) * diagonal) / scale
+        by_expert = products.square().sum(dim=-1)
+        return (self.gate(at).softmax(dim=-1) * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)
 
-    def _experts(self, at: Tensor) -> tuple[Tensor, Tensor]:
-        """The gate's weights (..., experts) and the factors (..., experts, dim, dim)."""
+    def _hidden(self, at: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each expert: its hidden units and a 1 for the bias, its factor's diagonal, and that one's mean scale."""
         hidden = torch.tanh(torch.einsum("...d,kdh->...kh", at, self.input_weight) + self.input_bias)
         # Averaged over the hidden units, so that a step of training moves these weights no faster than the bias.
-        outputs = torch.einsum("...kh,kho->...ko", hidden / hidden.shape[-1], self.output_weight) + self.output_bias
-        log_diagonal, below = outputs[..., : self._dim], outputs[..., self._dim :]
-        log_scale = log_diagonal.mean(dim=-1, keepdim=True)
-        factors = torch.diag_embed((log_diagonal - log_scale).exp())
-        rows, columns = self._below_diagonal()
-        factors[..., rows, columns] = below * (-log_scale).exp()
-        return self.gate(at).softmax(dim=-1), factors
+        hidden = nn.functional.pad(hidden / hidden.shape[-1], (0, 1), value=1.0)
+        log_diagonal = torch.einsum("...kh,kho->...ko", hidden, self._outputs()[..., : self._dim])
+        return hidden, log_diagonal.exp(), log_diagonal.mean(dim=-1, keepdim=True).exp()
+
+    def _outputs(self) -> Tensor:
+        return torch.cat([self.output_weight, self.output_bias[:, None]], dim=1)
+
+    def _triangles(self) -> Tensor:
+        """What each hidden unit adds below the diagonal: (experts, hidden + 1, dim, dim)."""
+        outputs, (rows, columns) = self._outputs(), self._below_diagonal()
+        flat = outputs.new_zeros(*outputs.shape[:2], self._dim**2)
+        return flat.index_copy(2, rows * self._dim + columns, outputs[..., self._dim :]).unflatten(2, (self._dim, -1))
 
     def _below_diagonal(self) -> Tensor:
         return torch.tril_indices(self._dim, self._dim, offset=-1, device=self.output_bias.device)

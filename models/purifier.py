@@ -80,7 +80,7 @@ class Purifier:
     steps: int = 24
     margin: float = 0.5
     penalty: float = 2.0
-    tolerance: float = 0.02
+    tolerance: float = 0.05
 
     def solve(self, starts: Tensor, threshold: Tensor) -> State:
         """Purify (batch, dim) points, each against its own threshold. A point that passes already stays put."""
@@ -119,25 +119,32 @@ class Purifier:
         return paths.energy + state.penalty * self._shortfall(paths, state).square()
 
     def _descent(self, state: State) -> tuple[Tensor, Tensor]:
-        """The Gauss-Newton step, and the fall of the objective that it promises.
+        """A damped Newton step, and the fall of the objective that it promises.
 
-        The penalty adds a rank-one term to the energy's Hessian, which the Sherman-Morrison formula inverts.
+        The penalty adds a rank-one term to the Hessian, which the Sherman-Morrison formula inverts.
         """
         paths, stiffness = state.paths, 2 * state.penalty
-        uphill = paths.density_gradient
-        gradient = paths.energy_gradient - _per_row(stiffness * self._shortfall(paths, state), uphill) * uphill
-        plain, pull = self._precondition(gradient, state), self._precondition(uphill, state)
+        uphill, force = paths.density_gradient, stiffness * self._shortfall(paths, state)
+        gradient = paths.energy_gradient - _per_row(force, uphill) * uphill
+        plain, pull = self._precondition(torch.stack([gradient, uphill]), force.abs() / state.rate, state)
         correction = stiffness * _dot(uphill, plain) / (1 + stiffness * _dot(uphill, pull))
         direction = _per_row(correction, pull) * pull - plain
         return direction, -_dot(gradient, direction) / 2
 
-    def _precondition(self, gradient: Tensor, state: State) -> Tensor:
-        """Apply the inverse Hessian that the energy would have if the metric stayed as it is at the start.
+    def _precondition(self, gradients: Tensor, curvature: Tensor, state: State) -> Tensor:
+        """Apply the inverse Hessian that the objective would have under the start's metric and a Gaussian density.
 
-        Across waypoints that is min(i, j), whose zero first row also holds the start in place.
+        Across waypoints the energy's is min(i, j), whose zero first row also holds the start in place. Without the
+        density's `curvature` at the end, a step would run far along the directions that the metric makes cheap.
         """
-        places = torch.arange(self.segments + 1).to(gradient)
-        return torch.minimum(places[:, None], places) @ gradient @ state.inverse_metric / (2 * self.segments)
+        places = torch.arange(self.segments + 1).to(gradients)
+        free = torch.minimum(places[:, None], places) @ gradients @ state.inverse_metric / (2 * self.segments)
+        spring = _per_row(curvature, state.inverse_metric) * state.inverse_metric / 2
+        held = torch.linalg.solve(
+            spring + torch.eye(spring.shape[1]).to(spring), free[..., -1:, :] @ spring, left=False
+        )
+        preconditioned: Tensor = free - places[:, None] / self.segments * held
+        return preconditioned
 
     def _measure(self, points: Tensor) -> Paths:
         unrolled = torch.is_grad_enabled()

@@ -69,7 +69,7 @@ class Inputs:
                     name: seen for name, seen in shape.columns.items() if seen.declared or name not in table.unnamed
                 }
                 with source.binary() as stream:
-                    digest.update(file_digest(stream, "sha256").digest() + ascii((source.sheet, column)).encode())  # type: ignore[arg-type]
+                    digest.update(file_digest(stream, "sha256").digest() + ascii((source.sheet, column)).encode())  # type: ignore[call-overload]
         if not tables:
             raise TableError("the input has no rows; check that the export worked")
         return cls(tables, shape, digest.hexdigest(), most_characters, stamps)

@@ -23,9 +23,7 @@ class Parts:
             return
         if earlier and not discard_other:
             changed = " and ".join(name for name in job if earlier.get(name) != job[name])
-            raise UserError(
-                f"{changed} changed since the unfinished run in {folder}; undo that, or pass --overwrite to start afresh"
-            )
+            raise UserError(f"{changed} changed since the run in {folder}; undo that, or start afresh with --overwrite")
         shutil.rmtree(self._folder, ignore_errors=True)
         write_whole(record, json.dumps(job))
 

@@ -1,0 +1,47 @@
+# Targets: cpu (the default), gpu, and ray for re-scoring on a cluster.
+FROM python:3.11-slim AS base
+ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
+
+FROM base AS source
+RUN python -m venv /opt/venv
+WORKDIR /src
+COPY . .
+
+FROM source AS build-cpu
+RUN pip install --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+RUN pip install --constraint constraints.txt '.[cpu]'
+RUN mc2f pack --out /opt/bundle
+
+# The torch wheel from PyPI brings its own CUDA libraries; the host supplies the driver.
+FROM source AS build-gpu
+RUN pip install --constraint constraints.txt '.[gpu]'
+
+FROM build-cpu AS build-ray
+RUN pip install --constraint constraints.txt '.[cpu,ray]' 'ray[default]'
+
+FROM base AS serving
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp mc2f
+COPY --from=build-cpu /opt/bundle /opt/bundle
+ENV MC2F_BUNDLE=/opt/bundle MC2F_HOST=0.0.0.0 MC2F_CACHE_DIR=/tmp/mc2f HF_HUB_OFFLINE=1 HOME=/tmp
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --interval=15s --start-period=120s \
+    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready', timeout=5)"]
+ENTRYPOINT ["mc2f"]
+CMD ["serve"]
+
+FROM serving AS gpu
+COPY --from=build-gpu /opt/venv /opt/venv
+ENV MC2F_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+FROM serving AS ray
+USER root
+# KubeRay's probes call wget.
+RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -r /var/lib/apt/lists
+COPY --from=build-ray /opt/venv /opt/venv
+USER 10001
+HEALTHCHECK NONE
+ENTRYPOINT []
+
+FROM serving AS cpu
+COPY --from=build-cpu /opt/venv /opt/venv

@@ -1,0 +1,52 @@
+# docker compose up                          the server, on a CPU
+# docker compose --profile monitoring up     with Prometheus and Grafana
+# docker compose --profile gpu up mc2f-gpu   the server on a GPU, at port 8001
+x-server: &server
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: ["/tmp:mode=1777"]
+  stop_grace_period: 75s
+  environment: ["MC2F_BUNDLE=${MC2F_BUNDLE:-/opt/bundle}", MC2F_API_KEY, MC2F_ON_FLAG, MC2F_PROTECT, MC2F_EXPOSE]
+  # To serve ./bundles/NAME, set MC2F_BUNDLE=/bundles/NAME.
+  volumes: ["./bundles:/bundles:ro"]
+  networks:
+    default:
+      aliases: [mc2f-metrics]
+
+services:
+  mc2f:
+    <<: *server
+    image: mc2f:cpu
+    build: {context: ., target: cpu}
+    ports: ["127.0.0.1:8000:8000"]
+
+  mc2f-gpu:
+    <<: *server
+    profiles: [gpu]
+    image: mc2f:gpu
+    build: {context: ., target: gpu}
+    ports: ["127.0.0.1:8001:8000"]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+  mc2f-prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./k8s/overlays/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./k8s/overlays/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+
+  mc2f-grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    ports: ["127.0.0.1:3000:3000"]
+    environment: {GF_AUTH_ANONYMOUS_ENABLED: "true", GF_ANALYTICS_REPORTING_ENABLED: "false"}
+    volumes:
+      - ./k8s/overlays/monitoring/grafana-datasource.yml:/etc/grafana/provisioning/datasources/mc2f.yml:ro
+      - ./k8s/overlays/monitoring/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/mc2f.yml:ro
+      - ./k8s/overlays/monitoring/dashboard.json:/var/lib/dashboards/mc2f.json:ro

@@ -1,0 +1,38 @@
+groups:
+  - name: mc2f
+    rules:
+      # An attack, or traffic that has drifted from the calibration texts. A few flags among a few texts mean nothing.
+      - alert: Mc2fFlagRateHigh
+        expr: |
+          sum(rate(mc2f_flagged_texts_total[15m])) / sum(rate(mc2f_texts_total[15m])) > 2 * max(mc2f_calibrated_fpr)
+          and sum(increase(mc2f_flagged_texts_total[15m])) >= 30
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than twice the calibrated share of texts is being flagged.
+      - alert: Mc2fErrors
+        expr: sum(rate(mc2f_requests_total{status=~"5.."}[5m])) / sum(rate(mc2f_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: More than 1% of requests fail with a server error.
+      - alert: Mc2fSaturated
+        expr: |
+          sum(rate(mc2f_requests_total{status="429"}[5m])) / sum(rate(mc2f_requests_total[5m])) > 0.01
+          or max(avg_over_time(mc2f_queue_tokens[5m]) / mc2f_queue_capacity_tokens) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue is half full, or requests are being refused.
+      - alert: Mc2fDown
+        expr: absent(mc2f_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica is ready.
+      - alert: Mc2fMixedBundles
+        expr: count(count by (fingerprint) (mc2f_bundle_info)) > 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Replicas have served different bundles for half an hour.

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: mc2f
+    type: file
+    options: {path: /var/lib/dashboards}
