@@ -47,3 +47,29 @@ def toy_bundle(toy_classifier, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundles") / "toy"
     train(data, settings, folder, Engine(Device.CPU, precision=Precision.FP32))
     return folder
+
+
+@pytest.fixture(scope="session")
+def defender(toy_bundle):
+    from mc2f import Defender
+
+    return Defender.load(toy_bundle, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def server(toy_bundle):
+    from tests.running import serving
+
+    with serving(toy_bundle) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def unlikely(defender):
+    """Texts that the toy bundle purifies."""
+    from tests import toy
+
+    texts = [f"{good} {bad} {word}" for good in toy.POSITIVE for bad in toy.NEGATIVE for word in ("film", "the", "qx")]
+    found = [text for text, verdict in zip(texts, defender.classify(texts), strict=True) if verdict.detection.purified]
+    assert len(found) >= 10
+    return found

@@ -1,0 +1,43 @@
+"""`mc2f` with faults planted in its encoder, each set off by a word or by a file in the folder $FAULTS."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+
+from mc2f.cli import main
+from mc2f.models.defender import Defender
+from mc2f.models.runtimes.base import EncoderRuntime
+
+FOLDER = Path(os.environ["FAULTS"])
+load, encode = Defender.load, EncoderRuntime.encode
+
+
+def wait_while(name):
+    while (FOLDER / name).exists():
+        (FOLDER / f"{name}-reached").touch()
+        time.sleep(0.01)
+
+
+def faulty_load(*arguments, **options):
+    wait_while("hold-loading")
+    defender = load(*arguments, **options)
+    nan, crash, die = (defender.tokenize(word).rows[0][1] for word in ("river", "road", "night"))
+
+    def faulty_encode(self, rows):
+        wait_while("hold")
+        time.sleep(0.05 if (FOLDER / "slow").exists() else 0)
+        if any(die in row for row in rows):
+            raise SystemExit
+        if any(crash in row for row in rows):
+            raise RuntimeError("road")
+        poisoned = torch.tensor([nan in row for row in rows])[:, None]
+        return {name: values.masked_fill(poisoned, torch.nan) for name, values in encode(self, rows).items()}
+
+    EncoderRuntime.encode = faulty_encode
+    return defender
+
+
+Defender.load = faulty_load
+main()

@@ -1,0 +1,87 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from mc2f import TextError, UserError
+from mc2f.models.defender import Policy
+from mc2f.models.rows import window_starts
+from tests import toy
+
+REVIEWS = toy.reviews(1000, seed=7)
+
+
+def test_it_is_right_and_flags_about_the_calibrated_share(defender):
+    verdicts = defender.classify(text for text, _ in REVIEWS)
+    assert sum(verdict.label == label for verdict, (_, label) in zip(verdicts, REVIEWS, strict=True)) > 970
+    assert 25 < sum(verdict.detection.flagged for verdict in verdicts) < 75
+    assert all(verdict.detection.flagged == (verdict.detection.p_value <= 0.05) for verdict in verdicts)
+
+
+def test_a_text_gets_the_same_verdict_alone_and_among_long_ones(defender, unlikely):
+    for text in ("a good film", *unlikely[:3]):
+        (alone,), (*_, among) = (
+            defender.classify([text]),
+            defender.classify([*["the dull story " * 70] * 31, *unlikely, text]),
+        )
+        assert (among.label, among.detection.reasons) == (alone.label, alone.detection.reasons)
+        assert among.probs == pytest.approx(alone.probs, abs=1e-3)
+
+
+def test_threads_share_a_defender(defender):
+    texts = ["good", "the dull story " * 70, "bad film"] * 20
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(defender.tokenize, texts)) == list(map(defender.tokenize, texts))
+
+
+@pytest.mark.parametrize("length", [1, 62, 63, 109, 110, 1000])
+def test_windows_cover_every_token_and_overlap(length):
+    starts = window_starts(length, 62)
+    assert (starts[0], starts[-1]) == (0, max(0, length - 62))
+    assert all(0 < after - before <= 47 for before, after in zip(starts, starts[1:], strict=False))
+
+
+def test_typed_special_tokens_are_text(defender):
+    (row,) = defender.tokenize("good [SEP] [CLS] [PAD]").rows
+    assert not {0, 2, 3} & set(row[1:-1])
+
+
+def test_each_policy_does_what_it_says(defender, unlikely):
+    purified, bare, observed, abstained = (
+        defender.with_policy(policy).classify(unlikely)
+        for policy in (Policy(), Policy(defence=False), Policy(on_flag="observe"), Policy(on_flag="abstain"))
+    )
+    assert all(verdict.detection is None for verdict in bare)
+    assert [verdict.label for verdict in observed] == [verdict.label for verdict in bare]
+    assert all(verdict.detection.flagged and not verdict.detection.purified for verdict in observed + abstained)
+    assert all(verdict.abstained for verdict in abstained)
+    assert not any(verdict.abstained for verdict in purified + observed)
+    assert any(one.probs != other.probs for one, other in zip(purified, abstained, strict=True))
+
+
+@pytest.mark.parametrize("label", toy.LABELS)
+def test_neither_cleaning_nor_purifying_takes_a_protected_label_away(defender, unlikely, label):
+    texts = [*unlikely, *(f"{' '.join(word)} film" for word in toy.POSITIVE + toy.NEGATIVE)]
+    bare, protected = (
+        defender.with_policy(Policy(on, protect=(label.upper(),))).classify(texts) for on in (False, True)
+    )
+    assert all(after.label == label for before, after in zip(bare, protected, strict=True) if before.label == label)
+    observed, cleaned = defender.with_policy(Policy(on_flag="observe")).classify(texts), defender.classify(texts)
+    assert [verdict.label for verdict in observed] == [verdict.label for verdict in bare]
+    assert [verdict.label for verdict in cleaned[-16:]] == ["positive"] * 8 + ["negative"] * 8
+    assert [verdict.label for verdict in bare[-16:]] != ["positive"] * 8 + ["negative"] * 8
+
+
+def test_one_window_suffices_for_a_protected_class(defender):
+    texts = [f"{first} " * 100 + f"{second} " * 100 for first, second in (("good", "bad"), ("bad", "good"))]
+    for label in toy.LABELS:
+        assert {verdict.label for verdict in defender.with_policy(Policy(protect=(label,))).classify(texts)} == {label}
+
+
+def test_mistakes_are_named(defender):
+    for text in ("", " \n", "\u200b\0", "a\udc00"):
+        with pytest.raises(TextError):
+            defender.classify([text])
+    with pytest.raises(TypeError, match="list of texts"):
+        defender.classify("good")
+    with pytest.raises(UserError, match="negative, positive"):
+        defender.with_policy(Policy(protect=("spam",)))

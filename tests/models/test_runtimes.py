@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForSequenceClassification
+
+from mc2f import Defender, UserError
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.pretrained import load_classifier, load_encoder
+from mc2f.models.runtimes import Engine, Weights, open_runtime, products
+from mc2f.models.runtimes.threads import compute_threads
+from tests import toy
+
+TEXTS = [text for text, _ in toy.reviews(40, seed=5)]
+TORCH, ONNX, INT8 = (
+    Engine(Device.CPU, Runtime.TORCH),
+    Engine(Device.CPU, Runtime.ONNX, Precision.FP32),
+    Engine(Device.CPU, Runtime.ONNX, Precision.INT8),
+)
+
+
+def opened(model, engine):
+    return open_runtime(Weights.of(model.classifier, model.row_maker), engine)
+
+
+def rows_of(model):
+    return [model.row_maker(text).rows[0] for text in TEXTS]
+
+
+@pytest.mark.parametrize("family", toy.FAMILIES)
+def test_every_family_gives_the_logits_of_transformers_on_both_runtimes(family, tmp_path):
+    folder = toy.save_model(tmp_path, family, labels=("a", "b", "c"), num_hidden_layers=2, initializer_range=0.2)
+    model, whole = load_classifier(str(folder)), AutoModelForSequenceClassification.from_pretrained(folder)
+    rows = rows_of(model)
+    with torch.no_grad():
+        expected = torch.cat([whole(torch.tensor([row])).logits for row in rows]).double()
+    plain, onnx = (opened(model, engine) for engine in (TORCH, ONNX))
+    torch.testing.assert_close(plain.head(plain.encode(rows)["pooled"]), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(onnx.encode(rows), plain.encode(rows), atol=1e-4, rtol=0)
+
+
+def test_int8_is_close_and_no_text_changes_another_by_a_bit(tmp_path, monkeypatch):
+    model = load_encoder(
+        str(toy.save_model(tmp_path / "model", num_hidden_layers=3, initializer_range=0.1)), toy.LABELS
+    )
+    rows, runtime = rows_of(model), opened(model, INT8)
+    together, exact = runtime.encode(rows)["pooled"], opened(model, TORCH).encode(rows)["pooled"]
+    assert 1e-4 < (together - exact).norm() / exact.norm() < 0.02
+    assert torch.equal(together, torch.cat([runtime.encode([row])["pooled"] for row in rows]))
+    monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / "another"))
+    monkeypatch.setattr(products, "has_int8_dot_product", lambda: False)
+    torch.testing.assert_close(opened(model, INT8).encode(rows)["pooled"], together, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("engine", [TORCH, ONNX, INT8])
+@pytest.mark.parametrize("factor", [1.2, torch.nan])
+def test_a_runtime_that_gives_wrong_numbers_is_refused(defender, engine, factor):
+    weights = defender.bundle.weights
+    wrong = {name: values * factor for name, values in weights.reference.features.items()}
+    with pytest.raises(UserError, match="reference outputs"):
+        open_runtime(replace(weights, reference=replace(weights.reference, features=wrong)), engine)
+
+
+def test_auto_says_so_when_it_gives_up_int8(defender, monkeypatch, capsys):
+    from mc2f.models import runtimes
+
+    monkeypatch.setattr(runtimes, "has_int8_dot_product", lambda: True)
+    monkeypatch.setitem(runtimes._TOLERANCE, Precision.INT8, 0)
+    assert open_runtime(defender.bundle.weights, Engine(Device.CPU)).precision == "fp32"
+    assert "so it runs in fp32" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_threads_follow_the_cpu_quota_on_a_large_host(files, threads, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert compute_threads(tmp_path) == threads
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("runtime", "precision", "error"), [("torch", "fp32", 1e-3), ("torch", "fp16", 0.03), ("onnx", "fp32", 1e-3)]
+)
+def test_cuda_agrees_with_the_cpu(toy_bundle, unlikely, runtime, precision, error):
+    if (
+        runtime == "onnx"
+        and "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers()
+    ):
+        pytest.skip("needs the gpu extra")
+    gpu = Defender.load(toy_bundle, device="cuda", runtime=runtime, precision=precision)
+    assert gpu.screen([gpu.tokenize("good")])[0].features.is_cuda
+    cpu = Defender.load(toy_bundle, device="cpu", runtime="torch")
+    for found, expected in zip(gpu.classify(TEXTS), cpu.classify(TEXTS), strict=True):
+        assert found.probs == pytest.approx(expected.probs, abs=error)
+    assert any(verdict.detection.converged for verdict in gpu.classify(unlikely))

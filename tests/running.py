@@ -1,0 +1,96 @@
+"""Real processes for the tests: the command line, servers, and other programs."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+import httpx
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MC2F = (sys.executable, "-m", "mc2f")
+
+
+def run(*arguments):
+    """Run a command in this process, which spares loading torch again. Gives its exit status or its error line."""
+    from mc2f.cli import main
+
+    with patch.object(sys, "argv", ["mc2f", *map(str, arguments)]), pytest.raises(SystemExit) as stop:
+        main()
+    return stop.value.code or 0
+
+
+def program(name):
+    if found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(ROOT / ".tools/bin")])):
+        return found
+    return (pytest.fail if os.environ.get("MC2F_TESTS_NEED_TOOLS") else pytest.skip)(f"needs {name}; see .ci/tools")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until(condition, seconds=120):
+    """Wait for a true value. A server that is not listening yet counts as false."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            if value := condition():
+                return value
+        except httpx.TransportError:
+            pass
+        assert time.monotonic() < give_up, "waited in vain"
+        time.sleep(0.05)
+
+
+@contextmanager
+def started(*command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(15)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+class Server(httpx.Client):
+    def __init__(self, process, log, port):
+        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+        self.process, self.log, self.port, self.url = process, log, port, f"http://127.0.0.1:{port}"
+
+    def classify(self, texts, **options):
+        return self.post("/classify", json={"input": texts}, **options)
+
+    def events(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def metric(self, sample):
+        lines = self.get("/metrics").text.splitlines()
+        return next((float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"{sample} ")), 0)
+
+
+@contextmanager
+def serving(*arguments, command=MC2F, env=None, port=None, wait_for="/health/ready"):
+    port = port or free_port()
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        started(
+            *command, "serve", *arguments, "--port", port, stdout=log, env=os.environ | (env or {}), cwd=ROOT
+        ) as process,
+        Server(process, Path(log.name), port) as server,
+    ):
+        until(lambda: process.poll() is not None or server.get(wait_for).is_success)
+        assert process.poll() is None
+        yield server

@@ -1,0 +1,106 @@
+from random import Random
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from mc2f.models.pretrained import load_classifier
+from mc2f.models.rows import pad
+from mc2f.training.attacks.counterparts import find_counterparts
+from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.noise import Noise
+from mc2f.training.recipes import FGM, FREELB, RECIPES, Batch, Swap
+from mc2f.training.splits import Example
+from mc2f.training.vocabulary import build_lexicon
+from tests import toy
+
+
+@pytest.fixture
+def model(toy_classifier):
+    return load_classifier(str(toy_classifier))
+
+
+@pytest.fixture
+def batch(model):
+    clean, partner = (
+        pad([model.row_maker(text).rows[0] for text in texts])
+        for texts in (["bad film", "a good story"], ["dull plot", "a fine one"])
+    )
+    return Batch(clean, partner, torch.tensor([0, 1]))
+
+
+def passes(name, model, batch):
+    """The recipe's losses, and the rows and the length of the perturbation in each of its forward passes."""
+    seen, losses = [], []
+
+    def note(_, arguments):
+        lengths = arguments[2].norm(dim=(1, 2)).tolist() if len(arguments) > 2 else [0, 0]
+        seen.append(("clean" if arguments[0] is batch.clean[0] else "partner", lengths))
+
+    model.classifier.register_forward_pre_hook(note)
+    for loss in RECIPES[name].losses(model.classifier, batch):
+        loss.backward()
+        losses.append(loss.item())
+    return losses, seen
+
+
+def test_fgm_perturbs_by_its_norm_and_raises_the_loss(model, batch):
+    (clean, perturbed), seen = passes("fgm", model, batch)
+    assert seen == [("clean", [0, 0]), ("clean", pytest.approx([FGM.size] * 2))]
+    assert perturbed > clean
+
+
+@pytest.mark.parametrize(("name", "steps", "projects"), [("freelb", 5, True), ("freelb++", 10, False)])
+def test_freelb_projects_and_freelb_plus_plus_does_not(model, batch, name, steps, projects):
+    _, seen = passes(name, model, batch)
+    assert len(seen) == steps
+    assert max(seen[-1][1]) == pytest.approx(FREELB.radius) if projects else min(seen[-1][1]) > 2 * FREELB.radius
+
+
+def test_gat_has_its_three_terms(model, batch):
+    losses, seen = passes("gat-fgm", model, batch)
+    assert len(losses) == 3
+    assert losses[0] == pytest.approx(cross_entropy(model.classifier(*batch.clean), batch.labels).item())
+    assert [rows for rows, lengths in seen if lengths[0]] == ["clean", "partner"]
+
+
+def test_swap_penalises_a_change_of_margin_and_nothing_else(model, batch):
+    def penalty(batch):
+        return (
+            next(Swap().losses(model.classifier, batch)) - next(Swap(pairing=0).losses(model.classifier, batch))
+        ).item()
+
+    margins = [model.classifier(*rows).diff(dim=1) for rows in (batch.clean, batch.partner)]
+    assert penalty(batch) == pytest.approx(torch.nn.functional.smooth_l1_loss(*margins).item(), abs=1e-5)
+    assert penalty(Batch(batch.clean, batch.clean, batch.labels)) == 0
+
+
+def test_a_friendly_text_is_one_swap_short_and_still_right(model):
+    examples = [(text, toy.LABELS.index(label)) for text, label in toy.reviews(40, seed=3)]
+    table = dict.fromkeys(toy.POSITIVE, ("film", "bad")) | dict.fromkeys(toy.NEGATIVE, ("film", "good"))
+    found = [
+        each
+        for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=table, seed=0)
+        if each.text
+    ]
+    assert len(found) > 20
+    for each in found:
+        rows = pad([model.row_maker(text).rows[0] for text in (each.text, each.friendly)])
+        label = examples[each.index][1]
+        assert model.classifier(*rows).argmax(dim=1).tolist() == [1 - label, label]
+        assert sum(one != other for one, other in zip(each.text.split(), each.friendly.split(), strict=True)) == 1
+
+
+def test_noise_swaps_words_but_never_a_negation():
+    noise = Noise([from_table({"good": ["fine"], "not": ["very"]})], [], 64)
+    versions = {noise("not Good", Random(seed)) for seed in range(200)}
+    assert {"not Good", "not Fine"} < versions
+    assert all(version.startswith("not ") for version in versions)
+
+
+def test_repair_never_leads_to_or_from_a_word_that_decides_a_class():
+    texts = [Example(f"you pig at the {place}", 1) for place in ["house"] * 10] + [Example("at the house", 0)] * 90
+    near = {"pig": ["piglet"], "piglet": ["pig", "house"], "house": ["abode", "piglet"], "abode": ["house"]}
+    lexicon = build_lexicon([*texts, Example("ask zbigniew", 0)], near, [from_table(near)])
+    assert lexicon.repairs == {"abode": "house"}
+    assert not lexicon.knows("zbigniew")
