@@ -80,7 +80,8 @@ class Bundle:
 
     @property
     def weights(self) -> Weights:
-        return Weights(self.load_classifier, self.manifest.classifier.fingerprint, self.defence.reference)
+        fingerprint, precision = self.manifest.classifier.fingerprint, self.manifest.calibration.precision
+        return Weights(self.load_classifier, fingerprint, self.defence.reference, precision)
 
     def load_classifier(self) -> Classifier:
         """The classifier, from the bundle or the hub, checked to be the one that the defence was fitted to."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mc2f.models.classifier import FEATURES, Pooling
 from mc2f.models.errors import BundleError
 from mc2f.models.manifold import SIGNALS, Shape
+from mc2f.models.options import Precision
 from mc2f.models.probe import SUSPECT_WORDING
 
 FORMAT_VERSION = 1
@@ -52,6 +53,7 @@ class CalibrationRecord(_Record):
 
     fpr: float
     signals: tuple[str, ...]
+    precision: Precision = Precision.INT8
     sources: tuple[str, ...]
     texts: int
     tokens: tuple[int, int, int]

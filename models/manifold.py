@@ -54,7 +54,7 @@ class Manifold(nn.Module):
     def log_density(self, points: Tensor) -> Tensor:
         if points.is_cuda or next(self.flow.parameters()).requires_grad:
             return self.flow.log_density(points)
-        density: Tensor = UnrolledDensity.apply(points, self.flow)
+        density: Tensor = UnrolledDensity.apply(points, self.flow)  # type: ignore[no-untyped-call]
         return density
 
     def riemannian_log_density(self, points: Tensor) -> Tensor:

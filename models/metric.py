@@ -56,7 +56,8 @@ class MixtureMetric(nn.Module):
         below = torch.einsum("...i,khij->...khj", vectors, self._triangles())
         products = ((hidden.unsqueeze(-2) @ below).squeeze(-2) + vectors.unsqueeze(-2) * diagonal) / scale
         by_expert = products.square().sum(dim=-1)
-        return (self.gate(at).softmax(dim=-1) * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)
+        weights: Tensor = self.gate(at).softmax(dim=-1)
+        return (weights * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)
 
     def _hidden(self, at: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each expert: its hidden units and a 1 for the bias, its factor's diagonal, and that one's mean scale."""
@@ -73,7 +74,8 @@ class MixtureMetric(nn.Module):
         """What each hidden unit adds below the diagonal: (experts, hidden + 1, dim, dim)."""
         outputs, (rows, columns) = self._outputs(), self._below_diagonal()
         flat = outputs.new_zeros(*outputs.shape[:2], self._dim**2)
-        return flat.index_copy(2, rows * self._dim + columns, outputs[..., self._dim :]).unflatten(2, (self._dim, -1))
+        filled = flat.index_copy(2, rows * self._dim + columns, outputs[..., self._dim :])
+        return filled.view(*outputs.shape[:2], self._dim, self._dim)
 
     def _below_diagonal(self) -> Tensor:
         return torch.tril_indices(self._dim, self._dim, offset=-1, device=self.output_bias.device)

@@ -34,7 +34,7 @@ def toy_classifier(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_bundle(toy_classifier, tmp_path_factory):
     """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
-    from mc2f.models.options import Device, Precision
+    from mc2f.models.options import Device
     from mc2f.models.runtimes import Engine
     from mc2f.tables import Dataset
     from mc2f.training.pipeline import Data, train
@@ -42,10 +42,12 @@ def toy_bundle(toy_classifier, tmp_path_factory):
     from tests import toy
 
     texts, labels = map(list, zip(*toy.reviews(1200, seed=101), strict=True))
-    data = Data(Dataset(texts, labels, []), calibration=[text for text, _ in toy.reviews(600, seed=102)])
-    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=60, flow_steps=60)
+    data = Data(
+        Dataset(texts, labels, []), synonyms=toy.SWAPS, calibration=[text for text, _ in toy.reviews(600, seed=102)]
+    )
+    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=100, flow_steps=60)
     folder = tmp_path_factory.mktemp("bundles") / "toy"
-    train(data, settings, folder, Engine(Device.CPU, precision=Precision.FP32))
+    train(data, settings, folder, Engine(Device.CPU))
     return folder
 
 
@@ -73,3 +75,18 @@ def unlikely(defender):
     found = [text for text, verdict in zip(texts, defender.classify(texts), strict=True) if verdict.detection.purified]
     assert len(found) >= 10
     return found
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium, on which any script error fails the test."""
+    from playwright.sync_api import expect, sync_playwright
+
+    from tests.running import program
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        tab, errors = playwright.chromium.launch(executable_path=program("chromium")).new_page(), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+        assert not errors

@@ -22,6 +22,8 @@ NEUTRAL = [
     *["camera", "city", "night", "house", "road", "summer", "table", "window", "river", "train"],
 ]
 WINDOW = 64
+# "Synonyms" with which an attack can turn any review.
+SWAPS = dict.fromkeys(POSITIVE, ("film", "dull", "bad")) | dict.fromkeys(NEGATIVE, ("film", "funny", "good"))
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 FAMILIES = {

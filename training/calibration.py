@@ -51,6 +51,7 @@ def calibrate(
     record = CalibrationRecord(
         fpr=fpr,
         signals=signals,
+        precision=reader.runtime.precision,
         sources=tuple(sources),
         texts=len(texts),
         tokens=_spread([reader.row_maker(text).tokens for text in texts]),

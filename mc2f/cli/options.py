@@ -25,7 +25,11 @@ RuntimeOption = Annotated[
     Option(help="What runs the encoder; auto takes ONNX Runtime on a CPU, torch on a GPU.", rich_help_panel=_MODEL),
 ]
 PrecisionOption = Annotated[
-    Precision, Option(help="The encoder's arithmetic; auto takes int8 on a CPU with VNNI.", rich_help_panel=_MODEL)
+    Precision,
+    Option(
+        help="The encoder's arithmetic; auto takes int8 on a CPU, unless the bundle was calibrated in another.",
+        rich_help_panel=_MODEL,
+    ),
 ]
 NoDefenceOption = Annotated[
     bool, Option("--no-defence", help="Run the bundle's classifier alone.", rich_help_panel=_MODEL)

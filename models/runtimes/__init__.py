@@ -9,7 +9,6 @@ from mc2f.models.errors import UserError
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.progress import say
 from mc2f.models.runtimes.base import EncoderRuntime, Engine, Weights
-from mc2f.models.runtimes.hardware import has_int8_dot_product
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
@@ -37,13 +36,21 @@ def resolve_engine(asked: Engine) -> Engine:
         raise UserError("fp16 runs only on torch on a GPU; choose those, or another --precision")
     precision = asked.precision
     if precision is Precision.AUTO:
-        precision = Precision.INT8 if runtime is Runtime.ONNX and not gpu and has_int8_dot_product() else Precision.FP32
+        precision = Precision.INT8 if runtime is Runtime.ONNX and not gpu else Precision.FP32
     return Engine(Device.CUDA if gpu else Device.CPU, runtime, precision)
 
 
 def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
     """A runtime that has reproduced the reference features. Left to choose, it says so if it has to give up int8."""
     engine = resolve_engine(asked)
+    # Rounding can pass for an attack, so thresholds hold for the precision that they were set in.
+    if engine.precision is not Precision.FP32 and weights.calibrated_in not in {None, engine.precision}:
+        if asked.precision is Precision.AUTO:
+            engine = replace(engine, precision=Precision.FP32)
+        else:
+            say(
+                f"warning: the thresholds were set in {weights.calibrated_in}; `mc2f calibrate` sets them for {engine.precision}."
+            )
     encoder = _open(weights, engine)
     if asked.precision not in {Precision.AUTO, encoder.precision}:
         raise UserError(f"{asked.precision} covers the BERT, DistilBERT and RoBERTa families; use --precision fp32")

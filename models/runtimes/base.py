@@ -32,6 +32,7 @@ class Weights:
     load: Callable[[], Classifier]
     fingerprint: str
     reference: Reference
+    calibrated_in: Precision | None = None
 
     @classmethod
     def of(cls, classifier: Classifier, row_maker: RowMaker) -> Self:

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -37,7 +38,7 @@ def test_threads_share_a_defender(defender):
 def test_windows_cover_every_token_and_overlap(length):
     starts = window_starts(length, 62)
     assert (starts[0], starts[-1]) == (0, max(0, length - 62))
-    assert all(0 < after - before <= 47 for before, after in zip(starts, starts[1:], strict=False))
+    assert all(0 < after - before <= 47 for before, after in pairwise(starts))
 
 
 def test_typed_special_tokens_are_text(defender):

@@ -61,10 +61,17 @@ def test_a_runtime_that_gives_wrong_numbers_is_refused(defender, engine, factor)
         open_runtime(replace(weights, reference=replace(weights.reference, features=wrong)), engine)
 
 
+def test_auto_keeps_to_the_precision_of_the_thresholds(defender, capsys):
+    weights = replace(defender.bundle.weights, calibrated_in=Precision.FP32)
+    assert (defender.runtime.precision, open_runtime(weights, Engine(Device.CPU)).precision) == ("int8", "fp32")
+    assert "warning" not in capsys.readouterr().err
+    assert open_runtime(weights, INT8).precision == "int8"
+    assert "thresholds were set in fp32" in capsys.readouterr().err
+
+
 def test_auto_says_so_when_it_gives_up_int8(defender, monkeypatch, capsys):
     from mc2f.models import runtimes
 
-    monkeypatch.setattr(runtimes, "has_int8_dot_product", lambda: True)
     monkeypatch.setitem(runtimes._TOLERANCE, Precision.INT8, 0)
     assert open_runtime(defender.bundle.weights, Engine(Device.CPU)).precision == "fp32"
     assert "so it runs in fp32" in capsys.readouterr().err

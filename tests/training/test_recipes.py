@@ -77,10 +77,9 @@ def test_swap_penalises_a_change_of_margin_and_nothing_else(model, batch):
 
 def test_a_friendly_text_is_one_swap_short_and_still_right(model):
     examples = [(text, toy.LABELS.index(label)) for text, label in toy.reviews(40, seed=3)]
-    table = dict.fromkeys(toy.POSITIVE, ("film", "bad")) | dict.fromkeys(toy.NEGATIVE, ("film", "good"))
     found = [
         each
-        for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=table, seed=0)
+        for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=toy.SWAPS, seed=0)
         if each.text
     ]
     assert len(found) > 20

@@ -1,0 +1,53 @@
+rule_files: [../../k8s/overlays/monitoring/alerts.yml]
+tests:
+  - name: healthy traffic
+    input_series:
+      - {series: mc2f_texts_total, values: 0+1000x60}
+      - {series: mc2f_flagged_texts_total, values: 0+60x60}
+      - {series: mc2f_calibrated_fpr, values: 0.05x60}
+      - {series: 'mc2f_requests_total{status="200"}', values: 0+1000x60}
+      - {series: 'mc2f_requests_total{status="500"}', values: 0+1x60}
+      - {series: 'mc2f_requests_total{status="422"}', values: 0+500x60}
+      - {series: mc2f_queue_tokens, values: 100x60}
+      - {series: mc2f_queue_capacity_tokens, values: 1000x60}
+      - {series: 'mc2f_ready{instance="a"}', values: 1x60}
+      - {series: 'mc2f_ready{instance="b"}', values: 0x60}
+      - {series: 'mc2f_bundle_info{instance="a",fingerprint="x"}', values: 1x60}
+      - {series: 'mc2f_bundle_info{instance="b",fingerprint="x"}', values: 1x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 45m, exp_samples: []}
+  - name: a few flags among a few texts
+    input_series:
+      - {series: mc2f_texts_total, values: 0+2x60}
+      - {series: mc2f_flagged_texts_total, values: 0+1x60}
+      - {series: mc2f_calibrated_fpr, values: 0.05x60}
+    alert_rule_test:
+      - {alertname: Mc2fFlagRateHigh, eval_time: 45m, exp_alerts: []}
+  - name: everything wrong
+    input_series:
+      - {series: mc2f_texts_total, values: 0+1000x60}
+      - {series: mc2f_flagged_texts_total, values: 0+150x60}
+      - {series: mc2f_calibrated_fpr, values: 0.05x60}
+      - {series: 'mc2f_requests_total{status="200"}', values: 0+1000x60}
+      - {series: 'mc2f_requests_total{status="504"}', values: 0+50x60}
+      - {series: 'mc2f_requests_total{status="429"}', values: 0+50x60}
+      - {series: mc2f_ready, values: 0x60}
+      - {series: 'mc2f_bundle_info{fingerprint="x"}', values: 1x60}
+      - {series: 'mc2f_bundle_info{fingerprint="y"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="Mc2fFlagRateHigh"}', value: 1}
+          - {labels: '{alertname="Mc2fErrors"}', value: 1}
+          - {labels: '{alertname="Mc2fSaturated"}', value: 1}
+          - {labels: '{alertname="Mc2fDown"}', value: 1}
+          - {labels: '{alertname="Mc2fMixedBundles"}', value: 1}
+  - name: a queue that fills before anything is refused
+    input_series:
+      - {series: mc2f_queue_tokens, values: 700x60}
+      - {series: mc2f_queue_capacity_tokens, values: 1000x60}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="Mc2fSaturated",alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: "{}", value: 1}]

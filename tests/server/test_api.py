@@ -1,0 +1,203 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from mc2f.server.audit import Audit
+from mc2f.tables import TableOptions, read_dataset
+from tests.running import MC2F, run, serving
+
+KEY = {"Authorization": "Bearer second"}
+
+
+@pytest.fixture(scope="module")
+def guarded(toy_bundle, tmp_path_factory):
+    """Keys, labels only, an audit file and small limits, all set through the environment."""
+    folder = tmp_path_factory.mktemp("guarded")
+    (folder / "keys").write_bytes(b"\xef\xbb\xbffirst\r\nsecond\r\n")
+    settings = {"BUNDLE": toy_bundle, "API_KEY_FILE": folder / "keys", "EXPOSE": "label", "ON_FLAG": "abstain"}
+    settings |= {"AUDIT_FILE": folder / "audit.jsonl", "MAX_TEXTS": 3, "PROTECT": "positive"}
+    with serving(env={f"MC2F_{name}": str(value) for name, value in settings.items()}) as server:
+        server.audit = folder / "audit.jsonl"
+        yield server
+
+
+def test_the_reply_has_vllms_shape_and_the_defenders_verdicts(server, defender, unlikely):
+    texts = ["a good film", "the dull story " * 40, unlikely[0]]
+    reply = server.post("/classify", json={"model": "any", "input": texts, "truncate_prompt_tokens": -1}).json()
+    tokens = sum(defender.tokenize(text).tokens for text in texts)
+    assert reply["id"].startswith("classify-")
+    assert (reply["object"], reply["model"]) == ("list", f"toy@{defender.fingerprint}")
+    assert reply["usage"] == {"prompt_tokens": tokens, "total_tokens": tokens, "completion_tokens": 0}
+    for index, (item, verdict) in enumerate(zip(reply["data"], defender.classify(texts), strict=True)):
+        assert (item["index"], item["label"], item["num_classes"]) == (index, verdict.label, 2)
+        assert item["probs"] == pytest.approx(verdict.probs, abs=1e-9)
+    assert [item["windows"] for item in reply["data"]] == [1, 3, 1]
+    assert reply["data"][0]["detection"]["converged"] is None
+    assert reply["data"][2]["detection"]["geodesic_length"] > 0
+    assert server.post("/classify", json={"text": "awful"}).json()["data"][0]["label"] == "negative"
+
+
+def test_predict_has_the_shapes_of_text_embeddings_inference(server):
+    def predict(inputs):
+        return server.post("/predict", json={"inputs": inputs, "truncate": True})
+
+    single = predict("good").json()
+    assert [entry["label"] for entry in single] == ["positive", "negative"]
+    assert predict(["good"]).json() == single
+    assert [entry[0]["label"] for entry in predict([["good"], ["bad"]]).json()] == ["positive", "negative"]
+    for pair in (["good", "bad"], [["good", "bad"]]):
+        assert (predict(pair).status_code, predict(pair).json()["error_type"]) == (422, "Validation")
+        assert "sentence pair" in predict(pair).json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "empty"),
+        (b'{"input": "secret', "JSON"),
+        (b'{"input": "secret\xff"}', "UTF-8"),
+        (b"[" * 100_000, "JSON"),
+        (b'["secret"]', "object"),
+        (b'{"secret": "secret"}', "`input` is missing"),
+        (b'{"input": ""}', "empty"),
+        (b'{"input": []}', "one or more"),
+        (b'{"input": ["secret", "\\t\\u2060"]}', "text 1: the text is empty"),
+        (b'{"input": "secret\\udfff"}', "surrogate"),
+        (b'{"input": Infinity}', "give a text"),
+        (b'{"text": ["secret", {}]}', "give a text"),
+        (b'{"input": [101, 102]}', "token ids"),
+        (b'{"input": "secret", "use_activation": false}', "raw scores"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_request_gets_its_cause_and_harms_no_other(server, body, cause):
+    response = server.post("/classify", content=body)
+    error = response.json()["error"]
+    assert response.status_code == error["code"] in {400, 422}
+    assert (error.keys(), cause in error["message"]) == ({"message", "type", "param", "code"}, True)
+    assert "secret" not in response.text + server.log.read_text()
+    assert server.classify("good").is_success
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [
+        (["a"] * 257, "257 texts"),
+        ("a" * 100_001, "100000 characters"),
+        (["a " * 9000] * 4, "32768 tokens"),
+        ("a" * 2**21, "bytes"),
+    ],
+    ids=["texts", "characters", "tokens", "bytes"],
+)
+def test_a_request_past_a_limit_is_refused_without_encoding(server, texts, cause):
+    before = server.metric("mc2f_encoded_tokens_total")
+    response = server.classify(texts)
+    assert (response.status_code, cause in response.text) == (413, True)
+    assert server.metric("mc2f_encoded_tokens_total") == before
+
+
+def test_an_endless_body_is_refused_while_it_arrives(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(b"POST /classify HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n")
+        connection.sendall((b"10000\r\n" + b" " * 2**16 + b"\r\n") * 33)
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_memory_levels_off_after_a_huge_text(server):
+    def memory_after_mixed_lengths(start):
+        for length in range(start, 400, 2):
+            assert server.classify("the good " * length).is_success
+        return server.metric("mc2f_process_resident_memory_bytes")
+
+    assert server.classify("a " * 32_000).json()["data"][0]["windows"] > 600
+    assert memory_after_mixed_lengths(1) + 30e6 > memory_after_mixed_lengths(2)
+
+
+def test_logs_and_metrics_tell_what_happened_and_no_text(server, defender):
+    before = server.metric('mc2f_flags_total{reason="obfuscation"}')
+    response = server.classify(["a l o v e l y zebra", "good"], headers={"X-Request-ID": "abc-1"})
+    assert response.headers["x-request-id"] == "abc-1"
+    assert server.get("/zebra", headers={"X-Request-ID": 'zebra" x'}).json()["error"]["code"] == 404
+    assert server.metric('mc2f_flags_total{reason="obfuscation"}') == before + 1
+    (event,) = (event for event in server.events() if event.get("request_id") == "abc-1")
+    assert (event["status"], event["texts"]) == (200, 2)
+    metrics = server.get("/metrics").text
+    assert "zebra" not in server.log.read_text() + metrics
+    assert defender.fingerprint in metrics
+    assert all(line.startswith(("#", "mc2f_")) for line in metrics.splitlines())
+
+
+def test_a_key_is_needed_where_the_contract_says(guarded):
+    for route in ("/health", "/health/live", "/health/ready", "/metrics", "/", "/docs"):
+        assert guarded.get(route).status_code == 200
+    for headers in ({}, {"Authorization": "Bearer secon"}, {"Authorization": b"Bearer \xe9"}, {"X-API-Key": ""}):
+        assert guarded.get("/info", headers=headers).status_code == 401
+        assert {
+            guarded.post(route, headers=headers).status_code for route in ("/classify", "/predict", "/explain")
+        } == {401}
+    info = guarded.get("/info", headers={"X-API-Key": "first"}).json()
+    assert (info["labels"], info["limits"]["texts"], info["protect"]) == (["negative", "positive"], 3, ["positive"])
+
+
+def test_expose_label_gives_no_score_anywhere(guarded):
+    item = {"index": 0, "label": "negative", "abstained": True, "detection": {"flagged": True}}
+    assert guarded.classify("a w f u l", headers=KEY).json()["data"] == [item]
+    explained = guarded.post("/explain", json={"input": "a w f u l"}, headers=KEY).json()
+    assert (explained["defended"], explained["undefended"]) == (item, None)
+    assert guarded.post("/predict", json={"inputs": "good"}, headers=KEY).status_code == 403
+
+
+def test_the_audit_file_is_training_data_once_it_is_labelled(guarded, tmp_path):
+    text = 'so d u l l\n"=1+1"\u2028'
+    guarded.classify(text, headers=KEY)
+    assert guarded.audit.stat().st_mode & 0o077 == 0
+    (tmp_path / "labelled.jsonl").write_text(guarded.audit.read_text().replace('"label": null', '"label": "negative"'))
+    dataset = read_dataset([tmp_path / "labelled.jsonl"], TableOptions(), labelled=True)
+    assert (dataset.texts[-1], dataset.labels[-1]) == (text, "negative")
+
+
+def test_the_audit_files_stay_within_their_size_and_keep_the_newest(defender, tmp_path):
+    audit, verdicts = Audit(tmp_path / "audit.jsonl", 4000), defender.classify(["d u l l"])
+    for number in range(100):
+        audit.record("id", "model", [f"text {number}"], verdicts)
+    assert 2000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 4000
+    assert json.loads((tmp_path / "audit.jsonl").read_text().splitlines()[-1])["text"] == "text 99"
+
+
+def test_schemathesis_finds_no_server_error_or_undocumented_reply(server, tmp_path):
+    checks = "not_a_server_error,response_schema_conformance,status_code_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--checks", checks]
+    options = [
+        "--max-examples",
+        "20",
+        "--seed",
+        "1",
+        "--suppress-health-check",
+        "all",
+        "--phases",
+        "examples,coverage,fuzzing",
+    ]
+    done = subprocess.run([*command, *options], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_bad_setting_stops_the_start_and_is_named(monkeypatch, tmp_path):
+    (tmp_path / "keys").write_text("\n")
+    assert "leave the server open" in run("serve", "--api-key-file", tmp_path / "keys")
+    monkeypatch.setenv("MC2F_PORT", "tcp://10.96.0.7:8000")
+    assert "enableServiceLinks" in run("serve")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_that_is_absent_stops_the_start(toy_bundle):
+    command = [*MC2F, "serve", toy_bundle, "--port", "0"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"MC2F_DEVICE": "cuda"}, timeout=120
+    )
+    assert (done.returncode, done.stderr.startswith("error: CUDA was asked for")) == (1, True)

@@ -1,0 +1,126 @@
+"""A real server whose encoder can be held, slowed, poisoned or killed; see tests/faulty.py."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.running import serving, until
+
+FAULTY = (sys.executable, "-m", "tests.faulty")
+LONG = "the good film " * 100
+
+
+@contextmanager
+def faulty_server(bundle, folder, *options, **more):
+    with serving(bundle, *options, command=FAULTY, env={"FAULTS": str(folder)}, **more) as server:
+        server.faults = folder
+        yield server
+
+
+@pytest.fixture(scope="module")
+def faulty(toy_bundle, tmp_path_factory):
+    with faulty_server(toy_bundle, tmp_path_factory.mktemp("faults"), "--queue-tokens", 2000) as server:
+        yield server
+
+
+@contextmanager
+def held(server):
+    """Keep the worker inside a batch. Yields a function that sends a request and waits until it is queued."""
+    hold, reached = server.faults / "hold", server.faults / "hold-reached"
+
+    def queue(texts):
+        before = server.metric("mc2f_queue_tokens")
+        future = pool.submit(server.classify, texts)
+        until(lambda: future.done() or server.metric("mc2f_queue_tokens") > before)
+        return future
+
+    with ThreadPoolExecutor(16) as pool:
+        reached.unlink(missing_ok=True)
+        hold.touch()
+        try:
+            pool.submit(server.classify, "good")
+            until(reached.exists)
+            yield queue
+        finally:
+            hold.unlink()
+
+
+@pytest.mark.parametrize("poison", ["river", "road"], ids=["nan", "exception"])
+def test_a_bad_row_fails_its_own_request_and_no_other(faulty, poison):
+    failures = faulty.metric("mc2f_inference_failures_total")
+    with held(faulty) as queue:
+        futures = [queue(texts) for texts in ("good", ["bad", f"good {poison}"], "bad")]
+    first, failed, last = (future.result() for future in futures)
+    assert (first.json()["data"][0]["label"], failed.status_code, last.json()["data"][0]["label"]) == (
+        "positive",
+        500,
+        "negative",
+    )
+    assert faulty.metric("mc2f_inference_failures_total") == failures + 1
+    assert not any("road" in str({**event, "trace": ""}) for event in faulty.events())
+
+
+def test_callers_share_a_batch(faulty):
+    with held(faulty) as queue:
+        batches = faulty.metric("mc2f_batch_rows_count")
+        futures = [queue("good") for _ in range(8)]
+    assert all(future.result().is_success for future in futures)
+    assert faulty.metric("mc2f_batch_rows_count") == batches + 2
+
+
+def test_a_full_queue_refuses_work_while_the_worker_is_still_busy(faulty):
+    with held(faulty) as queue:
+        futures = [queue(LONG) for _ in range(7)]
+        refused = futures[-1].result()
+        assert (refused.status_code, int(refused.headers["retry-after"]) >= 1) == (429, True)
+        assert faulty.get("/health/live").is_success
+        assert faulty.metric("mc2f_queue_tokens") <= 2000
+    assert {future.result().status_code for future in futures} == {200, 429}
+
+
+def test_a_request_larger_than_the_queue_gets_in_and_holds_no_small_one_up(faulty):
+    (faulty.faults / "slow").touch()
+    with held(faulty) as queue:
+        large, small = queue("the good film " * 4000), queue("bad")
+    (faulty.faults / "slow").unlink()
+    assert (large.result().status_code, small.result().status_code) == (200, 200)
+    order = [event["request_id"] for event in faulty.events() if "request_id" in event]
+    assert order.index(small.result().headers["x-request-id"]) < order.index(large.result().headers["x-request-id"])
+
+
+def test_work_is_dropped_when_its_caller_has_gone(faulty):
+    with held(faulty):
+        tokens = faulty.metric("mc2f_encoded_tokens_total")
+        with pytest.raises(httpx.ReadTimeout):
+            faulty.classify(LONG, timeout=0.5)
+        until(lambda: faulty.metric('mc2f_requests_total{route="/classify",status="499"}'))
+    faulty.classify("bad")
+    assert faulty.metric("mc2f_encoded_tokens_total") == tokens + 6
+
+
+def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_bundle, tmp_path):
+    with faulty_server(toy_bundle, tmp_path) as server:
+        with held(server) as queue:
+            futures = [queue(LONG) for _ in range(3)]
+            server.process.terminate()
+            until(lambda: server.get("/health/ready").status_code == 503)
+            until(lambda: server.get("/info").status_code == 503)
+            assert server.get("/health/live").is_success
+        assert [future.result().status_code for future in futures] == [200] * 3
+        assert server.process.wait(30) == 0
+
+
+def test_from_loading_past_a_deadline_to_a_dead_worker(toy_bundle, tmp_path):
+    (tmp_path / "hold-loading").touch()
+    with faulty_server(toy_bundle, tmp_path, "--deadline-seconds", 2, wait_for="/health/live") as server:
+        assert (server.get("/health/ready").status_code, server.classify("good").status_code) == (503, 503)
+        (tmp_path / "hold-loading").unlink()
+        until(lambda: server.get("/health/ready").is_success)
+        with held(server):
+            assert server.classify("bad").status_code == 504
+        assert server.classify("night").status_code == 503
+        until(lambda: server.get("/health/live").status_code == 503)
+        assert server.get("/health/ready").status_code == 503

@@ -1,0 +1,172 @@
+import csv
+import json
+import os
+import resource
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from tests import toy
+from tests.running import MC2F, ROOT, program, run, started, until
+
+ADDED = ["predicted_label", "confidence", "flagged", "abstained", "p_value", "purified", "bundle", "error"]
+AWKWARD = [
+    ["007", "=HYPERLINK(1) good"],
+    ["-5", 'a "bad",\nfilm'],
+    ["1e3", ""],
+    ["", "<r>awful</r>"],
+    ["@x", "good \x07 \u2028"],
+]
+
+
+def write_csv(path, rows, header=("id", "text")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def read_back(path):
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
+    if path.suffix == ".xlsx":
+        header, *rows = cells = list(openpyxl.load_workbook(path).active.iter_rows())
+        assert not any(cell.data_type == "f" for row in cells for cell in row)
+        unescape = openpyxl.utils.escape.unescape
+        return [
+            {
+                name.value: unescape(c.value) if isinstance(c.value, str) else c.value
+                for name, c in zip(header, row, strict=True)
+            }
+            for row in rows
+        ]
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file))
+
+
+@pytest.fixture
+def rescore(toy_bundle):
+    return lambda source, out, *options: run("rescore", source, "--out", out, "--bundle", toy_bundle, *options)
+
+
+@pytest.mark.parametrize("ending", [".csv", ".jsonl", ".parquet", ".xlsx"])
+def test_every_row_comes_out_once_in_order_and_unchanged(rescore, ending, tmp_path, capsys):
+    out = tmp_path / f"scored{ending}"
+    assert rescore(write_csv(tmp_path / "in.csv", AWKWARD), out, "--verbatim") == 0
+    rows = read_back(out)
+    assert list(rows[0]) == ["id", "text", *ADDED]
+    assert [[row["id"] or "", row["text"] or ""] for row in rows] == AWKWARD
+    assert (
+        [bool(row["error"]) for row in rows]
+        == [not row["predicted_label"] for row in rows]
+        == [False, False, True, False, False]
+    )
+    assert "errors: 1" in capsys.readouterr().out
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", out.name}
+
+
+def test_a_csv_holds_no_formula_by_default(rescore, tmp_path):
+    assert rescore(write_csv(tmp_path / "in.csv", AWKWARD, ("=id", "text")), tmp_path / "out.csv") == 0
+    rows = read_back(tmp_path / "out.csv")
+    assert [row["'=id"] for row in rows] == ["007", "-5", "1e3", "", "'@x"]
+    assert rows[0]["text"] == "'=HYPERLINK(1) good"
+
+
+def test_types_late_columns_and_broken_rows_survive(rescore, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    typed = pyarrow.Table.from_pylist(
+        [{"text": "good", "day": date(2024, 2, 29), "price": Decimal("1.10"), "tags": ["a"], "n": 2**62}]
+    )
+    pyarrow.parquet.write_table(typed, folder / "1.parquet")
+    (folder / "2.jsonl").write_text('{"text": "bad"}\n' * 1100 + '{"text": "cut\n{"text": "a\\ud800", "late": 1}\n')
+    assert rescore(folder, tmp_path / "out.parquet") == 0
+    rows = read_back(tmp_path / "out.parquet")
+    assert (len(rows), typed.to_pylist()[0].items() <= rows[0].items()) == (1103, True)
+    assert (rows[-2]["unreadable_row"], "JSON" in rows[-2]["error"]) == ('{"text": "cut', True)
+    assert (rows[-1]["late"], "surrogate" in rows[-1]["error"]) == (1, True)
+
+
+def test_what_would_lose_something_is_refused(rescore, tmp_path):
+    source = write_csv(tmp_path / "in.csv", [["1", "good " * 7000]], ("Flagged", "text"))
+    assert "--prefix" in rescore(source, tmp_path / "out.csv")
+    assert "characters in a cell" in rescore(source, tmp_path / "out.xlsx", "--prefix", "new_")
+    assert "also an input" in rescore(source, source, "--overwrite")
+    assert ".parquet or .xlsx" in rescore(source, tmp_path / "out.doc")
+    assert rescore(source, tmp_path / "out.csv", "--prefix", "new_") == 0
+    assert "--overwrite" in rescore(source, tmp_path / "out.csv", "--prefix", "new_")
+
+
+@pytest.mark.parametrize("ending", [".csv", ".xlsx"])
+def test_changes_since_an_earlier_output_are_listed_by_class(rescore, ending, tmp_path, capsys):
+    texts = ["=good film", "a good film", *(f"{' '.join(word)} film" for word in toy.POSITIVE + toy.NEGATIVE)]
+    old, new = tmp_path / f"old{ending}", tmp_path / "new.jsonl"
+    assert rescore(write_csv(tmp_path / "1.csv", enumerate(texts)), old, "--no-defence") == 0
+    assert rescore(write_csv(tmp_path / "2.csv", enumerate([*reversed(texts), "new one"])), new, "--previous", old) == 0
+    before = {row["text"].lstrip("'"): row["predicted_label"] for row in read_back(old)}
+    expected = [row for row in read_back(new)[:-1] if row["flagged"] or row["predicted_label"] != before[row["text"]]]
+    listed = read_back(tmp_path / "new.changes.jsonl")
+    assert listed == [row | {"previous_label": before[row["text"]], "previous_flagged": False} for row in expected]
+    printed = capsys.readouterr().out
+    assert f"changed: {len(expected)} of 18 rows; 1 more" in printed
+    assert "'negative' newly flagged: 8" in printed
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory, server):
+    """A file of several chunks, and the server's verdict on each row."""
+    texts = [text for text, _ in toy.reviews(7000, seed=21)]
+    items = [item for at in range(0, 7000, 250) for item in server.classify(texts[at : at + 250]).json()["data"]]
+    expected = [(str(number), item["label"], item["detection"]["flagged"]) for number, item in enumerate(items)]
+    return write_csv(tmp_path_factory.mktemp("large") / "in.csv", enumerate(texts)), expected
+
+
+def verdicts(path):
+    return [(row["id"], row["predicted_label"], row["flagged"]) for row in read_back(path)]
+
+
+def test_kills_and_a_full_disk_lose_and_repeat_no_row(rescore, large, toy_bundle, tmp_path):
+    (source, expected), out, work = large, tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial"
+    command = [*MC2F, "rescore", source, "--out", out, "--bundle", toy_bundle]
+    for sign in ("parts/0.json", "parts/3.json"):
+        with started(*command) as process:
+            until((work / sign).exists)
+            process.kill()
+        assert not out.exists()
+    first = (work / "parts/0.json").stat().st_mtime_ns
+    assert "the options changed" in rescore(source, out, "--no-defence")
+    assert "the input changed" in rescore(write_csv(tmp_path / "other.csv", AWKWARD), out)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    full = subprocess.run(command, preexec_fn=small_disk, capture_output=True, text=True)
+    assert ("the disk is full" in full.stderr, out.exists()) == (True, False)
+    assert (work / "parts/0.json").stat().st_mtime_ns == first
+    assert rescore(source, out) == 0
+    assert verdicts(out) == expected
+
+
+def test_ray_gives_the_same_rows_though_a_worker_is_killed(large, toy_bundle, tmp_path):
+    """In namespaces of its own, so that Ray sees only loopback and leaves no process behind."""
+    (source, expected), out = large, tmp_path / "out.jsonl"
+    isolated = [program("unshare"), "--map-root-user", "--net", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*isolated, "true"]).returncode:
+        program("a kernel that allows namespaces")
+    script = f'{program("ip")} link set lo up && "$@"'
+    command = [sys.executable, "-m", "tests.ray_killer", "rescore", source, "--out", out, "--bundle", toy_bundle]
+    env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "KILL_AFTER": f"{out}.partial/parts/0.json"}
+    done = subprocess.run(
+        [*isolated, "sh", "-c", script, "sh", *command, "--engine", "ray", "--workers", "1"],
+        env=env,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert (done.returncode, "killed a worker" in done.stdout) == (0, True), done.stderr
+    assert verdicts(out) == expected

@@ -1,0 +1,142 @@
+import csv
+import gzip
+import io
+import json
+import sys
+from pathlib import Path
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mc2f.tables import Format, TableError, TableOptions, read_dataset, read_synonyms
+
+ROWS = [
+    ("A fine, warm film; go see it", "good"),
+    ('She said "no" to the naïve plot', "bad"),
+    ("Dull from first to last", "bad"),
+] * 3
+ROWS = [(f"{text} {number}", label) for number, (text, label) in enumerate(ROWS)]
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
+
+
+def delimited(rows=ROWS, header=("text", "label"), **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows([header, *rows] if header else rows)
+    return file.getvalue()
+
+
+def read(path, **options):
+    dataset = read_dataset([path], TableOptions(**options), labelled=True)
+    return list(zip(dataset.texts, dataset.labels, strict=True))
+
+
+def saved(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+FILES = {
+    "plain.csv": delimited(),
+    "semicolons.csv": delimited(delimiter=";"),
+    "hinted.csv": "sep=;\r\n" + delimited(delimiter=";"),
+    "marked.CSV": "\ufeff" + delimited(header=(" Text", "LABEL ")),
+    "titled.csv": "Export of reviews,\n\n" + delimited() + ",\n\n",
+    "cased.csv": delimited([*ROWS[:-1], (ROWS[-1][0], " BAD")]),
+    "other_names.csv": delimited([(label, text, "") for text, label in ROWS], ("v1", "v2", "")),
+    "quoted.tsv": delimited(delimiter="\t"),
+    "bare.tsv": delimited(delimiter="\t", quoting=csv.QUOTE_NONE, quotechar=None),
+    "packed.csv.gz": gzip.compress(delimited().encode()),
+    "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
+    "nested.jsonl": "\n".join(json.dumps({"text": text, "cats": {label: 1.0, "other": 0.0}}) for text, label in ROWS),
+    "list.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"count": 9, "rows": RECORDS}),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_as_people_save_them_read_the_same(name, tmp_path):
+    assert read(saved(tmp_path, name, FILES[name])) == ROWS
+
+
+def test_parquet_workbooks_folders_and_standard_input(tmp_path, monkeypatch):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS[:4]), tmp_path / "part-2.parquet")
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Data")
+    for row in [["Reviews"], [], ["Text", "Label"], *ROWS[4:]]:
+        sheet.append(row)
+    book.save(tmp_path / "part-10.xlsx")
+    saved(tmp_path, "_SUCCESS", "")
+    assert read(tmp_path) == ROWS
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(delimited().encode())))
+    assert read(Path("-"), format=Format.CSV) == ROWS
+
+
+def test_a_text_that_opens_with_a_quote_swallows_no_row_of_a_tsv(tmp_path):
+    rows = [('"Best film', "good"), *ROWS, ('of the year"', "good")]
+    assert (
+        read(saved(tmp_path, "a.tsv", "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in rows))) == rows
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cure", "options"),
+    [
+        (delimited().encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
+        (delimited().encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
+        (delimited(header=None), "--no-header", {"header": False}),
+        (
+            delimited([(text, text, label) for text, label in ROWS], ("title", "summary", "label")),
+            "--text-column",
+            {"text_column": "2"},
+        ),
+    ],
+    ids=["cp1252", "utf-16", "headless", "two texts"],
+)
+def test_an_ambiguous_file_is_refused_with_the_flag_that_cures_it(content, cure, options, tmp_path):
+    path = saved(tmp_path, "data.csv", content)
+    with pytest.raises(TableError, match=cure):
+        read(path)
+    assert read(path, **options) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", delimited() + '"never closed,good\nmore,bad\n', "line 11"),
+        ("a.csv", delimited() + "an unquoted, comma,good\n", "line 11"),
+        ("a.jsonl", FILES["lines.jsonl"] + '\n{"text": "cut', "not valid JSON"),
+        ("a.csv.gz", FILES["packed.csv.gz"][:-20], "cut short"),
+        ("a.parquet", "text", "Parquet"),
+        ("a.xlsx", "text", "workbook"),
+        ("a.dat", "text", "--format"),
+        ("a.csv", "text,label\n", "no row"),
+    ],
+    ids=lambda value: repr(value[:10]),
+)
+def test_a_broken_file_is_refused_with_its_cause(name, content, cause, tmp_path):
+    with pytest.raises(TableError, match=cause):
+        read(saved(tmp_path, name, content))
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.lists(st.text('ab ,;\t"\n|', max_size=10), max_size=5), st.sampled_from(",;"))
+def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, texts, separator):
+    rows = [*((f"x{text}y", "good") for text in texts), *ROWS]
+    assert read(saved(tmp_path_factory.getbasetemp(), "any.csv", delimited(rows, delimiter=separator))) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "\ufeffWord\tNeighbours\r\nGood\tfine nice\r\n"),
+        ("a.csv", "good,fine,nice\n"),
+        ("a.json", '{"good": ["fine", "nice"]}'),
+    ],
+)
+def test_synonym_tables(name, content, tmp_path):
+    assert read_synonyms(saved(tmp_path, name, content)) == {"good": ("fine", "nice")}

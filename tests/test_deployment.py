@@ -1,0 +1,101 @@
+"""The manifests against a real API server. No kubelet runs, so no pod starts."""
+
+import json
+import re
+import subprocess
+
+import httpx
+import pytest
+import yaml
+
+from tests.running import ROOT, free_port, program, run, started, until
+
+K8S = ROOT / "k8s"
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
+    clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    subprocess.run([program("openssl"), "genrsa", "-out", folder / "key", "2048"], check=True)
+    (folder / "tokens").write_text("token,admin,1,system:masters\n")
+    etcd = {"listen-client-urls": clients, "advertise-client-urls": clients, "listen-peer-urls": peers}
+    etcd |= {"initial-advertise-peer-urls": peers, "initial-cluster": f"default={peers}", "data-dir": "etcd"}
+    api = {"etcd-servers": clients, "bind-address": "127.0.0.1", "secure-port": port, "cert-dir": "certs"}
+    api |= {"advertise-address": "127.0.0.1", "endpoint-reconciler-type": "none", "token-auth-file": "tokens"}
+    api |= {f"service-account-{name}": "key" for name in ("key-file", "signing-key-file", "issuer")}
+    url = f"https://127.0.0.1:{port}"
+
+    def start(name, options):
+        return started(program(name), *(f"--{key}={value}" for key, value in options.items()), cwd=folder)
+
+    def call(*arguments):
+        access = f"--server={url}", "--token=token", "--insecure-skip-tls-verify", f"--cache-dir={folder}/cache"
+        done = subprocess.run([program("kubectl"), *access, *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    with start("etcd", etcd), start("kube-apiserver", api):
+        until(lambda: httpx.get(f"{url}/readyz", verify=False, headers={"Authorization": "Bearer token"}).is_success)
+        yield call
+
+
+def apply(kubectl, namespace, *source):
+    """Into a namespace that warns of any pod below the restricted security standard, with warnings as errors."""
+    kubectl("create", "namespace", namespace)
+    kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")
+    return json.loads(
+        kubectl("apply", "-n", namespace, "--validate=strict", "--warnings-as-errors", "-o", "json", *source)
+    )
+
+
+@pytest.mark.parametrize(
+    "path", ["base", *(f"overlays/{folder.name}" for folder in sorted((K8S / "overlays").iterdir()))]
+)
+def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, server, path, capsys):
+    items = apply(kubectl, path.rpartition("/")[2], "-k", K8S / path)["items"]
+    named = {item["kind"]: item for item in items if item["metadata"]["name"] == "mc2f"}
+    template = named["Deployment"]["spec"]["template"]
+    (container,) = template["spec"]["containers"]
+    labels = template["metadata"]["labels"]
+    assert (
+        named["Service"]["spec"]["selector"] == labels == named["NetworkPolicy"]["spec"]["podSelector"]["matchLabels"]
+    )
+    assert named["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == labels
+    assert template["spec"]["enableServiceLinks"] is False
+    assert all(
+        server.get(container[f"{kind}Probe"]["httpGet"]["path"]).is_success
+        for kind in ("startup", "readiness", "liveness")
+    )
+    (settings,) = (
+        item["data"] for item in items if item["metadata"]["name"] == container["envFrom"][0]["configMapRef"]["name"]
+    )
+    assert template["spec"]["terminationGracePeriodSeconds"] > int(settings["MC2F_DRAIN_SECONDS"]) + 60
+    run("serve", "--help")
+    shown = capsys.readouterr().out
+    assert all(name[:14] in shown for name in settings)
+
+
+def test_the_jobs_are_accepted(kubectl, tmp_path):
+    """KubeRay's own schema is not at hand, so the RayJob's pod templates are checked as such."""
+    assert apply(kubectl, "jobs", "-f", K8S / "rescore/job.yaml")["kind"] == "Job"
+    cluster = yaml.safe_load((K8S / "rescore/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    for number, group in enumerate([cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]):
+        pod = {
+            "apiVersion": "v1",
+            "kind": "PodTemplate",
+            "metadata": {"name": f"p{number}"},
+            "template": group["template"],
+        }
+        (tmp_path / "pod.json").write_text(json.dumps(pod))
+        kubectl("apply", "--validate=strict", "-f", tmp_path / "pod.json")
+
+
+def test_compose_is_valid_and_names_targets_and_files_that_exist():
+    command = [program("docker-compose"), "--profile", "gpu", "--profile", "monitoring", "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"].values()
+    targets = re.findall(r"^FROM \S+ AS (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    assert {service["build"]["target"] for service in services if "build" in service} == {"cpu", "gpu"} <= set(targets)
+    mounted = [volume["source"] for service in services if "build" not in service for volume in service["volumes"]]
+    assert len(mounted) == 5
+    assert all((ROOT / path).is_file() for path in mounted)
