@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint bundle
+.PHONY: serve test lint bundle bench
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
@@ -23,6 +23,11 @@ bundle: .venv/.serving
 		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --recipe none \
 		--out models/sentiment --overwrite
 
+# Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv
+bench: .venv/.developing .peers/litserve .peers/infinity
+	$(if $(and $(SHORT),$(LONG)),,$(error name two files of texts: make bench SHORT=sentences.tsv LONG=reviews.tsv))
+	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -33,3 +38,9 @@ $(BIN)/pip:
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[cpu,report,ray,dev]'
 	touch $@ .venv/.serving
+
+# Each peer has an environment of its own, since they pin other versions than ours.
+.peers/%: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --constraint constraints.txt --requirement $<
+	touch $@

@@ -83,7 +83,7 @@ def tune(
             labels = torch.tensor([chosen[index].label for index in part], device=device)
             losses = recipe.losses(classifier, Batch(padded(clean, part), padded(second, part), labels))
             while True:
-                with mixed_precision(device.type), sdpa_kernel(_ATTENTION[device.type]):
+                with mixed_precision(classifier), sdpa_kernel(_ATTENTION[device.type]):
                     loss = next(losses, None)
                 if loss is None:
                     break

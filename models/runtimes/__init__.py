@@ -49,7 +49,7 @@ def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
             engine = replace(engine, precision=Precision.FP32)
         else:
             say(
-                f"warning: the thresholds were set in {weights.calibrated_in}; `mc2f calibrate` sets them for {engine.precision}."
+                f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision."
             )
     encoder = _open(weights, engine)
     if asked.precision not in {Precision.AUTO, encoder.precision}:

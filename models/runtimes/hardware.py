@@ -1,6 +1,10 @@
 """Which short number formats this machine computes in natively. Emulated, they are slower than float32."""
 
+from typing import Any, cast
+
 import torch
+
+from mc2f.models.classifier import Classifier
 
 
 def has_bfloat16(device: str) -> bool:
@@ -13,8 +17,11 @@ def has_int8_dot_product() -> bool:
     return _cpu_has("avx512_vnni", "avx_vnni")
 
 
-def mixed_precision(device: str) -> torch.autocast:
-    return torch.autocast(device, torch.bfloat16, enabled=has_bfloat16(device))
+def mixed_precision(classifier: Classifier) -> torch.autocast:
+    device = classifier.word_embeddings.weight.device.type
+    # The first DeBERTa masks attention with a number that bfloat16 cannot hold.
+    able = cast(Any, classifier.encoder.backbone).config.model_type != "deberta"
+    return torch.autocast(device, torch.bfloat16, enabled=able and has_bfloat16(device))
 
 
 def _cpu_has(*features: str) -> bool:

@@ -64,7 +64,7 @@ def test_each_loss_moves_the_parameters_that_it_should(term, parts):
 def test_fitting_beats_a_gaussian_and_changes_the_metric(tmp_path):
     batch, head = embeddings()
     start = start_manifold(batch.clean, 0).double()
-    fitted = fit_manifold(batch, head, steps=30, fpr=0.05, seed=0, checkpoints=Checkpoints(tmp_path, "job"))
+    fitted = fit_manifold(batch, head, steps=80, fpr=0.05, seed=0, checkpoints=Checkpoints(tmp_path, "job"))
     points = fitted.space.project(batch.clean.double())
     assert fitted.flow.log_density(points).mean() > start.flow.log_density(points).mean() + 0.2
     assert (fitted.metric.matrix(points) - start.metric.matrix(points)).abs().max() > 0.05

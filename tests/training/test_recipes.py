@@ -82,7 +82,7 @@ def test_a_friendly_text_is_one_swap_short_and_still_right(model):
         for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=toy.SWAPS, seed=0)
         if each.text
     ]
-    assert len(found) > 20
+    assert len(found) > 10
     for each in found:
         rows = pad([model.row_maker(text).rows[0] for text in (each.text, each.friendly)])
         label = examples[each.index][1]

@@ -52,7 +52,7 @@ class WhiteBox:
 
     def answer(self, questions: Sequence[Question]) -> list[Margin]:
         margins: dict[int, Margin] = {}
-        with _evaluating(self._classifier), mixed_precision(self._embeddings.weight.device.type):
+        with _evaluating(self._classifier), mixed_precision(self._classifier):
             for gradient in (False, True):
                 chosen = {index: asked for index, asked in enumerate(questions) if asked.gradient == gradient}
                 margins.update(zip(chosen, self._margins(list(chosen.values()), gradient), strict=True))

@@ -1,0 +1,61 @@
+"""Load the shipped bundle at three times its capacity, and watch statuses, liveness, memory and throughput."""
+
+import argparse
+import json
+import sys
+import threading
+import time
+from collections import Counter
+from http.client import HTTPConnection
+from itertools import cycle
+from pathlib import Path
+
+from benchmarks.traffic import closed_loop, open_loop, server, texts_a_second, texts_of
+
+_TEXTS_A_REQUEST = 8
+_WINDOW_SECONDS = 30
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seconds", type=int, default=300)
+    arguments = parser.parse_args()
+    texts = texts_of(arguments.data)
+    with server([sys.executable, "-m", "mc2f", "serve", "--port"], "/health/ready") as running:
+        groups = (texts[at : at + _TEXTS_A_REQUEST] for at in range(0, len(texts), _TEXTS_A_REQUEST))
+        requests = cycle([running.request("/classify", {"input": group}, len(group)) for group in groups])
+        capacity = texts_a_second(closed_loop(running.port, requests, 16, 15))
+        over, probes, memory = threading.Event(), [], []
+
+        def watch() -> None:
+            connection = HTTPConnection("127.0.0.1", running.port)
+            while not over.wait(0.25):
+                started = time.perf_counter()
+                connection.request("GET", "/health/live")
+                with connection.getresponse() as response:
+                    response.read()
+                    probes.append(time.perf_counter() - started if response.status == 200 else float("inf"))
+                memory.append(running.process.memory_info().rss)
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        samples = open_loop(running.port, requests, 3 * capacity / _TEXTS_A_REQUEST, arguments.seconds)
+        over.set()
+        watcher.join()
+    windows, answered = arguments.seconds // _WINDOW_SECONDS, Counter[int]()
+    for sample in samples:
+        answered[int((sample.end - samples[0].start) // _WINDOW_SECONDS)] += sample.texts * (sample.status == 200)
+    figures = {
+        "capacity": round(capacity),
+        "statuses": Counter(sample.status for sample in samples),
+        "texts_a_second": [round(answered[window] / _WINDOW_SECONDS) for window in range(windows)],
+        "slowest_liveness_ms": round(1000 * max(probes)),
+        "slowest_answer_seconds": round(max(sample.end - sample.start for sample in samples), 1),
+        "memory_mb": [round(size / 1e6) for size in memory[:: len(memory) // windows]],
+    }
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()
