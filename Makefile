@@ -16,12 +16,12 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rebuilds the shipped bundle: make bundle TRAIN=sst2/train.tsv CALIBRATION=sst2/dev.tsv
+# Rebuilds the shipped bundle: make bundle TRAIN=sst2/train.tsv CALIBRATION=sst2/dev.tsv SYNONYMS=neighbours.tsv
 bundle: .venv/.serving
-	$(if $(and $(TRAIN),$(CALIBRATION)),,$(error name SST-2's files: make bundle TRAIN=train.tsv CALIBRATION=dev.tsv))
+	$(if $(and $(TRAIN),$(CALIBRATION),$(SYNONYMS)),,$(error name the files TRAIN, CALIBRATION and SYNONYMS; see docs/training.md))
 	$(BIN)/mc2f train "$(TRAIN)" --calibration "$(CALIBRATION)" --validation "$(CALIBRATION)" \
-		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --recipe none \
-		--out models/sentiment --overwrite
+		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --synonyms "$(SYNONYMS)" \
+		--epochs 3 --learning-rate 4e-5 --compact --out models/sentiment --overwrite
 
 # Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv
 bench: .venv/.developing .peers/litserve .peers/infinity
