@@ -27,6 +27,12 @@ class Encoder(nn.Module):
         self.backbone = backbone
         self.pooling = pooling
 
+    @property
+    def most_tokens(self) -> int:
+        backbone: Any = self.backbone
+        # RoBERTa's kin number their positions from just after the padding id.
+        return int(backbone.config.max_position_embeddings - getattr(backbone.embeddings, "padding_idx", -1) - 1)
+
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
         output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)
         last, middle = output.last_hidden_state, output.hidden_states[middle_depth(len(output.hidden_states) - 1)]

@@ -66,7 +66,7 @@ def load_classifier(source: str, revision: str | None = None) -> Pretrained:
         head = Head(*map(model.get_submodule, paths), activation=getattr(config, "pooler_hidden_act", activation))
         labels = tuple(str(config.id2label[index]) for index in range(config.num_labels))
         classifier = Classifier(_encoder(model.base_model, "first"), head).eval()
-        return Pretrained(classifier, _row_maker(source, revision, model.base_model), labels, revision)
+        return Pretrained(classifier, _row_maker(source, revision, classifier.encoder), labels, revision)
 
 
 def load_encoder(source: str, labels: tuple[str, ...]) -> Pretrained:
@@ -76,7 +76,7 @@ def load_encoder(source: str, labels: tuple[str, ...]) -> Pretrained:
         config = _config(source, revision)
         backbone = AutoModel.from_pretrained(source, revision=revision, dtype=torch.float32, trust_remote_code=False)
         classifier = Classifier(_encoder(backbone, "mean"), Head(nn.Linear(config.hidden_size, len(labels)))).eval()
-        return Pretrained(classifier, _row_maker(source, revision, backbone), labels, revision)
+        return Pretrained(classifier, _row_maker(source, revision, classifier.encoder), labels, revision)
 
 
 def save_weights(classifier: Classifier, folder: Path) -> None:
@@ -120,10 +120,9 @@ def _encoder(backbone: Any, pooling: Pooling) -> Encoder:
     return Encoder(backbone, pooling)
 
 
-def _row_maker(source: str, revision: str | None, backbone: Any) -> RowMaker:
+def _row_maker(source: str, revision: str | None, encoder: Encoder) -> RowMaker:
     tokenizer: Any = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise UserError(f"{source} has no tokenizer files; save the model's tokenizer into the same folder")
-    # RoBERTa's kin number their positions from just after the padding id.
-    positions = backbone.config.max_position_embeddings - getattr(backbone.embeddings, "padding_idx", -1) - 1
-    return RowMaker(tokenizer.backend_tokenizer.to_str(), min(positions, tokenizer.model_max_length, LONGEST_WINDOW))
+    window = min(encoder.most_tokens, tokenizer.model_max_length, LONGEST_WINDOW)
+    return RowMaker(tokenizer.backend_tokenizer.to_str(), window)

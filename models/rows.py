@@ -113,6 +113,19 @@ def pad(rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
     return ids, (torch.arange(longest) < lengths[:, None]).long()
 
 
+def pad_to_fixed_shape(rows: Sequence[Row], most_tokens: int) -> tuple[Tensor, Tensor]:
+    """As `pad`, in one of a few shapes, so that a GPU reuses its kernels and buffers and a pass could be captured."""
+    ids, mask = pad([*rows, *[rows[-1]] * (_step_up(len(rows)) - len(rows))])
+    margin = 0, min(_step_up(max(ids.shape[1], 16)), most_tokens) - ids.shape[1]
+    return torch.nn.functional.pad(ids, margin), torch.nn.functional.pad(mask, margin)
+
+
+def _step_up(size: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
+    step = 2 ** max((size - 1).bit_length() - 2, 0)
+    return math.ceil(size / step) * step
+
+
 def pack(rows: Sequence[Row]) -> dict[str, NDArray[np.int64]]:
     """Rows end to end. A run of equal lengths is its first and end token, first and end row, and number of rows."""
     lengths = np.array([len(row) for row in rows])

@@ -17,7 +17,6 @@ from mc2f.server.errors import Refusal, unavailable
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import Metrics
 
-_BATCH_TOKENS = {"cpu": 640, "cuda": 16384}
 _STUCK_SECONDS = 120
 _WARM_UP = "a text of some length, which stands for a usual request while the server measures its own speed"
 
@@ -56,14 +55,14 @@ class Worker:
     def _warm(self, defender: Defender) -> Defender:
         (item,) = items = [defender.tokenize(f"{_WARM_UP} (wram)")]  # the typo has the lexicon build its index
         defender.resolve(defender.screen(items))
-        items *= _BATCH_TOKENS[defender.runtime.device] // item.cost + 1
+        items *= defender.runtime.batch_tokens // item.cost + 1
         started = time.perf_counter()
         defender.screen(items)
         self._backlog.rate = item.cost * len(items) / (time.perf_counter() - started)
         return defender
 
     def _work(self, defender: Defender) -> None:
-        budget = _BATCH_TOKENS[defender.runtime.device]
+        budget = defender.runtime.batch_tokens
         batch: dict[Job, list[Row]] = {}
         try:
             while not self._stopping:

@@ -67,6 +67,6 @@ def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
 def _open(weights: Weights, engine: Engine) -> EncoderRuntime:
     if engine.runtime is Runtime.TORCH:
         return TorchRuntime(weights.load(), engine.device, engine.precision)
-    from mc2f.models.runtimes.onnx_runtime import OnnxRuntime
+    from mc2f.models.runtimes.onnx_runtime import open_onnx
 
-    return OnnxRuntime(weights, engine)
+    return open_onnx(weights, engine)

@@ -15,7 +15,7 @@ from mc2f.models.rows import Row, RowMaker, length_batches
 from mc2f.models.runtimes.reference import Reference
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class EncoderRuntime(ABC):
     def __init__(self, head: Head, device: str, precision: Precision) -> None:
         self.device = str(device)
         self.precision = precision
+        self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
         self.head = deepcopy(head).to(self.device, torch.float64).requires_grad_(False)
 
     @abstractmethod
@@ -54,12 +55,15 @@ class EncoderRuntime(ABC):
         """Features of one batch, whose rows are sorted by length."""
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        return length_batches(rows, BATCH_TOKENS[self.device])
+        return length_batches(rows, self.batch_tokens)
+
+    def run_all(self, batches: Sequence[Sequence[Row]]) -> list[Features]:
+        return list(map(self.run, batches))
 
     def encode(self, rows: Sequence[Row]) -> Features:
         """Features of any number of rows, in their order, as float64 on the device."""
         batches = list(self.batches(rows))
-        outputs = [self.run([rows[index] for index in batch]) for batch in batches]
+        outputs = self.run_all([[rows[index] for index in batch] for batch in batches])
         order = torch.tensor([index for batch in batches for index in batch]).argsort()
         return {
             name: torch.cat([output[name] for output in outputs])[order].to(self.device, torch.float64)

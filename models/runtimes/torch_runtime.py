@@ -7,7 +7,7 @@ import torch
 
 from mc2f.models.classifier import Classifier, Features
 from mc2f.models.options import Precision, Runtime
-from mc2f.models.rows import Row, pad
+from mc2f.models.rows import Row, pad, pad_to_fixed_shape
 from mc2f.models.runtimes.base import EncoderRuntime
 
 
@@ -18,9 +18,11 @@ class TorchRuntime(EncoderRuntime):
         super().__init__(classifier.head, device, precision)
         encoder = deepcopy(classifier.encoder).half() if precision is Precision.FP16 else classifier.encoder
         self._encoder = encoder.to(self.device).eval()
+        self._window = encoder.most_tokens
 
     @torch.no_grad()
     def run(self, rows: Sequence[Row]) -> Features:
-        features = self._encoder(*(tensor.to(self.device) for tensor in pad(rows)))
+        padded = pad_to_fixed_shape(rows, self._window) if self.device == "cuda" else pad(rows)
+        features = self._encoder(*(tensor.to(self.device) for tensor in padded))
         # A first-token feature is a view that would keep the whole last layer alive.
-        return {name: feature.clone() for name, feature in features.items()}
+        return {name: feature[: len(rows)].clone() for name, feature in features.items()}

@@ -7,7 +7,8 @@ from transformers import AutoModelForSequenceClassification
 from mc2f import Defender, UserError
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.pretrained import load_classifier, load_encoder
-from mc2f.models.runtimes import Engine, Weights, open_runtime, products
+from mc2f.models.rows import pad, pad_to_fixed_shape
+from mc2f.models.runtimes import Engine, Weights, onnx_runtime, open_runtime, products
 from mc2f.models.runtimes.threads import compute_threads
 from tests import toy
 
@@ -37,6 +38,14 @@ def test_every_family_gives_the_logits_of_transformers_on_both_runtimes(family, 
     plain, onnx = (opened(model, engine) for engine in (TORCH, ONNX))
     torch.testing.assert_close(plain.head(plain.encode(rows)["pooled"]), expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(onnx.encode(rows), plain.encode(rows), atol=1e-4, rtol=0)
+
+
+def test_a_gpus_fixed_shapes_are_few_and_change_no_feature(toy_classifier):
+    model = load_classifier(str(toy_classifier))
+    rows = rows_of(model)
+    assert len({pad_to_fixed_shape([(1,) * size] * size, 60)[0].shape for size in range(1, 61)}) == 12
+    fixed, plain = (model.classifier.encoder(*each)["pooled"] for each in (pad_to_fixed_shape(rows, 64), pad(rows)))
+    torch.testing.assert_close(fixed[: len(rows)], plain)
 
 
 def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 rule_files: [../../k8s/overlays/monitoring/alerts.yml]
 tests:
   - name: healthy traffic
+    interval: 1m
     input_series:
       - {series: mc2f_texts_total, values: 0+1000x60}
       - {series: mc2f_flagged_texts_total, values: 0+60x60}
@@ -17,6 +18,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
   - name: a few flags among a few texts
+    interval: 1m
     input_series:
       - {series: mc2f_texts_total, values: 0+2x60}
       - {series: mc2f_flagged_texts_total, values: 0+1x60}
@@ -24,6 +26,7 @@ tests:
     alert_rule_test:
       - {alertname: Mc2fFlagRateHigh, eval_time: 45m, exp_alerts: []}
   - name: everything wrong
+    interval: 1m
     input_series:
       - {series: mc2f_texts_total, values: 0+1000x60}
       - {series: mc2f_flagged_texts_total, values: 0+150x60}
@@ -44,6 +47,7 @@ tests:
           - {labels: '{alertname="Mc2fDown"}', value: 1}
           - {labels: '{alertname="Mc2fMixedBundles"}', value: 1}
   - name: a queue that fills before anything is refused
+    interval: 1m
     input_series:
       - {series: mc2f_queue_tokens, values: 700x60}
       - {series: mc2f_queue_capacity_tokens, values: 1000x60}

@@ -106,7 +106,7 @@ def test_a_draft_keeps_all_but_the_swapped_words():
 def test_the_similarity_constraint_drops_what_moves_the_sentence(toy_classifier):
     draft = Draft.of("a good film")
     moves = [draft.swap((1, "GOOD")), draft.swap((1, "awful"))]
-    assert Similarity(str(toy_classifier), Engine(Device.CPU, Runtime.TORCH))(0.99)(moves) == moves[:1]
+    assert Similarity(str(toy_classifier), Engine(Device.CPU, Runtime.TORCH))(0.99999)(moves) == moves[:1]
 
 
 def test_wordnet_inflects_and_gives_no_antonym():

@@ -28,7 +28,7 @@ def doubts(
         yield f"{who} gives labels only, so most searches were blind. An attacker with a similar model would do better."
     elif sum(min(probs) <= 0 for probs in scored) > len(scored) / 10:
         yield f"{who} has saturated scores, which stall a search."
-    elif len(scored) >= 10 and all(round(prob, 3) == prob for probs in scored for prob in probs):
+    elif len(scored) >= 10 and all(abs(round(prob, 3) - prob) < 1e-15 for probs in scored for prob in probs):
         yield f"{who} has rounded scores, which stall a search."
     if any(map(_differ, clean, again)):
         yield f"{who} answers the same text differently from one time to the next; chance is no defence."
