@@ -27,7 +27,10 @@ _SERVERS = {
     _BARE: ([*_SERVE, "--no-defence", "--port"], "/health"),
     _BASELINE: ([*_LITSERVE, "torch"], "/health"),
     "LitServe, ONNX Runtime": ([*_LITSERVE, "onnx"], "/health"),
-    "infinity": ([*_INFINITY, "--no-bettertransformer", "--no-model-warmup", "--host", "127.0.0.1", "--port"], "/health"),
+    "infinity": (
+        [*_INFINITY, "--no-bettertransformer", "--no-model-warmup", "--host", "127.0.0.1", "--port"],
+        "/health",
+    ),
 }
 _QUIET = {"DO_NOT_TRACK": "1", "INFINITY_ANONYMOUS_USAGE_STATS": "0"}
 _ARRIVALS_A_SECOND = 20
@@ -138,7 +141,11 @@ def _print(table: dict[str, dict[str, float]], names: list[str]) -> None:
         best = (max if speed else min)((row[name] for name in peers), default=None)
         ratios = [f"{ours / other:.2f}x" if other else "" for other in (row.get(_BASELINE), best)]
         added = f"{row[_BARE] / ours - 1:.0%}" if speed and _BARE in row else ""
-        print(f"| {title} |", " | ".join([*(f"{row[name]:.{int(row[name] < 100)}f}" for name in names), *ratios, added]), "|")
+        print(
+            f"| {title} |",
+            " | ".join([*(f"{row[name]:.{int(row[name] < 100)}f}" for name in names), *ratios, added]),
+            "|",
+        )
 
 
 if __name__ == "__main__":

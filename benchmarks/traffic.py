@@ -57,7 +57,9 @@ def server(command: Sequence[object], ready: str, env: Mapping[str, str] | None 
         port = probe.getsockname()[1]
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
-    process = psutil.Popen([*map(str, command), str(port)], stdout=quiet, stderr=quiet, env=os.environ | dict(env or {}))
+    process = psutil.Popen(
+        [*map(str, command), str(port)], stdout=quiet, stderr=quiet, env=os.environ | dict(env or {})
+    )
     try:
         with httpx.Client(trust_env=False) as client:
             while process.poll() is None:

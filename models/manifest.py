@@ -53,7 +53,7 @@ class CalibrationRecord(_Record):
 
     fpr: float
     signals: tuple[str, ...]
-    precision: Precision = Precision.INT8
+    precision: Precision
     sources: tuple[str, ...]
     texts: int
     tokens: tuple[int, int, int]

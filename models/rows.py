@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mc2f.models.cleaning.cleaner import Cleaned, clean
 from mc2f.models.cleaning.lexicon import Lexicon
-from mc2f.models.text import prepare
+from mc2f.models.text import plain_form, prepare
 
 Row = tuple[int, ...]
 
@@ -73,7 +73,7 @@ class RowMaker:
 
     def _windows(self, text: str) -> Tokenized:
         # The batch form releases the interpreter lock; the single form does not.
-        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        (encoding,) = self._tokenizer.encode_batch_fast([plain_form(text)], add_special_tokens=False)
         ids = encoding.ids
         specials = len(self._prefix) + len(self._suffix)
         width = self.window - specials

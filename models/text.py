@@ -1,5 +1,6 @@
 """Cleaning: what happens to a text before the tokenizer sees it."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -11,6 +12,7 @@ from mc2f.models.errors import TextError
 _SURROGATE = regex.compile(r"\p{Cs}")
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]")
 _CONTROL = regex.compile(r"[^\P{Cc}\s]")
+_TYPOGRAPHY = str.maketrans("\xa0\u202f\u2018\u2019\u201c\u201d", "  ''\"\"")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,12 @@ def prepare(text: str) -> Prepared:
     return Prepared(_CONTROL.sub("", text), [place for place in range(len(text)) if place not in dropped])
 
 
+def plain_form(text: str) -> str:
+    """One spelling for what keyboards and word processors write in several ways, as the tokenizer gets it."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
+
+
 def identity(text: str) -> int:
-    """A 64-bit hash that copies of a text share, whatever their letter case and spacing."""
-    folded = " ".join(prepare(text).text.casefold().split())
+    """A 64-bit hash that copies of a text share, whatever their letter case, spacing and Unicode form."""
+    folded = " ".join(plain_form(prepare(text).text).casefold().split())
     return int.from_bytes(blake2b(folded.encode(), digest_size=8).digest(), signed=True)

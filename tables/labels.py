@@ -9,7 +9,7 @@ from typing import Any
 from mc2f.tables.cells import as_text, is_blank
 from mc2f.tables.table import TableError
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def label_of(value: Any) -> str | None:
@@ -25,7 +25,7 @@ def label_of(value: Any) -> str | None:
     if is_blank(value):
         return None
     name = unicodedata.normalize("NFC", " ".join(as_text(value).split()))
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(name)) else name
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", name))) else name
 
 
 def usual_spellings(labels: Sequence[str]) -> dict[str, str]:

@@ -18,6 +18,9 @@ from mc2f.training.splits import Example
 from mc2f.training.tuning import Schedule, tune
 
 _FILLER_WORDS = 500
+# A trained classifier knows more than the user's file. Going part of the way back to it restores its clean accuracy
+# and keeps most of the robustness (Wortsman et al. 2022).
+_KEPT_CHANGE = 0.75
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,10 @@ def harden(
     say(f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs, learning rate {schedule.learning_rate:.1e}.")
     arguments = model.classifier, model.row_maker, examples
     if recipe.partner is Partner.NOISY:
+        starts = [weight.detach().clone() for weight in model.classifier.parameters() if settings.classifier]
         tune(*arguments, recipe, schedule, checkpoints, _prepare_for_noise(model, thesauri_with(table)))
+        for weight, start in zip(model.classifier.parameters(), starts, strict=False):
+            weight.data = start.lerp(weight.data, _KEPT_CHANGE)
         return Hardened(schedule.epochs, {})
     partners = {}
     if recipe.partner is not Partner.NONE:

@@ -48,6 +48,12 @@ def new_classes(labels: Sequence[str], label_map: Mapping[str, str]) -> Classes:
         raise UserError("every text has the same label; a classifier needs two classes or more")
     if len(names) > len(labels) / 2:
         raise UserError(f"{len(labels)} texts have {len(names)} different labels; name the right --label-column")
+    sizes = Counter(renamed.get(label, label).casefold() for label in labels)
+    if lone := [name for name in names if sizes[name.casefold()] == 1]:
+        raise UserError(
+            f"the class {lone[0][:40]!r} has one text, as a total row or a slip would; "
+            "remove that row, add more like it, or merge it with --label-map LABEL=CLASS"
+        )
     order = {name.casefold(): index for index, name in enumerate(names)}
     return Classes(names, order | {label.casefold(): order[name.casefold()] for label, name in renamed.items()})
 

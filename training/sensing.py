@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mc2f.models.cleaning.lexicon import Lexicon
 from mc2f.models.probe import probe_inputs
 from mc2f.models.reading import Sensors, deciding_window
+from mc2f.models.text import identity
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.encoding import Reader
 from mc2f.training.fitting import Embeddings, fit_manifold
@@ -62,7 +63,7 @@ def _probe(
     lexicon_of: Callable[[Sequence[Example]], Lexicon | None],
 ) -> nn.Linear | None:
     """An attack that fails is an attack too. Like a new text, each is read with a lexicon that has not counted it."""
-    pairs = [(text, fooling or last) for text, fooling, last in attacked if (fooling or last) != text]
+    pairs = [(text, fooling or last) for text, fooling, last in attacked if identity(fooling or last) != identity(text)]
     if len(pairs) < FEWEST_ATTACKS:
         return None
     sides: tuple[list[Tensor], list[Tensor]] = [], []

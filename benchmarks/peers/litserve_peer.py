@@ -25,7 +25,9 @@ class Classifier(litserve.LitAPI):
             import onnxruntime
 
             session = onnxruntime.InferenceSession(GRAPH, providers=["CPUExecutionProvider"])
-            self.run = lambda **inputs: torch.from_numpy(session.run(None, {k: v.numpy() for k, v in inputs.items()})[0])
+            self.run = lambda **inputs: torch.from_numpy(
+                session.run(None, {k: v.numpy() for k, v in inputs.items()})[0]
+            )
         else:
             model = AutoModelForSequenceClassification.from_pretrained(MODEL).eval()
             self.run = lambda **inputs: model(**inputs).logits

@@ -48,9 +48,7 @@ def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
         if asked.precision is Precision.AUTO:
             engine = replace(engine, precision=Precision.FP32)
         else:
-            say(
-                f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision."
-            )
+            say(f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision.")
     encoder = _open(weights, engine)
     if asked.precision not in {Precision.AUTO, encoder.precision}:
         raise UserError(f"{asked.precision} covers the BERT, DistilBERT and RoBERTa families; use --precision fp32")

@@ -32,7 +32,11 @@ def open_onnx(weights: Weights, engine: Engine) -> EncoderRuntime:
     if _PROVIDERS[engine.device] not in onnxruntime.get_available_providers():
         raise UserError(_NO_CUDA)
     folder = cached_graph(weights, engine)
-    return PackedRuntime(folder, engine.precision) if (folder / "packed").exists() else PaddedRuntime(folder, engine.device)
+    return (
+        PackedRuntime(folder, engine.precision)
+        if (folder / "packed").exists()
+        else PaddedRuntime(folder, engine.device)
+    )
 
 
 class PaddedRuntime(EncoderRuntime):
@@ -75,7 +79,9 @@ class PackedRuntime(EncoderRuntime):
         ends = list(accumulate(len(rows[index]) for index in order))
         passes = self._cores * math.ceil(ends[-1] / _PASS_TOKENS / self._cores)
         places = ((end - len(rows[index]) / 2) * passes // ends[-1] for index, end in zip(order, ends, strict=True))
-        return [[index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])]
+        return [
+            [index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])
+        ]
 
     def run(self, rows: Sequence[Row]) -> Features:
         return _features(self._wide, pack(rows))

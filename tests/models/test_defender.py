@@ -41,6 +41,10 @@ def test_windows_cover_every_token_and_overlap(length):
     assert all(0 < after - before <= 47 for before, after in pairwise(starts))
 
 
+def test_a_word_processors_spelling_gives_the_same_rows(defender):
+    assert defender.tokenize("it\u2019s\xa0good").rows == defender.tokenize("it's good").rows
+
+
 def test_typed_special_tokens_are_text(defender):
     (row,) = defender.tokenize("good [SEP] [CLS] [PAD]").rows
     assert not {0, 2, 3} & set(row[1:-1])

@@ -49,13 +49,16 @@ def test_a_gpus_fixed_shapes_are_few_and_change_no_feature(toy_classifier):
 
 
 def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_runtime, "compute_threads", lambda: 3)
     model = load_encoder(
         str(toy.save_model(tmp_path / "model", num_hidden_layers=3, initializer_range=0.1)), toy.LABELS
     )
     rows, runtime = rows_of(model), opened(model, INT8)
     together, exact = runtime.encode(rows)["pooled"], opened(model, TORCH).encode(rows)["pooled"]
     assert 1e-4 < (together - exact).norm() / exact.norm() < 0.02
-    torch.testing.assert_close(torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0)
+    torch.testing.assert_close(
+        torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
+    )
     monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / "another"))
     monkeypatch.setattr(products, "has_int8_dot_product", lambda: False)
     torch.testing.assert_close(opened(model, INT8).encode(rows)["pooled"], together, atol=1e-5, rtol=0)

@@ -159,7 +159,11 @@ def test_ray_gives_the_same_rows_though_a_worker_is_killed(large, toy_bundle, tm
         program("a kernel that allows namespaces")
     script = f'{program("ip")} link set lo up && "$@"'
     command = [sys.executable, "-m", "tests.ray_killer", "rescore", source, "--out", out, "--bundle", toy_bundle]
-    env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0", "KILL_AFTER": f"{out}.partial/parts/0.json"}
+    env = os.environ | {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_worker_niceness": "0",
+        "KILL_AFTER": f"{out}.partial/parts/0.json",
+    }
     done = subprocess.run(
         [*isolated, "sh", "-c", script, "sh", *command, "--engine", "ray", "--workers", "1"],
         env=env,

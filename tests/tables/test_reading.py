@@ -76,6 +76,11 @@ def test_parquet_workbooks_folders_and_standard_input(tmp_path, monkeypatch):
     assert read(Path("-"), format=Format.CSV) == ROWS
 
 
+def test_a_number_is_one_label_however_it_is_written(tmp_path):
+    rows = zip(dict(ROWS), ["1", "1.0", "1,0", "\uff11", " 1"], strict=False)
+    assert {label for _, label in read(saved(tmp_path, "a.csv", delimited(rows)))} == {"1"}
+
+
 def test_a_text_that_opens_with_a_quote_swallows_no_row_of_a_tsv(tmp_path):
     rows = [('"Best film', "good"), *ROWS, ('of the year"', "good")]
     assert (

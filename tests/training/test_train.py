@@ -119,6 +119,8 @@ def test_mistakes_get_their_cause_and_cure(data, toy_classifier, tmp_path, capsy
     assert "name one model" in refusal()
     assert "raise --fpr" in refusal("--classifier", toy_classifier, "--fpr", 0.001)
     assert "between 0 and 1" in refusal("--classifier", toy_classifier, "--fpr", 5)
+    data.write_text(f"{data.read_text()}Total\t200\n")
+    assert "'200' has one text" in refusal("--encoder", toy_classifier)
     assert not list(tmp_path.glob("out*"))
 
 

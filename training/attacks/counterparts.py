@@ -10,6 +10,7 @@ from random import Random
 
 from mc2f.models.classifier import Classifier
 from mc2f.models.rows import RowMaker
+from mc2f.models.text import plain_form, prepare
 from mc2f.training.attacks import wordnet
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
@@ -51,7 +52,10 @@ def find_counterparts(
     size = _TEXTS_AT_ONCE.get(next(classifier.parameters()).device.type, _TEXTS_AT_ONCE["cpu"])
     for first in range(0, len(examples), size):
         attacks = [
-            _Attack(box, candidates, label, Random(f"{seed} {text}")).run(index, Draft.of(text))
+            # In its plain form a text keeps its offsets through the tokenizer.
+            _Attack(box, candidates, label, Random(f"{seed} {text}")).run(
+                index, Draft.of(plain_form(prepare(text).text))
+            )
             for index, (text, label) in enumerate(examples[first : first + size], first)
         ]
         yield from lockstep(attacks, box.answer)

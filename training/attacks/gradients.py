@@ -62,7 +62,7 @@ class WhiteBox:
     def rank(self, draft: Draft, margin: Margin, options: dict[int, list[str]]) -> list[Swap]:
         """The swaps by their estimated gain in margin, best first; of those that give the same tokens, only one."""
         prepared = prepare(draft.text)
-        encoding = self._tokenizer.encode(prepared.text, add_special_tokens=False)
+        encoding = self._tokenizer.encode(plain_form(prepared.text), add_special_tokens=False)
         ids, starts = encoding.ids, [start for start, _ in encoding.offsets]
         ends = [end for _, end in encoding.offsets]
         gradient = self._per_token(margin.gradients, len(ids))
