@@ -122,7 +122,7 @@ def pad_to_fixed_shape(rows: Sequence[Row], most_tokens: int) -> tuple[Tensor, T
 
 def _step_up(size: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
-    step = 2 ** max((size - 1).bit_length() - 2, 0)
+    step = 1 << max((size - 1).bit_length() - 2, 0)
     return math.ceil(size / step) * step
 
 

@@ -15,7 +15,7 @@ from mc2f.models.classifier import Classifier
 from mc2f.models.reading import deciding_logits
 from mc2f.models.rows import Row, RowMaker, length_batches, pad, window_starts
 from mc2f.models.runtimes.hardware import mixed_precision
-from mc2f.models.text import prepare
+from mc2f.models.text import plain_form, prepare
 from mc2f.training.attacks.draft import Draft, Swap
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
