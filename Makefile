@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint bundle bench
+.PHONY: serve test lint bundle bench gpu
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
@@ -27,6 +27,12 @@ bundle: .venv/.serving
 bench: .venv/.developing .peers/litserve .peers/infinity
 	$(if $(and $(SHORT),$(LONG)),,$(error name two files of texts: make bench SHORT=sentences.tsv LONG=reviews.tsv))
 	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" $(ARGS)
+
+# On a machine with a GPU: the CUDA tests, then our own speed. Takes the same files as `bench`.
+gpu: .venv/.developing
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU")'
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,8 @@
-"""Load the shipped bundle at three times its capacity, and watch statuses, liveness, memory and throughput."""
+"""Load the shipped bundle at three times its capacity, and past each size limit, under a cap on its memory."""
 
 import argparse
 import json
+import resource
 import sys
 import threading
 import time
@@ -14,6 +15,13 @@ from benchmarks.traffic import closed_loop, open_loop, server, texts_a_second, t
 
 _TEXTS_A_REQUEST = 8
 _WINDOW_SECONDS = 30
+_MEMORY_CAP = 1500 * 10**6
+_TOO_LARGE = {
+    "bytes": "a" * 50_000_000,
+    "texts": ["a"] * 300_000,
+    "characters": "a " * 10**6,
+    "tokens": ["a " * 50_000] * 20,
+}
 
 
 def main() -> None:
@@ -23,6 +31,7 @@ def main() -> None:
     arguments = parser.parse_args()
     texts = texts_of(arguments.data)
     with server([sys.executable, "-m", "mc2f", "serve", "--port"], "/health/ready") as running:
+        running.process.rlimit(resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
         groups = (texts[at : at + _TEXTS_A_REQUEST] for at in range(0, len(texts), _TEXTS_A_REQUEST))
         requests = cycle([running.request("/classify", {"input": group}, len(group)) for group in groups])
         capacity = texts_a_second(closed_loop(running.port, requests, 16, 15))
@@ -43,6 +52,11 @@ def main() -> None:
         samples = open_loop(running.port, requests, 3 * capacity / _TEXTS_A_REQUEST, arguments.seconds)
         over.set()
         watcher.join()
+        refusals = {}
+        for limit, texts_past_it in _TOO_LARGE.items():
+            request = iter([running.request("/classify", {"input": texts_past_it}, 0)])
+            (sample,) = open_loop(running.port, request, 1, 1)
+            refusals[limit] = sample.status, round(1000 * (sample.end - sample.start))
     windows, answered = arguments.seconds // _WINDOW_SECONDS, Counter[int]()
     for sample in samples:
         answered[int((sample.end - samples[0].start) // _WINDOW_SECONDS)] += sample.texts * (sample.status == 200)
@@ -53,6 +67,7 @@ def main() -> None:
         "slowest_liveness_ms": round(1000 * max(probes)),
         "slowest_answer_seconds": round(max(sample.end - sample.start for sample in samples), 1),
         "memory_mb": [round(size / 1e6) for size in memory[:: len(memory) // windows]],
+        "status_and_ms_past_each_limit": refusals,
     }
     print(json.dumps(figures))
 

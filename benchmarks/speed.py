@@ -5,6 +5,7 @@ import json
 import random
 import sys
 import time
+import timeit
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -99,20 +100,33 @@ def _product_limit() -> float:
     return 2 * 512 * 768 * 3072 / median(times)
 
 
+def _cost_of_length(defender: Defender) -> float:
+    """The larger of two ratios: within one window, and across many."""
+
+    def seconds(tokens: int) -> float:
+        return min(
+            timeit.repeat(lambda: defender.classify(["the film is good . " * (tokens // 5)] * 4), repeat=3, number=1)
+        )
+
+    short, middle, long = map(seconds, (50, 500, 5000))
+    return max(middle / short, long / middle)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("short", type=Path, help="sentences, such as SST-2's")
     parser.add_argument("long", type=Path, help="long reviews, such as IMDb's")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument("--only", nargs="+", choices=_SERVERS, default=list(_SERVERS))
+    parser.add_argument("--ours", action="store_true", help="leave the peers out; they are set up for a CPU")
     arguments = parser.parse_args()
+    names = [_OURS, _BARE] if arguments.ours else list(_SERVERS)
     defender, short = Defender.load(), texts_of(arguments.short)
     loads = _loads(short, texts_of(arguments.long)[:400], defender)
     figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         servers = {}
-        for name in arguments.only:
+        for name in names:
             with server(*_SERVERS[name], _QUIET):  # fills the caches
                 pass
             servers[name] = running = stack.enter_context(server(*_SERVERS[name], _QUIET))
@@ -126,10 +140,13 @@ def main() -> None:
                         figures[title][name].append(value)
     print(json.dumps(figures), file=sys.stderr)
     table = {title: {name: median(values) for name, values in row.items()} for title, row in figures.items()}
-    _print(table, arguments.only)
+    _print(table, names)
     tokens = sum(defender.tokenize(text).tokens for text in short) / len(short)
+    print(f"\nTen times the tokens take {_cost_of_length(defender):.1f} times as long.")
+    if defender.runtime.device != "cpu":
+        return
     limit, used = _product_limit(), table["requests of 32, texts/s"][_OURS] * tokens * _OPERATIONS_A_TOKEN
-    print(f"\nRequests of 32 run at {used / limit:.0%} of the matrix-product limit, {limit / 1e9:.0f} G operations/s.")
+    print(f"Requests of 32 run at {used / limit:.0%} of the matrix-product limit, {limit / 1e9:.0f} G operations/s.")
 
 
 def _print(table: dict[str, dict[str, float]], names: list[str]) -> None:

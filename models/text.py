@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import Literal
 
 import regex
 
@@ -12,6 +13,8 @@ from mc2f.models.errors import TextError
 _SURROGATE = regex.compile(r"\p{Cs}")
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]")
 _CONTROL = regex.compile(r"[^\P{Cc}\s]")
+# Normalising takes quadratic time in a run of marks. No writing has more than 30 (Unicode's stream-safe format).
+_SURPLUS_MARK = regex.compile(r"(?<=\p{M}{30})\p{M}")
 _TYPOGRAPHY = str.maketrans("\xa0\u202f\u2018\u2019\u201c\u201d", "  ''\"\"")
 
 
@@ -39,9 +42,13 @@ def prepare(text: str) -> Prepared:
     return Prepared(_CONTROL.sub("", text), [place for place in range(len(text)) if place not in dropped])
 
 
+def normalized(form: Literal["NFC", "NFD"], text: str) -> str:
+    return unicodedata.normalize(form, _SURPLUS_MARK.sub("", text))
+
+
 def plain_form(text: str) -> str:
     """One spelling for what keyboards and word processors write in several ways, as the tokenizer gets it."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
+    return text if text.isascii() else normalized("NFC", text).translate(_TYPOGRAPHY)
 
 
 def identity(text: str) -> int:

@@ -10,6 +10,7 @@ from confusable_homoglyphs.confusables import confusables_data
 
 from mc2f.models.cleaning.edits import Edit
 from mc2f.models.cleaning.lexicon import LONGEST_WORD, WORD, Lexicon
+from mc2f.models.text import normalized
 
 # The alphabets that can pass for each other, and in which no invisible character is part of spelling.
 _SCRIPTS = {name: regex.compile(rf"\p{{{name}}}") for name in ("Latin", "Cyrillic", "Greek")}
@@ -63,9 +64,9 @@ def restyled(text: str, lexicon: Lexicon) -> Iterator[Edit]:
 
 def _without_marks(word: str, lexicon: Lexicon) -> str:
     """Accents compose with their letters, and no spelling puts three marks on one."""
-    if not _LETTER.match(word) or not (loose := len(_MARK.findall(composed := unicodedata.normalize("NFC", word)))):
+    if not _LETTER.match(word) or not (loose := len(_MARK.findall(composed := normalized("NFC", word)))):
         return word
-    bare = _MARK.sub("", decomposed := unicodedata.normalize("NFD", word))
+    bare = _MARK.sub("", decomposed := normalized("NFD", word))
     piled = _PILE.search(decomposed) or (loose > 2 and lexicon.knows(bare) and not lexicon.knows(composed))
     return bare if piled else word
 

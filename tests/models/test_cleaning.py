@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mc2f.models.cleaning.cleaner import clean
 from mc2f.models.cleaning.lexicon import Lexicon
-from mc2f.models.text import is_readable, prepare
+from mc2f.models.text import is_readable, plain_form, prepare
 
 COMMON = "a i is the it was so and my this show very poor boring stupid great rubbish wonderful copy scam дурак killer"
 LEXICON = Lexicon(
@@ -105,6 +105,10 @@ def test_rare_words_are_repaired_and_named_in_the_original():
         ("Humdrum", "repaired_word"),
         ("tedious", "unusual_word"),
     ]
+
+
+def test_an_endless_run_of_marks_is_cut_before_it_is_normalised():
+    assert len(plain_form("q" + "\u0301\u0316" * 50_000)) == 31
 
 
 PIECES = [*COMMON.split(), *" .-01@$\n\0\u202e\u202c\u2066\u2069\u200b\u3164\u0336\u0301\u043e\uff41\u24d0\u0130\xdf"]
