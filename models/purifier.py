@@ -79,7 +79,7 @@ class Purifier:
     segments: int = 4
     steps: int = 24
     margin: float = 0.5
-    penalty: float = 2.0
+    penalty: float = 8.0
     tolerance: float = 0.05
 
     def solve(self, starts: Tensor, threshold: Tensor) -> State:

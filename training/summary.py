@@ -25,7 +25,9 @@ def describe_accuracy(verdicts: Sequence[Verdict], truth: Sequence[str]) -> Iter
     yield f"accuracy: {_share(right.total(), len(pairs))}"
     if any(verdict.detection for verdict in verdicts):
         bare = sum(_unpurified(verdict) == label for verdict, label in pairs)
-        yield f"accuracy without the defence: {_share(bare, len(pairs))}"
+        yield f"accuracy without purification: {_share(bare, len(pairs))}"
+        if bare > right.total():
+            yield "warning: purification broke more of these than it mended; consider serving with --on-flag abstain"
     for label, count in Counter(truth).most_common(20):
         yield f"recall of {label!r}: {_share(right[label], count)}"
 
