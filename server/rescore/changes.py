@@ -77,7 +77,8 @@ def _read(path: Path, text_column: str) -> Iterator[tuple[bytes, str, bool]]:
                 raise TableError(
                     f"{table.name} has no predicted_label column; give --previous an output of `mc2f rescore`"
                 )
-            text = columns.text(None, earlier=text_column)
+            same = any(record.get(text_column) for record in columns.sample)
+            text = text_column if same else columns.text(None)
             for record in table.records():
                 if label := label_of(record.get(prefixes[-1] + _LABEL)):  # the last of several is the newest
                     flagged = as_text(record.get(f"{prefixes[-1]}flagged")).strip().lower() in {"true", "1"}
