@@ -33,7 +33,8 @@ def evaluate(
     guide: Annotated[str | None, Option(metavar="URL", help="With --url: its bundle served with --no-defence.")] = None,
     api_key: Annotated[str | None, Option(envvar="MC2F_API_KEY", help="The server's key.")] = None,
     limit: attacking.LimitOption = 200,
-    suite: Annotated[Suite, _attacking("full runs every attack, and takes about twenty times as long.")] = Suite.QUICK,
+    unseen: Annotated[bool, Option("--unseen", help="Leave out texts that the bundle was trained or calibrated on.")] = False,
+    suite: Annotated[Suite, _attacking("full runs every attack, and takes far longer.")] = Suite.QUICK,
     attack: Annotated[
         list[str] | None, _attacking("Run this attack beside `unfiltered`. Repeatable.", metavar="NAME")
     ] = None,
@@ -107,6 +108,7 @@ def evaluate(
         renames,
         digest(table) if table else None,
         {"masked language model": masked_lm, "sentence encoder": sentence_encoder},
+        unseen,
     )
     attacks = attacking.open_attacks(table, masked_lm, sentence_encoder, device, runtime)
     report = evaluating.evaluate(subject, dataset, replays, attacks, design, gate, out, overwrite)

@@ -166,6 +166,14 @@ def test_a_server_and_its_bundle_get_the_same_figures_and_one_class_can_be_attac
     )
 
 
+def test_texts_that_were_trained_on_draw_a_warning_or_are_left_out(toy_bundle, tmp_path):
+    data = toy.write_tsv(tmp_path / "data.tsv", [*toy.reviews(4, seed=102), ("a good new film", "positive")])
+    for options, texts, warned in (((), 5, True), (("--unseen",), 1, False)):
+        assert run("evaluate", data, "--bundle", toy_bundle, "--out", tmp_path / "out", "--overwrite", *options) == 0
+        report = json.loads((tmp_path / "out/report.json").read_text())
+        assert (report["texts"], any("on 4 of these" in line for line in report["warnings"])) == (texts, warned)
+
+
 def test_a_remote_target_sends_its_key_waits_when_told_and_isolates_a_failure(monkeypatch):
     statuses, waits = [429, 503], []
 

@@ -43,7 +43,7 @@ def doubts(
 
 def sample_doubts(texts: int, trained_on: int, has_table: bool) -> Iterator[str]:
     if trained_on:
-        yield f"The bundle was trained or calibrated on {trained_on} of these {texts} texts; evaluate on others."
+        yield f"The bundle was trained or calibrated on {trained_on} of these {texts} texts; use others, or --unseen."
     if texts < _FEWEST_TEXTS:
         yield f"With {texts} texts attacked, the intervals are wide."
     if not has_table:

@@ -41,6 +41,7 @@ class Design:
     label_map: Mapping[str, str] = field(default_factory=dict)
     table: str | None = None
     helpers: Mapping[str, str] = field(default_factory=dict)
+    unseen: bool = False
 
 
 def evaluate(
@@ -56,7 +57,7 @@ def evaluate(
     classes = existing_classes(data.labels or [], design.label_map, subject.labels)
     class_names(list(gate.recalls), classes.names)
     victims = [classes.names.index(name) for name in class_names(design.attack_classes, classes.names) or classes.names]
-    sample, places, rest = draw_sample(examples_of(data, classes), design.limit, victims, design.rules.seed)
+    sample, places, rest = draw_sample(_eligible(examples_of(data, classes), subject, design), design.limit, victims, design.rules.seed)
     names = _chosen(design, attacks, subject)
     setup = digest((sample, places, names, design.suite, design.rules, design.table, design.helpers))
     gate.check_comparable(setup)
@@ -99,6 +100,16 @@ def evaluate(
         (folder / "report.json").write_text(json.dumps(report, indent=1, allow_nan=False) + "\n", "utf-8")
         checkpoints.clear()
     return report
+
+
+def _eligible(examples: list[Example], subject: Subject, design: Design) -> list[Example]:
+    if not design.unseen:
+        return examples
+    if not (subject.model and subject.model.bundle):
+        raise UserError("--unseen needs a bundle, which knows what it was trained on; name one, or drop --unseen")
+    if unseen := [example for example in examples if not subject.model.trained_on(example.text)]:
+        return unseen
+    raise UserError("the bundle was trained or calibrated on every one of these texts; give others")
 
 
 def _chosen(design: Design, attacks: Mapping[str, Attack], subject: Subject) -> list[str]:

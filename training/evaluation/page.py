@@ -23,6 +23,11 @@ def verdict(report: Json) -> str:
         f"{'With its defence, the' if defended else 'The'} classifier is right on {percent(system['clean'])} of clean "
         f"texts, and on {percent(system['worst_case'])} in the worst case over these attacks."
     )
+    attacked = {name.casefold() for name in report["design"]["attack_classes"]}
+    for name, row in system["by_class"].items():
+        if name.casefold() in attacked:
+            clean, worst = (percent(row[case]["recall"]) for case in ("clean", "worst_case"))
+            said += f" The class {name!r} was attacked, and its recall goes from {clean} to {worst}."
     if not (bare and defended):
         return said
     (low, high), (bare_low, bare_high) = defended["worst_case_interval"], bare["worst_case_interval"]
@@ -33,7 +38,7 @@ def verdict(report: Json) -> str:
         if high < bare_low
         else "makes no clear difference at this sample size"
     )
-    without = f"Without it, the figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}"
+    without = f"Without the defence, the overall figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}"
     return f"{said} {without}: the defence {effect}."
 
 
