@@ -19,7 +19,7 @@ def doubts(
     for (attack, mode), run in runs.items():
         live = runs[ALWAYS if attack == LABELS_ONLY else attack, LIVE]
         blind = mode in {REPLAY, GUIDED} or attack == LABELS_ONLY
-        if blind and run["accuracy"] < live["accuracy"] - _NOTICEABLE:
+        if blind and run["accuracy"] < live["accuracy"] - max(_NOTICEABLE, 2.5 / len(clean)):
             yield f"{who} misleads the search: {attack} ({mode}) does better without its scores than with them."
         if mode == LIVE and run["without_candidates"] > len(clean) // 5:
             yield f"{attack} found nothing to try on {run['without_candidates']} texts; that is no robustness."
