@@ -9,7 +9,7 @@ import timeit
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -68,6 +68,7 @@ def _awake(running: Running) -> Iterator[None]:
     family = [running.process, *running.process.children(recursive=True)]
     for process in family:
         process.resume()
+    time.sleep(0.5)  # to a server, a long suspension looks like a hung worker until the worker runs again
     yield
     for process in family:
         process.suspend()
@@ -132,7 +133,7 @@ def main() -> None:
             servers[name] = running = stack.enter_context(server(*_SERVERS[name], _QUIET))
             figures["ready after a restart, s"][name].append(running.seconds_to_ready)
             with _awake(running):
-                list(_round(name, running, loads, 0.2))
+                list(_round(name, running, dict(islice(loads.items(), 2)), 0.3))
         for _ in range(arguments.rounds):
             for name, running in servers.items():
                 with _awake(running):
