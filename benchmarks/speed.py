@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import random
 import sys
 import time
@@ -20,14 +21,16 @@ from mc2f import Defender
 
 _MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _OURS, _BARE, _BASELINE = "mc2f", "mc2f --no-defence", "LitServe, transformers"
+_CORES = str(len(os.sched_getaffinity(0)))
 _SERVE = [sys.executable, "-m", "mc2f", "serve"]
 _LITSERVE = [".peers/litserve/bin/python", "benchmarks/peers/litserve_peer.py"]
 _INFINITY = [".peers/infinity/bin/infinity_emb", "v2", "--model-id", _MODEL, "--engine", "torch", "--device", "cpu"]
 _SERVERS = {
     _OURS: ([*_SERVE, "--port"], "/health"),
     _BARE: ([*_SERVE, "--no-defence", "--port"], "/health"),
-    _BASELINE: ([*_LITSERVE, "torch"], "/health"),
-    "LitServe, ONNX Runtime": ([*_LITSERVE, "onnx"], "/health"),
+    _BASELINE: ([*_LITSERVE, "torch", _CORES], "/health"),
+    "LitServe, ONNX Runtime": ([*_LITSERVE, "onnx", _CORES], "/health"),
+    "LitServe, ONNX Runtime, one worker": ([*_LITSERVE, "onnx", "1"], "/health"),
     "infinity": (
         [*_INFINITY, "--no-bettertransformer", "--no-model-warmup", "--host", "127.0.0.1", "--port"],
         "/health",
@@ -117,8 +120,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("short", type=Path, help="sentences, such as SST-2's")
     parser.add_argument("long", type=Path, help="long reviews, such as IMDb's")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--ours", action="store_true", help="leave the peers out; they are set up for a CPU")
     arguments = parser.parse_args()
     names = [_OURS, _BARE] if arguments.ours else list(_SERVERS)
@@ -128,12 +131,13 @@ def main() -> None:
     with ExitStack() as stack:
         servers = {}
         for name in names:
-            with server(*_SERVERS[name], _QUIET):  # fills the caches
-                pass
+            for _ in range(4 if name == _OURS else 0):  # the first start may have to fill the cache
+                with server(*_SERVERS[name], _QUIET) as running:
+                    figures["ready after a restart, s"][name].append(running.seconds_to_ready)
             servers[name] = running = stack.enter_context(server(*_SERVERS[name], _QUIET))
             figures["ready after a restart, s"][name].append(running.seconds_to_ready)
             with _awake(running):
-                list(_round(name, running, dict(islice(loads.items(), 2)), 0.3))
+                list(_round(name, running, dict(islice(loads.items(), 2)), 0.5))
         for _ in range(arguments.rounds):
             for name, running in servers.items():
                 with _awake(running):

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torchdiffeq import odeint
 
 
 class Field(nn.Module):
@@ -44,6 +43,8 @@ class Flow(nn.Module):
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Each point's latent (batch, dim) and its log-density against Euclidean volume (batch,)."""
+        from torchdiffeq import odeint  # it loads SciPy, for which a server on a CPU has no use
+
         state = nn.functional.pad(points, (0, 1))
         grid = torch.linspace(0, 1, self.steps + 1, dtype=points.dtype, device=points.device)
         for field in self.fields:

@@ -1,4 +1,4 @@
-"""The base model on LitServe: `litserve_peer.py torch|onnx PORT`. Runs in the peer's own environment."""
+"""The base model on LitServe: `litserve_peer.py torch|onnx WORKERS PORT`, in the peer's own environment."""
 
 import os
 import sys
@@ -13,18 +13,22 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 GRAPH = Path(tempfile.gettempdir(), "mc2f-bench-peer.onnx")
-ROWS_A_PASS = 8
+CHARACTERS_A_PASS = 1200
 
 
 class Classifier(litserve.LitAPI):
     """Batches across requests, and sorts each batch by length so that little of it is padding."""
 
     def setup(self, device):
+        threads = len(os.sched_getaffinity(0)) // int(sys.argv[2])
+        torch.set_num_threads(threads)
         self.tokenizer = AutoTokenizer.from_pretrained(MODEL)
         if sys.argv[1] == "onnx":
             import onnxruntime
 
-            session = onnxruntime.InferenceSession(GRAPH, providers=["CPUExecutionProvider"])
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = threads
+            session = onnxruntime.InferenceSession(GRAPH, options, providers=["CPUExecutionProvider"])
             self.run = lambda **inputs: torch.from_numpy(
                 session.run(None, {k: v.numpy() for k, v in inputs.items()})[0]
             )
@@ -38,8 +42,9 @@ class Classifier(litserve.LitAPI):
     @torch.inference_mode()
     def predict(self, requests):
         texts, probs = sorted({text for request in requests for text in request}, key=len), {}
-        for first in range(0, len(texts), ROWS_A_PASS):
-            part = texts[first : first + ROWS_A_PASS]
+        while texts:
+            size = max(1, min(8, CHARACTERS_A_PASS // len(texts[-1])))
+            texts, part = texts[:-size], texts[-size:]
             inputs = self.tokenizer(part, padding=True, truncation=True, return_tensors="pt")
             logits = self.run(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
             probs.update(zip(part, logits.softmax(dim=1).tolist(), strict=True))
@@ -58,7 +63,7 @@ def export():
 if __name__ == "__main__":
     if sys.argv[1] == "onnx" and not GRAPH.exists():
         export()
-    api = Classifier(max_batch_size=32, batch_timeout=0.001, api_path="/classify")
-    litserve.LitServer(api, accelerator="cpu", timeout=False).run(
-        host="127.0.0.1", port=int(sys.argv[2]), log_level="warning", generate_client_file=False
+    api = Classifier(max_batch_size=8, batch_timeout=0.001, api_path="/classify")
+    litserve.LitServer(api, accelerator="cpu", workers_per_device=int(sys.argv[2]), timeout=False).run(
+        host="127.0.0.1", port=int(sys.argv[3]), num_api_servers=1, log_level="warning", generate_client_file=False
     )

@@ -108,10 +108,11 @@ def _passes_for(letter: str, script: str) -> tuple[str, ...]:
     """Letters of a script that look like this one, by Unicode's table of confusables (UTS #39)."""
     own = _SCRIPTS[script].match(letter)
     if own and (letter.isascii() or script != "Latin"):
-        return (letter,)
+        return (letter, "l") if letter == "I" else (letter,)
     near = [entry["c"] for entry in confusables_data.get(letter, ())]
     near += [entry["c"] for other in near for entry in confusables_data.get(other, ())]
     found = [_plain_letter(other) for other in near if len(other) == 1]
     alike = [other for other in found if _SCRIPTS[script].match(other) and (other.isascii() or script != "Latin")]
+    alike += ["i"] * ("l" in alike)
     by_case = sorted(dict.fromkeys(alike), key=lambda other: other.isupper() != letter.isupper())
     return (*by_case[:3], letter) if own else tuple(by_case[:3])

@@ -8,7 +8,8 @@ import regex
 from mc2f.models.cleaning.edits import Edit, match_case
 from mc2f.models.cleaning.lexicon import LONGEST_WORD, Lexicon
 
-_SPACED = regex.compile(r"(?<![\w'\u2019])\p{L}([ .\-_*/|+~\xb7])\p{L}(?:\1\p{L}(?![\w'\u2019]))++")
+_SPACED = regex.compile(r"(?<![\w'\u2019])\p{L}([ .\-_*/|+~\xb7])\p{L}(?:\1\p{L}(?![\p{L}\p{N}'\u2019]))++")
+_CAPITAL_I = regex.compile(r"\b(?=\w{0,29}I)(?=\w{0,29}[a-z])[a-zA-Z]{3,30}\b")
 _ONE_LETTER_WORDS = "ai"
 
 # The first branch passes over addresses, handles, tags and entities, whose spelling is not prose.
@@ -65,6 +66,14 @@ def coded(text: str, lexicon: Lexicon) -> Iterator[Edit]:
         best = max(readings, key=lambda reading: (lexicon.knows(reading), lexicon.count(reading)))
         if best.isalpha() and (lexicon.is_common(best) or (inner and len(best) > 4 and lexicon.knows(best))):
             yield Edit(*match.span(), best.upper() if word.isupper() else best, "digits_for_letters")
+
+
+def capital_i(text: str, lexicon: Lexicon) -> Iterator[Edit]:
+    """A capital I for a small L, which many typefaces draw alike. A name may well begin with one."""
+    for match in _CAPITAL_I.finditer(text) if "I" in text else ():
+        plain = match[0].replace("I", "l")
+        if not lexicon.knows(match[0]) and (lexicon.knows if "I" in match[0][1:] else lexicon.is_common)(plain):
+            yield Edit(*match.span(), plain, "look_alikes")
 
 
 def split(text: str, lexicon: Lexicon) -> Iterator[Edit]:

@@ -28,6 +28,7 @@ def styled(word, first):
     [
         ("b o r i n g", "spaced_letters"),
         ("b-o-r-i-n-g", "spaced_letters"),
+        ("b_o_r_i_n_g", "spaced_letters"),
         ("b*o*r*i*n*g", "spaced_letters"),
         ("b\u043ering", "look_alikes"),
         ("b\u03bfr\u0456ng", "look_alikes"),
@@ -61,6 +62,8 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("this is a \u0441\u043e\u0440\u0443", "this is a copy"),
         ("дур\u0061к", "дурак"),
         ("very\u3164poor", "very poor"),
+        ("so wonderfuI", "so wonderful"),
+        ("so w\u043enderfuI", "so wonderful"),
         ("$TUP1D", "STUPID"),
     ],
 )
@@ -90,6 +93,7 @@ def test_a_slip_is_mended_without_a_flag(slip):
         "\uff2e\uff28\uff2bのニュース",
         "\u0915\u094d\u200d\u0937 \u0646\u0645\u06cc\u200c\u062f\u0627\u0646\u0645",
         "\u202e\u05e9\u05dc\u05d5\u05dd\u202c",
+        "Ian got an iPhone, a McIntosh and x_y_z",
         "Mr Kilmer is so Loring",
     ],
 )
