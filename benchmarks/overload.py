@@ -11,10 +11,13 @@ from http.client import HTTPConnection
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.traffic import closed_loop, open_loop, server, texts_a_second, texts_of
 
 _TEXTS_A_REQUEST = 8
 _WINDOW_SECONDS = 30
+_MATRIX = np.ones((64, 64))
 _MEMORY_CAP = 1500 * 10**6
 _TOO_LARGE = {
     "bytes": "a" * 50_000_000,
@@ -22,6 +25,14 @@ _TOO_LARGE = {
     "characters": "a " * 10**6,
     "tokens": ["a " * 50_000] * 20,
 }
+
+
+def _machine_pace() -> float:
+    """Rounds of fixed arithmetic in a second of CPU time. It shows when a shared machine itself has slowed down."""
+    started = time.thread_time()
+    for _ in range(20):
+        _MATRIX @ _MATRIX
+    return 1 / (time.thread_time() - started)
 
 
 def main() -> None:
@@ -35,7 +46,7 @@ def main() -> None:
         groups = (texts[at : at + _TEXTS_A_REQUEST] for at in range(0, len(texts), _TEXTS_A_REQUEST))
         requests = cycle([running.request("/classify", {"input": group}, len(group)) for group in groups])
         capacity = texts_a_second(closed_loop(running.port, requests, 16, 15))
-        over, probes, memory = threading.Event(), [], []
+        over, probes, memory, pace = threading.Event(), [], [], []
 
         def watch() -> None:
             connection = HTTPConnection("127.0.0.1", running.port)
@@ -46,6 +57,7 @@ def main() -> None:
                     response.read()
                     probes.append(time.perf_counter() - started if response.status == 200 else float("inf"))
                 memory.append(running.process.memory_info().rss)
+                pace.append(_machine_pace())
 
         watcher = threading.Thread(target=watch)
         watcher.start()
@@ -64,6 +76,7 @@ def main() -> None:
         "capacity": round(capacity),
         "statuses": Counter(sample.status for sample in samples),
         "texts_a_second": [round(answered[window] / _WINDOW_SECONDS) for window in range(windows)],
+        "machine_pace": [round(np.median(part)) for part in np.array_split(pace, windows)],
         "slowest_liveness_ms": round(1000 * max(probes)),
         "slowest_answer_seconds": round(max(sample.end - sample.start for sample in samples), 1),
         "memory_mb": [round(size / 1e6) for size in memory[:: len(memory) // windows]],
