@@ -24,7 +24,7 @@ from mc2f.server.schemas import Body, parse
 from mc2f.server.settings import Settings
 from mc2f.server.worker import Worker
 
-_BYTES_A_TOKEN = 5  # a guess that serves to refuse work before reading it
+_BYTES_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before tokenizing it rather than after
 _INLINE_CHARACTERS = 4096  # up to here, tokenizing takes the event loop a few milliseconds
 _BODIES_IN_MEMORY = 32  # of the largest size
 

@@ -33,7 +33,9 @@ def evaluate(
     guide: Annotated[str | None, Option(metavar="URL", help="With --url: its bundle served with --no-defence.")] = None,
     api_key: Annotated[str | None, Option(envvar="MC2F_API_KEY", help="The server's key.")] = None,
     limit: attacking.LimitOption = 200,
-    unseen: Annotated[bool, Option("--unseen", help="Leave out texts that the bundle was trained or calibrated on.")] = False,
+    unseen: Annotated[
+        bool, Option("--unseen", help="Leave out texts that the bundle was trained or calibrated on.")
+    ] = False,
     suite: Annotated[Suite, _attacking("full runs every attack, and takes far longer.")] = Suite.QUICK,
     attack: Annotated[
         list[str] | None, _attacking("Run this attack beside `unfiltered`. Repeatable.", metavar="NAME")

@@ -28,7 +28,13 @@ def _repaired(text: str, lexicon: Lexicon) -> Iterator[Edit]:
 
 _Stage = Callable[[str, Lexicon], Iterator[Edit]]
 _UNICODE_STAGES: tuple[_Stage, ...] = (lambda text, _: reordered(text), characters.invisible, characters.restyled)
-_SPELLING_STAGES: tuple[_Stage, ...] = (spelling.spaced, spelling.coded, spelling.capital_i, spelling.split, spelling.mistyped)
+_SPELLING_STAGES: tuple[_Stage, ...] = (
+    spelling.spaced,
+    spelling.coded,
+    spelling.capital_i,
+    spelling.split,
+    spelling.mistyped,
+)
 
 
 @dataclass(frozen=True)

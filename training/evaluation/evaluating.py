@@ -57,7 +57,9 @@ def evaluate(
     classes = existing_classes(data.labels or [], design.label_map, subject.labels)
     class_names(list(gate.recalls), classes.names)
     victims = [classes.names.index(name) for name in class_names(design.attack_classes, classes.names) or classes.names]
-    sample, places, rest = draw_sample(_eligible(examples_of(data, classes), subject, design), design.limit, victims, design.rules.seed)
+    sample, places, rest = draw_sample(
+        _eligible(examples_of(data, classes), subject, design), design.limit, victims, design.rules.seed
+    )
     names = _chosen(design, attacks, subject)
     setup = digest((sample, places, names, design.suite, design.rules, design.table, design.helpers))
     gate.check_comparable(setup)
