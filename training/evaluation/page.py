@@ -36,7 +36,7 @@ def verdict(report: Json) -> str:
         if low > bare_high
         else "does harm"
         if high < bare_low
-        else "makes no clear difference at this sample size"
+        else "makes a difference within the intervals"
     )
     without = f"Without the defence, the overall figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}"
     return f"{said} {without}: the defence {effect}."
@@ -73,6 +73,7 @@ def _plots(systems: Json, detectors: Json) -> dict[str, str]:
                 label=name,
             )
         axes.set(xscale="log", ylim=(0, 1.02), xlabel="queries allowed for each text and attack", ylabel="still right")
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.legend()
     if not detectors:
