@@ -32,11 +32,7 @@ def verdict(report: Json) -> str:
         return said
     (low, high), (bare_low, bare_high) = defended["worst_case_interval"], bare["worst_case_interval"]
     effect = (
-        "helps"
-        if low > bare_high
-        else "does harm"
-        if high < bare_low
-        else "makes a difference within the intervals"
+        "helps" if low > bare_high else "does harm" if high < bare_low else "makes a difference within the intervals"
     )
     without = f"Without the defence, the overall figures are {percent(bare['clean'])} and {percent(bare['worst_case'])}"
     return f"{said} {without}: the defence {effect}."
