@@ -57,10 +57,6 @@ class Screened:
     def detection(self) -> Detection | None:
         return self.finding.detection if self.finding else None
 
-    @property
-    def score(self) -> float | None:
-        return self.finding.score if self.finding else None
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Defender:

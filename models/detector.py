@@ -69,10 +69,9 @@ class Fusion:
 
 @dataclass(frozen=True)
 class Finding:
-    """A text's detection, with its fused score and the index of the window that gave it."""
+    """A text's detection, with the index of its most suspicious window."""
 
     detection: Detection
-    score: float
     window: int
 
 
@@ -116,7 +115,7 @@ class Detector:
             threshold=-self.fusion.unscaled(LOW_LIKELIHOOD, cut),
             spans=tuple(span for span in spans if reasons or span.kind != UNUSUAL),
         )
-        return Finding(detection, score, window)
+        return Finding(detection, window)
 
     def _group(self, predicted: int, band: int) -> tuple[Array, float]:
         """The scores that a text is compared with, and the cut above which its p-value is at most the rate."""

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mc2f.models.errors import UserError
+from mc2f.tables import Dataset
+from mc2f.training.splits import Example
 
 _UNNAMED = re.compile(r"LABEL_\d+")
 _LEAST_GAIN_OVER_CHANCE = 0.2  # as a share of the way from chance to perfect
@@ -28,6 +30,10 @@ class Classes:
                 "correct it, or say which class it is with --label-map LABEL=CLASS"
             )
         return self.index[label.casefold()]
+
+
+def examples_of(dataset: Dataset, classes: Classes) -> list[Example]:
+    return list(map(Example, dataset.texts, map(classes.of, dataset.labels or [])))
 
 
 def parse_label_map(entries: Iterable[str]) -> dict[str, str]:

@@ -26,7 +26,7 @@ from mc2f.training.calibration import calibrate, identities
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.encoding import Reader
 from mc2f.training.hardening import harden, thesauri_with
-from mc2f.training.labels import Classes, check_better_than_chance, existing_classes, new_classes
+from mc2f.training.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
 from mc2f.training.pairs import MOST_PAIRS, TOKEN_BUDGET, Attacked, attack_examples
 from mc2f.training.sensing import fit_sensors
 from mc2f.training.settings import Preset, Settings
@@ -129,17 +129,14 @@ def _start(labels: Sequence[str], settings: Settings) -> tuple[Pretrained, Class
 
 
 def _split(data: Data, classes: Classes, settings: Settings) -> Splits:
-    def examples(dataset: Dataset) -> list[Example]:
-        labels = map(classes.of, dataset.labels or [])
-        return [Example(text, label) for text, label in zip(dataset.texts, labels, strict=True)]
-
     if settings.classifier and data.calibration is None:
         say(
             "warning: calibrating on part of the training data. If the classifier has seen those texts, more clean "
             "traffic than --fpr will be flagged; give texts that it never trained on with --calibration."
         )
-    validation = examples(data.validation) if data.validation else None
-    splits = make_splits(examples(data.labelled), validation, data.calibration, fpr=settings.fpr, seed=settings.seed)
+    validation = examples_of(data.validation, classes) if data.validation else None
+    examples = examples_of(data.labelled, classes)
+    splits = make_splits(examples, validation, data.calibration, fpr=settings.fpr, seed=settings.seed)
     say(
         f"{len(classes.names)} classes; {len(splits.training)} texts to train on, {len(splits.validation)} to "
         f"validate and {len(splits.calibration)} to calibrate."

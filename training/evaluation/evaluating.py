@@ -20,9 +20,9 @@ from mc2f.training.evaluation.doubts import doubts, sample_doubts
 from mc2f.training.evaluation.figures import Json, purification_figures, share, system_figures
 from mc2f.training.evaluation.gate import Gate
 from mc2f.training.evaluation.page import report_page
-from mc2f.training.evaluation.subject import Subject, draw_sample, examples_of
+from mc2f.training.evaluation.subject import Subject, draw_sample
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED, Suite
-from mc2f.training.labels import Classes, check_better_than_chance, existing_classes
+from mc2f.training.labels import Classes, check_better_than_chance, examples_of, existing_classes
 from mc2f.training.splits import Example
 
 REPORT_VERSION = 1

@@ -6,13 +6,11 @@ from typing import Self
 
 from mc2f.models.defender import Defender
 from mc2f.models.errors import UserError
-from mc2f.tables import Dataset
 from mc2f.training.attacks.running import Target
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
 from mc2f.training.evaluation.targets import local_targets
-from mc2f.training.labels import Classes
 from mc2f.training.splits import Example, distinct, interleaved
 
 
@@ -46,10 +44,6 @@ class Subject:
                 raise UserError("--guide has other classes than --url; serve the same bundle there with --no-defence")
         known = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "protect", "expose")
         return cls(target.labels, systems, {"name": target.name} | {key: target.info.get(key) for key in known})
-
-
-def examples_of(dataset: Dataset, classes: Classes) -> list[Example]:
-    return list(map(Example, dataset.texts, map(classes.of, dataset.labels or [])))
 
 
 def draw_sample(

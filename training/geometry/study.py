@@ -20,12 +20,12 @@ from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.evaluation.campaign import Campaign
 from mc2f.training.evaluation.figures import Json
-from mc2f.training.evaluation.subject import draw_sample, examples_of
+from mc2f.training.evaluation.subject import draw_sample
 from mc2f.training.evaluation.suites import LIVE, UNDEFENDED, Run
 from mc2f.training.evaluation.targets import local_targets
 from mc2f.training.geometry import measures
 from mc2f.training.geometry.page import geometry_page
-from mc2f.training.labels import existing_classes
+from mc2f.training.labels import examples_of, existing_classes
 
 FEWEST = 10
 _DRAWS = 10
