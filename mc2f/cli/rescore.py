@@ -31,7 +31,8 @@ def rescore(
     max_text_characters: Annotated[int, Option(min=1, help="A longer text gets an error.")] = Limits.text_characters,
     engine: Annotated[EngineName, Option(help="Where to score.", rich_help_panel=_RAY)] = EngineName.LOCAL,
     ray_address: Annotated[
-        str | None, Option(help="The cluster.", show_default="Ray's own choice", rich_help_panel=_RAY)
+        str | None,
+        Option(help="The cluster.", show_default="$RAY_ADDRESS, or else a new one here", rich_help_panel=_RAY),
     ] = None,
     workers: Annotated[
         int | None,

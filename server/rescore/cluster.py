@@ -18,11 +18,13 @@ from mc2f.server.rescore.scoring import Score, score_texts
 # Ray Data takes no generator as a source, so the input goes in waves; each starts its actors anew.
 _CHUNKS_A_WAVE = 256
 _CHUNKS_A_WAVE_AND_ACTOR = 16
+# Left to itself, Ray goes on calling a cluster that is gone for over ten minutes.
+_PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_py_gcs_connect_timeout_s": "5"}
 
 
 @dataclass(frozen=True)
 class RayEngine:
-    """Without an address it joins the cluster that Ray finds by itself, or starts one on this machine."""
+    """Without an address here or in $RAY_ADDRESS, it starts a cluster of its own on this machine."""
 
     bundle: Path | None
     fingerprint: str
@@ -31,11 +33,13 @@ class RayEngine:
     workers: int | None
 
     def __call__(self, chunks: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[Score]]]:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        address = self.address or os.environ.get("RAY_ADDRESS") or "local"
+        for name, value in ({"RAY_USAGE_STATS_ENABLED": "0"} | ({} if address == "local" else _PATIENCE)).items():
+            os.environ.setdefault(name, value)
         import ray
 
         try:
-            ray.init(self.address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"cannot reach Ray ({str(error).splitlines()[0]}); check --ray-address") from None
         try:

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import openpyxl
 import pyarrow
@@ -151,26 +153,33 @@ def test_kills_and_a_full_disk_lose_and_repeat_no_row(rescore, large, toy_bundle
     assert verdicts(out) == expected
 
 
-def test_ray_gives_the_same_rows_though_a_worker_is_killed(large, toy_bundle, tmp_path):
-    """In namespaces of its own, so that Ray sees only loopback and leaves no process behind."""
-    (source, expected), out = large, tmp_path / "out.jsonl"
-    isolated = [program("unshare"), "--map-root-user", "--net", "--pid", "--fork", "--mount-proc"]
+@pytest.fixture
+def on_ray(large, toy_bundle, tmp_path):
+    """In namespaces of its own, so that Ray sees only loopback and leaves no process behind. Ray's folder holds the
+    address of a cluster that is gone, as it does after a crash.
+    """
+    isolated = [program("unshare"), "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     if subprocess.run([*isolated, "true"]).returncode:
         program("a kernel that allows namespaces")
-    script = f'{program("ip")} link set lo up && "$@"'
-    command = [sys.executable, "-m", "tests.ray_killer", "rescore", source, "--out", out, "--bundle", toy_bundle]
-    env = os.environ | {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_worker_niceness": "0",
-        "KILL_AFTER": f"{out}.partial/parts/0.json",
-    }
-    done = subprocess.run(
-        [*isolated, "sh", "-c", script, "sh", *command, "--engine", "ray", "--workers", "1"],
-        env=env,
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
+    out = tmp_path / "out.jsonl"
+    command = [*isolated, "sh", "-c", f'{program("ip")} link set lo up && "$@"', "sh", sys.executable]
+    command += ["-m", "tests.ray_killer", "rescore", large[0], "--out", out, "--bundle", toy_bundle, "--engine", "ray"]
+    with TemporaryDirectory(dir="/tmp") as folder:  # short, since it holds sockets
+        Path(folder, "ray").mkdir()
+        Path(folder, "ray/ray_current_cluster").write_text("127.0.0.1:6379")
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        env |= {"RAY_TMPDIR": folder, "RAY_worker_niceness": "0", "KILL_AFTER": f"{out}.partial/parts/0.json"}
+        yield lambda *more: subprocess.run(
+            [*command, *more], env=env, cwd=ROOT, capture_output=True, text=True, timeout=400
+        )
+
+
+def test_ray_gives_the_same_rows_though_a_worker_is_killed(on_ray, large, tmp_path):
+    done = on_ray("--workers", "1")
     assert (done.returncode, "killed a worker" in done.stdout) == (0, True), done.stderr
-    assert verdicts(out) == expected
+    assert verdicts(tmp_path / "out.jsonl") == large[1]
+
+
+def test_a_ray_cluster_that_is_gone_is_named_as_the_cause(on_ray):
+    done = on_ray("--ray-address", "auto")
+    assert (done.returncode != 0, "cannot reach Ray" in done.stderr, "Traceback" in done.stderr) == (True, True, False)
