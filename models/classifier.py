@@ -55,10 +55,14 @@ class Classifier(nn.Module):
         return cast(nn.Embedding, cast(Any, self.encoder.backbone).get_input_embeddings())
 
     def forward(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
-        """The logits. `shift` is added to the word embeddings: (rows, tokens, width)."""
-        with self.word_embeddings.register_forward_hook(lambda _, __, words: None if shift is None else words + shift):
-            logits: Tensor = self.head(self.encoder(ids, mask)[POOLED])
+        logits: Tensor = self.head(self.features(ids, mask, shift))
         return logits
+
+    def features(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
+        """What the head reads. `shift` is added to the word embeddings: (rows, tokens, width)."""
+        with self.word_embeddings.register_forward_hook(lambda _, __, words: None if shift is None else words + shift):
+            pooled: Tensor = self.encoder(ids, mask)[POOLED]
+        return pooled
 
     def fingerprint(self) -> str:
         """A hash of the weights' values alone, so that it survives a library renaming or reordering them."""

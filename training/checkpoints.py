@@ -2,9 +2,10 @@
 
 import shutil
 import time
+from copy import copy
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -35,6 +36,12 @@ class Checkpoints:
             )
         else:
             self.clear()
+
+    def within(self, name: str) -> Self:
+        """A place of its own for the states of one variant of a step."""
+        inner = copy(self)
+        inner._folder = self._folder / name
+        return inner
 
     @property
     def due(self) -> bool:

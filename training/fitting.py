@@ -10,12 +10,9 @@ from torch import Tensor, nn
 
 from mc2f.models.head import Head
 from mc2f.models.manifold import Manifold, Shape
-from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.descent import descend
 from mc2f.training.losses import causal_loss, topological_loss
-
-TOPOLOGICAL_WEIGHT = 0.8
-CAUSAL_WEIGHT = 0.05
 
 _CLEAN_PER_STEP = 256
 _PURIFIED_PER_STEP = 16
@@ -39,9 +36,24 @@ class Terms:
     topological: Tensor
     causal: Tensor
 
-    @property
-    def total(self) -> Tensor:
-        return self.likelihood + TOPOLOGICAL_WEIGHT * self.topological + CAUSAL_WEIGHT * self.causal
+
+@dataclass(frozen=True)
+class Method:
+    """The published weights of the terms. To study a part's worth, take it away: without `flow` the density is a
+    Gaussian, and without `metric` geodesics are straight.
+    """
+
+    likelihood: float = 1.0
+    topological: float = 0.8
+    causal: float = 0.05
+    flow: bool = True
+    metric: bool = True
+
+    def total(self, terms: Terms) -> Tensor:
+        return self.likelihood * terms.likelihood + self.topological * terms.topological + self.causal * terms.causal
+
+
+PUBLISHED = Method()
 
 
 class Objective(nn.Module):
@@ -75,7 +87,7 @@ class Objective(nn.Module):
         return causal_loss(batch.original_logits[flagged], self.head(purified.features))
 
 
-def start_manifold(clean: Tensor, seed: int) -> Manifold:
+def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Manifold:
     """An untrained flow on the features' leading subspace, with one expert for each cluster of them."""
     torch.manual_seed(seed)
     texts, features = clean.shape
@@ -87,20 +99,32 @@ def start_manifold(clean: Tensor, seed: int) -> Manifold:
     # Shrunk toward the identity as if by one more point a dimension, so that even a tiny cluster has an inverse.
     dim = manifold.shape.dim
     covariances = [(part.T @ part + dim * torch.eye(dim).to(part)) / (len(part) + dim) for part in offsets]
-    manifold.metric.start_from(points.new_tensor(centres), torch.stack(covariances))
+    if method.metric:
+        manifold.metric.start_from(points.new_tensor(centres), torch.stack(covariances))
     return manifold
 
 
 def fit_manifold(
-    embeddings: Embeddings, head: Head, *, steps: int, fpr: float, seed: int, checkpoints: Checkpoints
+    embeddings: Embeddings,
+    head: Head,
+    *,
+    steps: int,
+    fpr: float,
+    seed: int,
+    checkpoints: Checkpoints,
+    method: Method = PUBLISHED,
 ) -> Manifold:
     """The trained SR-CNF, in float64."""
     clean, attacked, logits = embeddings.clean.float(), embeddings.attacked.float(), embeddings.original_logits.float()
-    objective = Objective(start_manifold(clean, seed), head, fpr)
+    objective = Objective(start_manifold(clean, seed, method), head, fpr)
+    parts = (objective.manifold.flow, method.flow), (objective.manifold.metric, method.metric)
 
     def backward(_step: int) -> None:
         texts, pairs = (torch.randperm(len(rows))[:_CLEAN_PER_STEP] for rows in (clean, attacked))
-        objective(Embeddings(clean[texts], attacked[pairs], logits[pairs])).total.backward()
+        method.total(objective(Embeddings(clean[texts], attacked[pairs], logits[pairs]))).backward()
+        for part, learns in parts:
+            if not learns:
+                part.zero_grad()
 
     descend(
         objective,
@@ -109,7 +133,7 @@ def fit_manifold(
         steps=min(steps, _MOST_PASSES * max(1, len(clean) // _CLEAN_PER_STEP)),
         learning_rate=_LEARNING_RATE,
         seed=seed,
-        checkpoints=checkpoints,
+        checkpoints=checkpoints.within(digest(method)),
         boosts={},
     )
     return objective.manifold.double().requires_grad_(False)

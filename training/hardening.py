@@ -2,22 +2,42 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from random import Random
 
 from mc2f.models.pretrained import Pretrained
 from mc2f.models.progress import say
 from mc2f.training.attacks import wordnet
+from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.attacks.synonyms import Thesaurus, from_table
-from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.checkpoints import Checkpoints, digest
+from mc2f.training.guidance import Guidance
 from mc2f.training.noise import Noise
 from mc2f.training.pairs import attack_examples
-from mc2f.training.recipes import RECIPES, FineTune, Partner
+from mc2f.training.recipes import Adversarial, Ascent, FineTune, Partner, Recipe, Swap
 from mc2f.training.settings import RecipeName, Settings
 from mc2f.training.smoothing import smooth_embeddings
 from mc2f.training.splits import Example
+from mc2f.training.subspace import Subspace
 from mc2f.training.tuning import Schedule, tune
 
+FGM = Ascent(size=0.5)
+FREELB = Ascent(size=0.03, steps=5, start=0.05, radius=0.1)
+FREELB_PLUS = Ascent(size=0.03, steps=10, start=0.05)
+
+RECIPES: dict[RecipeName, Recipe] = {
+    RecipeName.SWAP: Swap(),
+    RecipeName.FINETUNE: FineTune(),
+    RecipeName.FGM: Adversarial(FGM),
+    RecipeName.FREELB: Adversarial(FREELB),
+    RecipeName.FREELB_PLUS: Adversarial(FREELB_PLUS),
+    RecipeName.ADA: FineTune(Partner.ADVERSARIAL),
+    RecipeName.FADA: FineTune(Partner.FRIENDLY),
+    RecipeName.GAT_FGM: Adversarial(FGM, Partner.FRIENDLY),
+    RecipeName.GAT_FREELB_PLUS: Adversarial(FREELB_PLUS, Partner.FRIENDLY),
+    RecipeName.SUBSPACE: Subspace(FGM),
+}
+
 _FILLER_WORDS = 500
+_TEXTS_FOR_SUBSPACE = 256
 # A trained classifier knows more than the user's file. Going part of the way back to it restores its clean accuracy
 # and keeps most of the robustness (Wortsman et al. 2022).
 _KEPT_CHANGE = 0.75
@@ -41,17 +61,27 @@ def harden(
     table: Mapping[str, Sequence[str]] | None,
     settings: Settings,
     checkpoints: Checkpoints,
+    variant: Recipe | None = None,
 ) -> Hardened:
+    """`variant` stands in for the named recipe. Runs that share `checkpoints` make their partners only once."""
     if settings.chosen_recipe is RecipeName.NONE:
         return Hardened(0, {})
-    recipe, schedule = RECIPES[settings.chosen_recipe], Schedule.choose(settings, model.classifier, len(examples))
+    recipe = variant or RECIPES[settings.chosen_recipe]
+    schedule = Schedule.choose(settings, model.classifier, len(examples))
+    own = checkpoints.within(digest(recipe))
     say(f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs, learning rate {schedule.learning_rate:.1e}.")
     arguments = model.classifier, model.row_maker, examples
     if recipe.partner is Partner.NOISY:
         starts = [weight.detach().clone() for weight in model.classifier.parameters() if settings.classifier]
-        tune(*arguments, recipe, schedule, checkpoints, _prepare_for_noise(model, thesauri_with(table)))
+        tune(*arguments, recipe, schedule, own, _prepare_for_noise(model, thesauri_with(table)))
         for weight, start in zip(model.classifier.parameters(), starts, strict=False):
             weight.data = start.lerp(weight.data, _KEPT_CHANGE)
+        return Hardened(schedule.epochs, {})
+    if isinstance(recipe, Subspace):
+        with recipe.projecting(
+            model.classifier, [model.row_maker(text).rows[0] for text, _ in examples[:_TEXTS_FOR_SUBSPACE]]
+        ):
+            tune(*arguments, recipe, schedule, own)
         return Hardened(schedule.epochs, {})
     partners = {}
     if recipe.partner is not Partner.NONE:
@@ -61,18 +91,15 @@ def harden(
         for text, fooling, friendly in attacked:
             partners[text] = (fooling if recipe.partner is Partner.ADVERSARIAL else friendly if fooling else "") or text
 
-    def partner(text: str, _: Random) -> str:
-        return partners.get(text, text)
-
-    tune(*arguments, recipe, schedule, checkpoints, partner)
+    tune(*arguments, recipe, schedule, own, lambda chosen, _: [partners.get(text, text) for text, _label in chosen])
     return Hardened(schedule.epochs, partners)
 
 
-def _prepare_for_noise(model: Pretrained, thesauri: Sequence[Thesaurus]) -> Noise:
-    lexicon = model.row_maker.lexicon
+def _prepare_for_noise(model: Pretrained, thesauri: Sequence[Thesaurus]) -> Guidance:
+    lexicon, box = model.row_maker.lexicon, WhiteBox(model.classifier, model.row_maker.with_lexicon(None))
     if lexicon is None:
-        return Noise(thesauri, [], model.row_maker.window)
+        return Guidance(Noise(thesauri, [], model.row_maker.window), box, {})
     smooth_embeddings(model.classifier, model.row_maker.tokenizer_json, lexicon, thesauri)
     neutral = (word for word in lexicon.counts if lexicon.is_common(word) and word not in lexicon.tied)
     filler = sorted(neutral, key=lambda word: (-lexicon.count(word), word))[:_FILLER_WORDS]
-    return Noise(thesauri, filler, model.row_maker.window)
+    return Guidance(Noise(thesauri, filler, model.row_maker.window), box, lexicon.repairs)

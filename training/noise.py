@@ -33,11 +33,12 @@ class Noise:
             return " ".join(words)
         return noisy
 
+    def synonyms(self, word: str, random: Random) -> Sequence[str]:
+        lists = [near for thesaurus in self.thesauri if (near := thesaurus(word.lower()))]
+        return random.choices(lists, [2**-rank for rank in range(len(lists))])[0] if lists else ()
+
     def _word(self, word: str, share: float, random: Random) -> str:
         if len(word) > 2 and random.random() < _TYPO_SHARE:
             return random.choice(SLIPS)(word, random)
-        lists = [near for thesaurus in self.thesauri if (near := thesaurus(word.lower()))]
-        if not lists or random.random() >= share:
-            return word
-        (near,) = random.choices(lists, [2**-rank for rank in range(len(lists))])
-        return match_case(random.choice(near), word)
+        near = self.synonyms(word, random) if random.random() < share else ()
+        return match_case(random.choice(near), word) if near else word

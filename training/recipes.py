@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from mc2f.models.classifier import Classifier
-from mc2f.training.settings import RecipeName
 
 Rows = tuple[Tensor, Tensor]  # token ids and attention mask
 
@@ -82,8 +81,7 @@ class Ascent:
 
     def losses(self, classifier: Classifier, rows: Rows, labels: Tensor, *, clean: bool) -> Iterator[Tensor]:
         """The loss under perturbation, after the unperturbed one if `clean` asks for it."""
-        mask = rows[1].unsqueeze(-1)
-        shift = mask.new_zeros((*rows[0].shape, classifier.word_embeddings.embedding_dim), dtype=torch.float32)
+        mask, shift = rows[1].unsqueeze(-1), self.origin(classifier, rows)
         if self.start is None:
             loss = cross_entropy(classifier(*rows, shift.requires_grad_()), labels)
             if clean:
@@ -97,6 +95,10 @@ class Ascent:
         for _ in range(self.steps):
             yield cross_entropy(classifier(*rows, shift.requires_grad_()), labels) / self.steps
             shift = self.climb(shift, shift.grad)
+
+    @staticmethod
+    def origin(classifier: Classifier, rows: Rows) -> Tensor:
+        return rows[0].new_zeros((*rows[0].shape, classifier.word_embeddings.embedding_dim), dtype=torch.float32)
 
     def climb(self, shift: Tensor, slope: Tensor | None) -> Tensor:
         if slope is None:
@@ -124,20 +126,3 @@ class Adversarial:
         yield from self.ascent.losses(classifier, batch.clean, batch.labels, clean=gat or self.ascent.start is None)
         if gat:
             yield from self.ascent.losses(classifier, batch.partner, batch.labels, clean=False)
-
-
-FGM = Ascent(size=0.5)
-FREELB = Ascent(size=0.03, steps=5, start=0.05, radius=0.1)
-FREELB_PLUS = Ascent(size=0.03, steps=10, start=0.05)
-
-RECIPES: dict[RecipeName, Recipe] = {
-    RecipeName.SWAP: Swap(),
-    RecipeName.FINETUNE: FineTune(),
-    RecipeName.FGM: Adversarial(FGM),
-    RecipeName.FREELB: Adversarial(FREELB),
-    RecipeName.FREELB_PLUS: Adversarial(FREELB_PLUS),
-    RecipeName.ADA: FineTune(Partner.ADVERSARIAL),
-    RecipeName.FADA: FineTune(Partner.FRIENDLY),
-    RecipeName.GAT_FGM: Adversarial(FGM, Partner.FRIENDLY),
-    RecipeName.GAT_FREELB_PLUS: Adversarial(FREELB_PLUS, Partner.FRIENDLY),
-}

@@ -12,7 +12,7 @@ from mc2f.models.reading import Sensors, deciding_window
 from mc2f.models.text import identity
 from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.encoding import Reader
-from mc2f.training.fitting import Embeddings, fit_manifold
+from mc2f.training.fitting import Embeddings, Method, fit_manifold
 from mc2f.training.pairs import Attacked
 from mc2f.training.probing import FEWEST_ATTACKS, fit_probe
 from mc2f.training.settings import Settings
@@ -29,6 +29,7 @@ def fit_sensors(
     lexicon_of: Callable[[Sequence[Example]], Lexicon | None],
     settings: Settings,
     checkpoints: Checkpoints,
+    method: Method,
 ) -> Sensors:
     pairs = [(text, fooling) for text, fooling, _ in attacked if fooling]
     manifold = fit_manifold(
@@ -38,6 +39,7 @@ def fit_sensors(
         fpr=settings.fpr,
         seed=settings.seed,
         checkpoints=checkpoints,
+        method=method,
     )
     probe = _probe(reader, examples, attacked, lexicon_of) if reader.row_maker.lexicon else None
     return Sensors(manifold, probe).to(reader.runtime.device)

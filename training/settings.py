@@ -26,6 +26,7 @@ class RecipeName(StrEnum):
     FADA = "fada"
     GAT_FGM = "gat-fgm"
     GAT_FREELB_PLUS = "gat-freelb++"
+    SUBSPACE = "subspace"
 
 
 @dataclass(frozen=True)

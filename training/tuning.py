@@ -53,7 +53,7 @@ def tune(
     recipe: Recipe,
     schedule: Schedule,
     checkpoints: Checkpoints,
-    partner: Callable[[str, Random], str] = lambda text, _: text,
+    partners: Callable[[Sequence[Example], Random], list[str]] | None = None,
 ) -> None:
     """Train in place, on the classifier's device. A long text gives one of its windows in each epoch."""
     device = next(classifier.parameters()).device
@@ -76,7 +76,7 @@ def tune(
                 rows[int(place * len(rows))]
                 for place, rows in zip(places, (row_maker(text).rows for text in version), strict=True)
             ]
-            for version in (texts, [partner(text, random) for text in texts])
+            for version in (texts, partners(chosen, random) if partners else texts)
         )
         longer = [max(pair, key=len) for pair in zip(clean, second, strict=True)]
         for part in length_batches(longer, _PASS_TOKENS[device.type]):

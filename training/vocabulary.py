@@ -3,17 +3,15 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mc2f.models.cleaning.lexicon import LONGEST_WORD, WORD, Lexicon
 from mc2f.training.attacks import wordnet
 from mc2f.training.attacks.draft import is_stop
 from mc2f.training.attacks.synonyms import Thesaurus
+from mc2f.training.repairs import Usage, choose_repairs
 from mc2f.training.splits import Example
 
-RARE = 5  # a word in fewer training texts may be repaired
-_REPAIRED_ODDS = 0.3
-_NEAREST = 6
 _PSEUDO_COUNT = 0.3
 _SWAPPED_SHARE = 0.5
 
@@ -26,7 +24,12 @@ def dictionary(tokenizer_json: str, table: Mapping[str, Sequence[str]]) -> set[s
     return {word for word in words if word.isalpha() and len(word) <= LONGEST_WORD}
 
 
-def build_lexicon(examples: Sequence[Example], known: Iterable[str], thesauri: Sequence[Thesaurus]) -> Lexicon:
+def build_lexicon(
+    examples: Sequence[Example],
+    known: Iterable[str],
+    thesauri: Sequence[Thesaurus],
+    is_fragmented: Callable[[str], bool],
+) -> Lexicon:
     """A word from a single text that no dictionary has may be a typo or somebody's name, and is not stored."""
     by_class: dict[str, Counter[int]] = defaultdict(Counter)
     for text, label in examples:
@@ -38,9 +41,8 @@ def build_lexicon(examples: Sequence[Example], known: Iterable[str], thesauri: S
             counts[word] = seen.total()
     sizes = Counter(label for _, label in examples)
     tied = frozenset(word for word, seen in by_class.items() if word in counts and _is_tied(seen, sizes))
-    odds = _swap_odds(counts, thesauri)
-    suspects = (word for word, value in odds.items() if value >= _REPAIRED_ODDS and word.isascii() and len(word) > 3)
-    return Lexicon(counts, tied, dict(_repairs(suspects, counts, tied, thesauri)), odds)
+    usage = Usage({word: seen for word, seen in by_class.items() if word in counts}, sizes)
+    return Lexicon(counts, tied, choose_repairs(usage, tied, thesauri, is_fragmented), _swap_odds(counts, thesauri))
 
 
 def _is_tied(seen: Counter[int], sizes: Counter[int]) -> bool:
@@ -51,22 +53,6 @@ def _is_tied(seen: Counter[int], sizes: Counter[int]) -> bool:
         if surprising and inside * (1 - prior) > 2 * (total - inside) * prior:
             return True
     return False
-
-
-def _repairs(
-    words: Iterable[str], counts: Mapping[str, int], tied: frozenset[str], thesauri: Sequence[Thesaurus]
-) -> Iterator[tuple[str, str]]:
-    """A rare word's commonest mutual synonym. A word is left if it, or any near synonym, goes with a class: repairing
-    into one could make a harmless text abusive, and repairing away from one could hide abuse.
-    """
-    for word in words:
-        if counts.get(word, 0) < RARE and word not in tied and not is_stop(word):
-            thesaurus = next((thesaurus for thesaurus in thesauri if thesaurus(word)), None)
-            near = thesaurus(word)[:_NEAREST] if thesaurus else ()
-            common = [other for other in near if counts.get(other, 0) >= RARE and not is_stop(other)]
-            mutual = [other for other in common if thesaurus and word in thesaurus(other)]
-            if mutual and tied.isdisjoint(near):
-                yield word, max(mutual, key=counts.__getitem__)
 
 
 def _swap_odds(counts: Mapping[str, int], thesauri: Sequence[Thesaurus]) -> dict[str, float]:

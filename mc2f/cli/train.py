@@ -89,10 +89,10 @@ def train(
 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, which spares it many page faults
     from mc2f.models.runtimes import Engine
-    from mc2f.training import pipeline
+    from mc2f.training import defending, pipeline
 
     sources = tuple(path.name for path in data)
-    inputs = pipeline.Data(
+    inputs = defending.Data(
         labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ()
     )
     trained = pipeline.train(

@@ -8,8 +8,9 @@ from mc2f.models.pretrained import load_classifier
 from mc2f.models.rows import pad
 from mc2f.training.attacks.counterparts import find_counterparts
 from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.hardening import FGM, FREELB, RECIPES
 from mc2f.training.noise import Noise
-from mc2f.training.recipes import FGM, FREELB, RECIPES, Batch, Swap
+from mc2f.training.recipes import Batch, Swap
 from mc2f.training.splits import Example
 from mc2f.training.vocabulary import build_lexicon
 from tests import toy

@@ -45,7 +45,7 @@ class MaskedWords:
             model = AutoModelForMaskedLM.from_pretrained(self.source, trust_remote_code=False)
             return AutoTokenizer.from_pretrained(self.source, trust_remote_code=False), model.to(self.device).eval()
 
-    @lru_cache(maxsize=4096)  # noqa: B019 (one instance lives as long as the process)
+    @lru_cache(maxsize=16384)  # noqa: B019 (one instance lives as long as the process)
     def _guesses(self, before: str, after: str) -> list[str]:
         tokenizer, model = self._model
         reach = min(tokenizer.model_max_length, 128) // 2 - 2
@@ -69,15 +69,20 @@ class Similarity:
         def constraint(moves: Sequence[Draft]) -> list[Draft]:
             if skip_short and len(moves[0].spans) < _CONTEXT_WORDS:
                 return list(moves)
-            row_maker, runtime = self._encoder
             place, _ = moves[0].swaps[-1]
             (first, last), (start, end) = moves[0].around(place, _CONTEXT_WORDS // 2), moves[0].spans[place]
-            text, words = moves[0].original, [moves[0].word(place), *(move.swaps[-1][1] for move in moves)]
-            vectors = runtime.encode([row_maker(text[first:start] + word + text[end:last]).rows[0] for word in words])
-            cosines = torch.cosine_similarity(vectors[POOLED][1:], vectors[POOLED][:1]).tolist()
+            text, words = moves[0].original, (moves[0].word(place), *(move.swaps[-1][1] for move in moves))
+            cosines = self._cosines(text[first:start], words, text[end:last])
             return [move for move, cosine in zip(moves, cosines, strict=True) if cosine >= least]
 
         return constraint
+
+    @lru_cache(maxsize=16384)  # noqa: B019 (as above)
+    def _cosines(self, before: str, words: tuple[str, ...], after: str) -> list[float]:
+        """Between the passage with the first word, and with each of the others."""
+        row_maker, runtime = self._encoder
+        vectors = runtime.encode([row_maker(before + word + after).rows[0] for word in words])[POOLED]
+        return torch.cosine_similarity(vectors[1:], vectors[:1]).tolist()
 
     @cached_property
     def _encoder(self) -> tuple[RowMaker, EncoderRuntime]:

@@ -35,7 +35,7 @@ class Remembering:
         return [self._replies[text] for text in texts]
 
 
-class _SharedRuntime(EncoderRuntime):
+class SharedRuntime(EncoderRuntime):
     """Encodes a row once, whichever system asks: cleaning maps many texts to one row, and leaves most alone."""
 
     def __init__(self, inner: EncoderRuntime) -> None:
@@ -78,6 +78,7 @@ class LocalTarget:
 
 def local_targets(defender: Defender) -> tuple[LocalTarget, LocalTarget | None]:
     """The classifier alone, and with its defence if it has one that is on."""
-    shared = replace(defender, runtime=_SharedRuntime(defender.runtime))
+    sharing = isinstance(defender.runtime, SharedRuntime)
+    shared = defender if sharing else replace(defender, runtime=SharedRuntime(defender.runtime))
     bare = LocalTarget(shared.with_policy(Policy(defence=False, protect=defender.policy.protect)))
     return bare, LocalTarget(shared) if defender.policy.defence else None

@@ -1,0 +1,53 @@
+"""python -m benchmarks.results DATA [--size full] [--study NAME]: fill the missing cells, then write the tables."""
+
+import json
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+from benchmarks.results.grid import Grid
+from benchmarks.results.measuring import measure
+from benchmarks.results.subjects import Subject, Texts, read_texts
+from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
+from mc2f.models.options import Device, Runtime
+from mc2f.models.outputs import write_whole
+from mc2f.models.progress import say
+from mc2f.tables import read_synonyms
+
+HERE = Path(__file__).parent
+
+
+def main(
+    data: Annotated[Path, typer.Argument(help="Folder with the files that the grid names.")],
+    size: str = "small",
+    study: Annotated[list[str] | None, typer.Option(help="Run only this study. Repeatable.")] = None,
+    grid_file: Annotated[Path, typer.Option("--grid", help="Results go beside it.")] = HERE / "grid.toml",
+    work: Annotated[Path, typer.Option(help="Folder for the trained models.")] = Path("bundles/results"),
+) -> None:
+    grid = Grid.read(grid_file)
+    scale, synonyms = grid.sizes[size], read_synonyms(data / grid.synonyms)
+    attacks = open_attacks(synonyms, MASKED_LM, SENTENCE_ENCODER, Device.AUTO, Runtime.AUTO)
+
+    @lru_cache(maxsize=3)
+    def texts(name: str, seed: int) -> Texts:
+        corpus = grid.data[name]
+        return read_texts(data / corpus.train, data / corpus.test, scale.cuts[name], synonyms, seed)
+
+    @lru_cache(maxsize=1)
+    def subject(name: str, encoder: str, recipe: str, seed: int) -> Subject:
+        return Subject(grid, scale, texts(name, seed), encoder, recipe, seed, work)
+
+    for name in study or grid.studies:
+        for cell in grid.cells(scale, grid.studies[name]):
+            if not (path := grid_file.parent / size / cell.path).exists():
+                say(f"Cell {cell.path}")
+                figures = measure(cell, subject(cell.data, cell.encoder, cell.recipe, cell.seed), attacks)
+                write_whole(path, json.dumps(figures, indent=1) + "\n")
+
+
+typer.run(main)

@@ -1,0 +1,132 @@
+"""The classifiers and bundles that cells measure. Each is made once, resumably, and kept in the work folder."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from benchmarks.results.grid import UNDEFENDED, Cut, Grid, Size
+from mc2f.models.defender import Defender, Policy
+from mc2f.models.pretrained import Pretrained, load_encoder
+from mc2f.models.runtimes import Engine, Weights, open_runtime, resolve_engine
+from mc2f.tables import Dataset, TableOptions, read_dataset
+from mc2f.training.checkpoints import Checkpoints, digest
+from mc2f.training.defending import Data, defend
+from mc2f.training.evaluation.targets import SharedRuntime
+from mc2f.training.hardening import harden
+from mc2f.training.labels import examples_of, new_classes
+from mc2f.training.settings import Preset, Settings
+from mc2f.training.splits import Example, Splits, distinct, interleaved, make_splits
+
+
+@dataclass(frozen=True)
+class Texts:
+    """The test texts come in one order for every seed, so that all cells attack the same ones."""
+
+    labels: tuple[str, ...]
+    data: Data
+    splits: Splits
+    test: list[Example]
+
+
+def read_texts(train: Path, test: Path, cut: Cut, synonyms: dict[str, list[str]], seed: int) -> Texts:
+    labelled, held_out = (read_dataset([path], TableOptions(), labelled=True) for path in (train, test))
+    classes = new_classes(labelled.labels or [], {})
+
+    def short(dataset: Dataset) -> list[Example]:
+        return [each for each in examples_of(dataset, classes) if not cut.words or len(each.text.split()) <= cut.words]
+
+    tests = interleaved(distinct(short(held_out)), 0)[: cut.tested]
+    splits = make_splits(short(labelled), tests, None, fpr=Settings.fpr, seed=seed)
+    splits = replace(splits, training=splits.training[: cut.trained])
+    return Texts(classes.names, Data(labelled, synonyms=synonyms, sources=(train.name,)), splits, tests)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One classifier. Nothing cleans its input, whatever the recipe, so that recipes alone are compared."""
+
+    grid: Grid
+    size: Size
+    texts: Texts
+    encoder: str
+    recipe: str
+    seed: int
+    work: Path
+
+    def defender(self, defence: str) -> Defender:
+        if defence == UNDEFENDED:
+            return self._bare
+        method = self.grid.defences[defence]
+        folder = self._folder / f"{self.recipe}_{defence}_{digest((self._bare.fingerprint, method))}"
+        if not (folder / "manifest.json").exists():
+            folder.mkdir(exist_ok=True)
+            defend(
+                self._model,
+                self.texts.data,
+                self.texts.splits,
+                self._settings,
+                labels=self.texts.labels,
+                epochs=self.size.epochs,
+                name=folder.name,
+                folder=folder,
+                engine=Engine(),
+                checkpoints=self._checkpoints.within(self._bare.fingerprint),
+                method=method,
+            )
+        return replace(Defender.load(folder), runtime=self._bare.runtime)
+
+    @property
+    def training_seconds(self) -> float:
+        """CPU time of the run that finished the training. It covers the partners only if that run made them."""
+        return float((self._folder / f"{self.recipe}.seconds").read_text())
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return Settings(
+            encoder=self.encoder,
+            recipe=self.grid.variant(self.recipe).base,
+            preset=Preset.PAPER,
+            epochs=self.size.epochs,
+            learning_rate=self.size.learning_rate,
+            counterparts=self.size.counterparts,
+            seed=self.seed,
+        )
+
+    @cached_property
+    def _folder(self) -> Path:
+        settings = replace(self._settings, recipe=None)
+        return self.work / digest((self.texts.splits.training, self.texts.splits.calibration, settings))
+
+    @cached_property
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(self._folder, "shared")
+
+    @cached_property
+    def _model(self) -> Pretrained:
+        torch.manual_seed(self.seed)
+        model, examples = load_encoder(self.encoder, self.texts.labels), self.texts.splits.training
+        model.classifier.to(resolve_engine(Engine()).device)
+        started = time.process_time()
+        harden(
+            model,
+            examples,
+            self.texts.data.synonyms,
+            self._settings,
+            self._checkpoints,
+            self.grid.variant(self.recipe).recipe,
+        )
+        if not (timing := self._folder / f"{self.recipe}.seconds").exists():
+            timing.write_text(f"{time.process_time() - started:.0f}")
+        return model
+
+    @cached_property
+    def _bare(self) -> Defender:
+        row_maker = self._model.row_maker
+        weights = Weights.of(self._model.classifier, row_maker)
+        runtime = SharedRuntime(open_runtime(weights, Engine()))
+        return Defender(
+            self.recipe, weights.fingerprint[:12], self.texts.labels, row_maker, runtime, None, Policy(False)
+        )
