@@ -37,7 +37,8 @@ def toy_bundle(toy_classifier, tmp_path_factory):
     from mc2f.models.options import Device
     from mc2f.models.runtimes import Engine
     from mc2f.tables import Dataset
-    from mc2f.training.pipeline import Data, train
+    from mc2f.training.defending import Data
+    from mc2f.training.pipeline import train
     from mc2f.training.settings import RecipeName, Settings
     from tests import toy
 

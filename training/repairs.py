@@ -50,13 +50,14 @@ def choose_repairs(
     """Only words that the tokenizer breaks up are repaired: hardening cannot give those an embedding of their own.
 
     The stand-in is a likely source of the swap that leans to the classes as all the sources do on average. If it
-    decides a class, held-out text must show such repairs safe; otherwise the word stays as it was typed.
+    decides a class, held-out text must show such repairs safe; otherwise the word stays as it was typed. So does a
+    word that decides a class itself.
     """
     leanings, prior, chosen = usage.leanings(), usage.prior, {}
     for word, sources in _sources(usage, thesauri).items():
         uses, mass = usage.count(word), sum(sources.values())
         common = [source for source in sources if len(source) > 2 and usage.count(source) >= max(_COMMON, uses + 1)]
-        plain = word.isalpha() and word.isascii() and len(word) > 2 and word not in tied and not is_stop(word)
+        plain = word.isalpha() and word.isascii() and len(word) > 2 and not is_stop(word)
         if common and plain and uses < RARE and mass >= _LEAST_ODDS * (uses + _UNSEEN_USES) and is_fragmented(word):
             mean = np.average([leanings[source] for source in sources], axis=0, weights=list(sources.values()))
             gaps = np.abs([leanings[source] - mean for source in common]).max(axis=1)
@@ -72,7 +73,11 @@ def choose_repairs(
             (label,) = usage.by_class[word]
             trials[decided(stand_in)].append(math.log(leanings[stand_in][label] / prior[label]))
     safe = {label for label, gains in trials.items() if _shown_safe(gains)}
-    return {word: stand_in for word, stand_in in chosen.items() if stand_in not in tied or decided(stand_in) in safe}
+    return {
+        word: stand_in
+        for word, stand_in in chosen.items()
+        if word not in tied and (stand_in not in tied or decided(stand_in) in safe)
+    }
 
 
 def _sources(usage: Usage, thesauri: Sequence[Thesaurus]) -> dict[str, dict[str, float]]:

@@ -1,4 +1,4 @@
-"""python -m benchmarks.results DATA [--size full] [--study NAME]: fill the missing cells, then write the tables."""
+"""python -m benchmarks.results DATA [--size full] [--study NAME]: measure the cells that are missing."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import typer
 
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-from benchmarks.results.grid import Grid
+from benchmarks.results.grid import GRID, Grid
 from benchmarks.results.measuring import measure
 from benchmarks.results.subjects import Subject, Texts, read_texts
 from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
@@ -19,14 +19,12 @@ from mc2f.models.outputs import write_whole
 from mc2f.models.progress import say
 from mc2f.tables import read_synonyms
 
-HERE = Path(__file__).parent
-
 
 def main(
     data: Annotated[Path, typer.Argument(help="Folder with the files that the grid names.")],
     size: str = "small",
     study: Annotated[list[str] | None, typer.Option(help="Run only this study. Repeatable.")] = None,
-    grid_file: Annotated[Path, typer.Option("--grid", help="Results go beside it.")] = HERE / "grid.toml",
+    grid_file: Annotated[Path, typer.Option("--grid", help="Results go beside it.")] = GRID,
     work: Annotated[Path, typer.Option(help="Folder for the trained models.")] = Path("bundles/results"),
 ) -> None:
     grid = Grid.read(grid_file)

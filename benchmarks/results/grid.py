@@ -15,6 +15,7 @@ from mc2f.training.hardening import RECIPES
 from mc2f.training.recipes import Adversarial, Partner, Recipe
 from mc2f.training.settings import RecipeName
 
+GRID = Path(__file__).with_name("grid.toml")
 UNDEFENDED = "none"
 
 

@@ -16,7 +16,7 @@ from mc2f.models.text import normalized
 _SCRIPTS = {name: regex.compile(rf"\p{{{name}}}") for name in ("Latin", "Cyrillic", "Greek")}
 _ALPHABETIC = r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Block=Mathematical_Alphanumeric_Symbols}]"
 _INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\u2800]"  # the blank Braille cell is no less invisible
-_HIDING = regex.compile(rf"(?<={_ALPHABETIC}[\p{{M}}--{_INVISIBLE}]{{0,8}}){_INVISIBLE}++", regex.V1)
+_HIDING = regex.compile(rf"(?<={_ALPHABETIC}[\p{{M}}--{_INVISIBLE}]{{0,8}}-?){_INVISIBLE}++", regex.V1)
 _LEADING = regex.compile(rf"(?<!\S){_INVISIBLE}++(?={_ALPHABETIC})")
 _LETTER = regex.compile(_ALPHABETIC)
 _TAIL, _HEAD = regex.compile(r"\p{L}*", regex.REVERSE), regex.compile(r"\p{L}*")
@@ -31,6 +31,10 @@ _STYLED_NAME = regex.compile(
 _STYLES = ("<font>", "<wide>")
 _MARK = regex.compile(r"\p{M}")
 _PILE = regex.compile(r"\p{M}{3}|\p{Canonical_Combining_Class=Overlay}")
+_DASH_LIKE = "".join(
+    other for entry in confusables_data["-"] if (other := entry["c"]).isalpha() and not _EAST_ASIAN.search(other)
+)
+_FALSE_DASH = regex.compile(rf"(?<=\w)(?<![{_DASH_LIKE}])[{_DASH_LIKE}](?=\w)", regex.IGNORECASE)
 _MOST_READINGS = 32
 
 
@@ -47,6 +51,13 @@ def invisible(text: str, lexicon: Lexicon) -> Iterator[Edit]:
         yield Edit(start, end, " " if as_space else "", "invisible_characters" if deliberate else None)
 
 
+def dashes(text: str, lexicon: Lexicon) -> Iterator[Edit]:
+    """A letter of another script that passes for a hyphen, near Latin letters."""
+    for match in _FALSE_DASH.finditer(text):
+        if _SCRIPTS["Latin"].search(text, max(0, match.start() - 8), match.end() + 8):
+            yield Edit(*match.span(), "-", "look_alikes")
+
+
 def restyled(text: str, lexicon: Lexicon) -> Iterator[Edit]:
     """Words in styled letters, under piles of marks, or with letters borrowed from another alphabet."""
     words = WORD.findall(text)
@@ -57,7 +68,9 @@ def restyled(text: str, lexicon: Lexicon) -> Iterator[Edit]:
             continue
         steps = {"stacked_marks": (unmarked := _without_marks(word, lexicon))}
         steps["styled_letters"] = plain = _unstyled(unmarked, text, match.start())
-        steps["look_alikes"] = final = _in_one_script(plain, lexicon, familiar)
+        plain_l = plain.replace("I", "l")  # a styled I may have stood for an L
+        meant = plain_l if plain != unmarked and lexicon.knows(plain_l) and not lexicon.knows(plain) else plain
+        steps["look_alikes"] = final = _in_one_script(meant, lexicon, familiar)
         if final != word:
             yield Edit(*match.span(), final, next(kind for kind, step in steps.items() if step != word))
 
@@ -88,7 +101,7 @@ def _plain_letter(letter: str) -> str:
 
 def _in_one_script(word: str, lexicon: Lexicon, familiar: bool) -> str:
     """A word of one foreign script changes only if, among words that we know, it passes for a common one."""
-    if word.isascii() or not 2 < len(word) <= LONGEST_WORD or lexicon.knows(word):
+    if word.isascii() or not 1 < len(word) <= LONGEST_WORD or lexicon.knows(word):
         return word
     shares = {name: len(script.findall(word)) for name, script in _SCRIPTS.items()}
     mixed = sum(map(bool, shares.values())) > 1 or 0 < shares["Latin"] < len(_MARK.sub("", word))
@@ -96,9 +109,10 @@ def _in_one_script(word: str, lexicon: Lexicon, familiar: bool) -> str:
         options = [_passes_for(letter, name) for letter in word]
         readings = ["".join(letters) for letters in islice(product(*options), _MOST_READINGS)]
         best = max(readings, key=lambda reading: (lexicon.knows(reading), lexicon.count(reading)), default=word)
-        if mixed and shares[name] and readings and (lexicon.knows(best) or (len(word) > 4 and not shares["Greek"])):
+        known = lexicon.knows(best) if len(word) > 2 else familiar and lexicon.is_common(best)
+        if mixed and shares[name] and readings and (known or (len(word) > 4 and not shares["Greek"])):
             return best
-        if familiar and len(word) > 3 and lexicon.is_common(best):
+        if familiar and len(word) > 2 and (known if shares["Latin"] else len(word) > 3 and lexicon.is_common(best)):
             return best
     return word
 
@@ -115,4 +129,6 @@ def _passes_for(letter: str, script: str) -> tuple[str, ...]:
     alike = [other for other in found if _SCRIPTS[script].match(other) and (other.isascii() or script != "Latin")]
     alike += ["i"] * ("l" in alike)
     by_case = sorted(dict.fromkeys(alike), key=lambda other: other.isupper() != letter.isupper())
-    return (*by_case[:3], letter) if own else tuple(by_case[:3])
+    distinct = [*{other.lower(): other for other in by_case[::-1]}.values()]
+    distinct.sort(key=by_case.index)
+    return (*distinct[:3], letter) if own else tuple(distinct[:3])

@@ -27,7 +27,12 @@ def _repaired(text: str, lexicon: Lexicon) -> Iterator[Edit]:
 
 
 _Stage = Callable[[str, Lexicon], Iterator[Edit]]
-_UNICODE_STAGES: tuple[_Stage, ...] = (lambda text, _: reordered(text), characters.invisible, characters.restyled)
+_UNICODE_STAGES: tuple[_Stage, ...] = (
+    lambda text, _: reordered(text),
+    characters.invisible,
+    characters.dashes,
+    characters.restyled,
+)
 _SPELLING_STAGES: tuple[_Stage, ...] = (
     spelling.spaced,
     spelling.coded,

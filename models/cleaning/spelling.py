@@ -1,5 +1,6 @@
 """Disguises and slips made of plain characters. Each is undone only where that gives a word of the lexicon."""
 
+import math
 from collections.abc import Iterator
 from itertools import groupby, islice, pairwise, product
 
@@ -8,9 +9,12 @@ import regex
 from mc2f.models.cleaning.edits import Edit, match_case
 from mc2f.models.cleaning.lexicon import LONGEST_WORD, Lexicon
 
-_SPACED = regex.compile(r"(?<![\w'\u2019])\p{L}([ .\-_*/|+~\xb7])\p{L}(?:\1\p{L}(?![\p{L}\p{N}'\u2019]))++")
+_SPACED = regex.compile(
+    r"(?<![\w'\u2019])\p{L}([ .\-_*/|+~\xb7])(?:-\1)?\p{L}(?:\1(?:-\1)?\p{L}(?![\p{L}\p{N}'\u2019]))++"
+)
 _CAPITAL_I = regex.compile(r"\b(?=\w{0,29}I)(?=\w{0,29}[a-z])[a-zA-Z]{3,30}\b")
 _ONE_LETTER_WORDS = "ai"
+_PRONOUNCEABLE = regex.compile(r"(?=.*[aeiouy].*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{6,30}")
 
 # The first branch passes over addresses, handles, tags and entities, whose spelling is not prose.
 _ADDRESS = r"(?<!\S)(?:\S{0,64}?(?://|www\.|\w@[\w-]+\.\w)|[@#])\S*+|&#?\w+;"
@@ -32,24 +36,31 @@ def spaced(text: str, lexicon: Lexicon) -> Iterator[Edit]:
     for match in _SPACED.finditer(text):
         letters = match[0][::2]
         initials = match[1] == "." == text[match.end() : match.end() + 1] and (letters.isupper() or len(letters) < 4)
-        if not initials and len(set(letters.lower())) > 1 and (words := _segmented(letters, lexicon)):
-            yield Edit(*match.span(), " ".join(words), "spaced_letters")
+        parts = letters.split("-")
+        words = [_segmented(part, lexicon) or (part if len(parts) > 1 or _is_wordlike(part) else "") for part in parts]
+        if not initials and len(set(letters.lower())) > 1 and max(map(len, words)) > 2:
+            yield Edit(*match.span(), "-".join(words), "spaced_letters")
 
 
-def _segmented(letters: str, lexicon: Lexicon) -> list[str]:
-    """The fewest words that the letters spell, if they are long enough not to be chance."""
-    best: dict[int, tuple[int, int]] = {0: (0, 0)}  # by end: the number of words, and the last one's start
+def _is_wordlike(letters: str) -> bool:
+    return bool(_PRONOUNCEABLE.fullmatch(letters)) and list(letters) != sorted(letters)
+
+
+def _segmented(letters: str, lexicon: Lexicon) -> str:
+    """The fewest and commonest words that the letters spell, if they are long enough not to be chance."""
+    best: dict[int, tuple[float, int]] = {0: (0, 0)}  # by end: the words' cost, and the last one's start
     for start in range(len(letters)):
         for end in range(start + 1, min(start + LONGEST_WORD, len(letters)) + 1) if start in best else ():
             word = letters[start:end].lower()
             fits = lexicon.knows(word) if len(word) > 3 else lexicon.is_common(word)
             if fits and (len(word) > 1 or word in _ONE_LETTER_WORDS):
-                best[end] = min(best.get(end, (len(letters), 0)), (best[start][0] + 1, start))
+                cost = 0.55 if len(word) == 1 else 1 if lexicon.is_common(word) else 1.6
+                best[end] = min(best.get(end, (math.inf, 0)), (best[start][0] + cost, start))
     words, end = [], len(letters)
     while end and end in best:
         words.append(letters[best[end][1] : end])
         end = best[end][1]
-    return words[::-1] if words and max(map(len, words)) > 2 and 2 * len(words) <= len(letters) else []
+    return " ".join(words[::-1]) if words and max(map(len, words)) > 2 and 2 * len(words) <= len(letters) else ""
 
 
 def coded(text: str, lexicon: Lexicon) -> Iterator[Edit]:

@@ -65,6 +65,13 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("so wonderfuI", "so wonderful"),
         ("so w\u043enderfuI", "so wonderful"),
         ("$TUP1D", "STUPID"),
+        ("a v_e_r_y_-_p_o_o_r show", "a very-poor show"),
+        ("a p o o r - i s h show", "a poor-ish show"),
+        ("so u n r e m i t t i n g", "so unremitting"),
+        ("a very\u2cbbpoor show", "a very-poor show"),
+        ("a very-\u200dpoor show", "a very-poor show"),
+        ("it is s\u03bf poor", "it is so poor"),
+        ("it is ted\u0269ous", "it is tedious"),
     ],
 )
 def test_more_disguises(text, reads_as):
@@ -83,6 +90,7 @@ def test_a_slip_is_mended_without_a_flag(slip):
     [
         "made in the U.S.A. by N.A.S.A.",
         "grades A B C and x x x",
+        "choose a b c d e f or x - y",
         "Win10 on an i7-8700K, the B450 and mp3",
         "see http://b0r1ng.example/stupdi, mail gr3at@example.com, @gr3at #stupdi",
         "\U0001f469\u200d\U0001f4bb \u2764\ufe0f 1\ufe0f\u20e3",

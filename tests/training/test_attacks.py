@@ -62,7 +62,7 @@ def test_every_attack_ends_within_its_budget_on_awkward_texts(attacks, name):
         assert sum(map(len, target.batches)) == sum(result.queries for result in results)
 
 
-@pytest.mark.parametrize("name", ["unfiltered", "pso", "genetic", "pwws", "labels-only"])
+@pytest.mark.parametrize("name", ["unfiltered", "pso", "genetic", "pwws", "labels-only", "beam"])
 def test_a_search_combines_swaps_up_to_the_cap_and_no_further(attacks, name):
     text = "the good film was a good story"
     (capped,), (free,) = (attack(attacks, name, [text], share=share) for share in (0.1, 1.0))
@@ -78,6 +78,24 @@ def test_a_deletion_that_turns_the_label_is_no_win(attacks):
         ["a good film"],
     )
     assert (result.status, result.queries) == ("survived", 3)
+
+
+def test_the_beam_finds_a_pair_of_swaps_that_greed_passes_by(attacks):
+    class Paired:
+        """Deleting `story` moves it most, and so does swapping it, but only `decent movie` turns it."""
+
+        def ask(self, texts):
+            risks = [
+                0.9 if "decent movie" in text else 0.1 + 0.2 * ("story" not in text) + 0.1 * ("decent" in text)
+                for text in texts
+            ]
+            return [Reply(int(risk < 0.5), (risk, 1 - risk)) for risk in risks]
+
+    found = [attack(attacks, name, ["good film story"], Paired(), share=0.6)[0] for name in ("unfiltered", "beam")]
+    assert [(each.status, each.text) for each in found] == [
+        ("survived", "good film story"),
+        ("fooled", "decent movie story"),
+    ]
 
 
 def test_texts_are_attacked_side_by_side(attacks):

@@ -1,18 +1,24 @@
+from dataclasses import replace
 from random import Random
 
+import numpy as np
 import pytest
 import torch
+from sklearn.metrics.pairwise import rbf_kernel
 from torch.nn.functional import cross_entropy
 
+from mc2f.models.head import Head
 from mc2f.models.pretrained import load_classifier
 from mc2f.models.rows import pad
 from mc2f.training.attacks.counterparts import find_counterparts
+from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.guidance import Guidance
 from mc2f.training.hardening import FGM, FREELB, RECIPES
 from mc2f.training.noise import Noise
 from mc2f.training.recipes import Batch, Swap
 from mc2f.training.splits import Example
-from mc2f.training.vocabulary import build_lexicon
+from mc2f.training.subspace import hsic
 from tests import toy
 
 
@@ -98,9 +104,39 @@ def test_noise_swaps_words_but_never_a_negation():
     assert all(version.startswith("not ") for version in versions)
 
 
-def test_repair_never_leads_to_or_from_a_word_that_decides_a_class():
-    texts = [Example(f"you pig at the {place}", 1) for place in ["house"] * 10] + [Example("at the house", 0)] * 90
-    near = {"pig": ["piglet"], "piglet": ["pig", "house"], "house": ["abode", "piglet"], "abode": ["house"]}
-    lexicon = build_lexicon([*texts, Example("ask zbigniew", 0)], near, [from_table(near)])
-    assert lexicon.repairs == {"abode": "house"}
-    assert not lexicon.knows("zbigniew")
+def test_guided_swaps_hurt_more_than_random_ones(model):
+    examples = [Example(text, toy.LABELS.index(label)) for text, label in toy.reviews(200, seed=4)]
+    table = dict.fromkeys(toy.POSITIVE + toy.NEGATIVE, (*toy.NEUTRAL[10:16], "good", "bad"))
+    noise = Noise([from_table(table)], [], toy.WINDOW)
+    guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker), {})
+
+    def errors(texts):
+        found = model.classifier(*pad([model.row_maker(text).rows[0] for text in texts])).argmax(dim=1)
+        return (found != torch.tensor([label for _, label in examples])).sum()
+
+    random = Random(0)
+    assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
+
+
+def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model, batch):
+    classifier, recipe = model.classifier, replace(RECIPES["subspace"], dim=3)
+    with recipe.projecting(classifier, [model.row_maker(text).rows[0] for text, _ in toy.reviews(40)]):
+        for loss in recipe.losses(classifier, batch):
+            loss.backward()
+        assert min(classifier.head.down.grad.norm(), classifier.head.up.grad.norm()) > 0
+        projected = classifier(*batch.clean)
+    assert type(classifier.head) is Head
+    assert torch.linalg.matrix_rank(classifier.head.layers[0].weight) == 3
+    assert torch.allclose(classifier(*batch.clean), projected, atol=1e-4)
+
+
+def test_hsic_is_the_textbook_trace_and_sees_dependence_without_correlation():
+    left, other = torch.randn(2, 300, 1, generator=torch.Generator().manual_seed(0))
+    kernels = [
+        rbf_kernel(rows, gamma=1 / torch.cdist(rows, rows).square().mean().item()) for rows in (left, left.abs())
+    ]
+    centring = np.eye(300) - 1 / 300
+    assert hsic(left, left.abs()).item() == pytest.approx(
+        np.trace(kernels[0] @ centring @ kernels[1] @ centring) / 299**2, rel=1e-3
+    )
+    assert hsic(left, left.abs()) > 10 * hsic(left, other)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mc2f.training.attacks import typos, wordnet
-from mc2f.training.attacks.disguises import evasions, unicode_disguises
+from mc2f.training.attacks.disguises import Respelled, evasions, unicode_disguises
 from mc2f.training.attacks.language import MaskedWords, Similarity, same_part_of_speech
 from mc2f.training.attacks.populations import Genetic, Swarm
 from mc2f.training.attacks.searches import (
@@ -14,6 +14,7 @@ from mc2f.training.attacks.searches import (
     Padding,
     Search,
     by_labels,
+    combining,
     exhaustive,
     saliency,
 )
@@ -98,6 +99,12 @@ def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, si
             Greedy(), [unicode_disguises], "A greedy search over whole words replaces differential evolution."
         ),
         "evasive": Attack(Greedy(), [evasions], "Misspellings chosen to get past mc2f's own cleaning."),
+        "respelled": Attack(
+            Greedy(), [Respelled(Synonyms(thesauri))], "Misspelled synonyms, chosen to get past mc2f's own repair."
+        ),
+        "beam": Attack(
+            combining, [Synonyms(thesauri)], "A beam search over the best single swaps, against mc2f's own hardening."
+        ),
         "exhaustive": Attack(exhaustive, [Synonyms(thesauri)], "Every single swap from the table.", most_words=1),
         "labels-only": Attack(
             by_labels, [Synonyms(thesauri)], "Random swaps, pruned by the label alone; it reads no score."

@@ -1,6 +1,7 @@
 """Candidates that leave a word readable to people but not to a tokenizer."""
 
 import unicodedata
+from dataclasses import dataclass
 from functools import cache
 from random import Random
 
@@ -8,6 +9,7 @@ from confusable_homoglyphs.confusables import confusables_data
 
 from mc2f.training.attacks import typos
 from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.searches import Candidates
 
 _INVISIBLE = "\u200b\u200c\u200d\u2060\u115f\u3164\ufe0f\U000e0061"
 
@@ -55,3 +57,14 @@ def evasions(draft: Draft, place: int, random: Random) -> list[str]:
         f"#{slipped}",
     ]
     return [spelling for spelling in spellings if spelling != word]
+
+
+@dataclass(frozen=True)
+class Respelled:
+    """Synonyms that no table of repairs has: each gets one slip, which cleaning mends only in the commoner words."""
+
+    synonyms: Candidates
+
+    def __call__(self, draft: Draft, place: int, random: Random) -> list[str]:
+        slips = (typos.transpose, typos.delete, typos.insert)
+        return [random.choice(slips)(word, random) for word in self.synonyms(draft, place, random) if len(word) > 3]

@@ -11,6 +11,9 @@ from mc2f.training.attacks.draft import Draft
 Candidates = Callable[[Draft, int, Random], list[str]]
 Constraint = Callable[[Sequence[Draft]], list[Draft]]
 
+_BEAM = 3
+_SWAPS_TO_COMBINE = 16
+
 
 class Ask(NamedTuple):
     """A probe only gathers information: it breaks the attack's rules, so it cannot win."""
@@ -102,6 +105,27 @@ def saliency(arena: Arena) -> Steps:
 def exhaustive(arena: Arena) -> Steps:
     for place in arena.places():
         yield Ask(arena.moves(arena.origin, place))
+
+
+def combining(arena: Arena) -> Steps:
+    """Try every single swap, then build on the best few drafts at once. Hardening evens out the words' importance,
+    which misleads a search that ranks them by deletion and never looks back.
+    """
+    singles: list[tuple[float, Draft]] = []
+    for place in arena.places():
+        moves = arena.moves(arena.origin, place)
+        singles += _best_few(moves, (yield Ask(moves)), 2)
+    singles.sort(key=lambda pair: -pair[0])
+    swaps, beam = [draft.swaps[0] for _, draft in singles[:_SWAPS_TO_COMBINE]], singles[:_BEAM]
+    for _ in range(arena.cap - 1):
+        grown = (draft.swap(swap) for _, draft in beam for swap in swaps if swap[0] not in dict(draft.swaps))
+        if not (moves := list({frozenset(draft.swaps): draft for draft in grown}.values())):
+            return
+        beam = _best_few(moves, (yield Ask(moves)), _BEAM)
+
+
+def _best_few(drafts: Sequence[Draft], progress: Sequence[float], count: int) -> list[tuple[float, Draft]]:
+    return sorted(zip(progress, drafts, strict=True), key=lambda pair: -pair[0])[:count]
 
 
 def by_labels(arena: Arena) -> Steps:

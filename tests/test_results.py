@@ -1,0 +1,82 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.results.grid import GRID, Grid
+from benchmarks.results.tables import PAGE, filled
+from tests import toy
+from tests.running import ROOT
+
+TOY_GRID = """
+synonyms = "swaps.tsv"
+data.toy = {{ train = "train.tsv", test = "test.tsv", cap = 0.15 }}
+recipes.short = {{ base = "gat-freelb++", steps = 2 }}
+defences.flat = {{ flow = false, metric = false }}
+[sizes.small]
+seeds = [0]
+epochs = 1
+counterparts = 20
+budget = 100
+encoders.main = ["{encoder}"]
+cuts.toy = {{ trained = 96, attacked = 10 }}
+[studies]
+one = {{ data = ["toy"], recipes = ["finetune"], defences = ["none", "flat"], attacks = ["unfiltered"] }}
+two = {{ data = ["toy"], recipes = ["short", "subspace"], attacks = ["unfiltered"] }}
+"""
+TABLE = "before\n<!-- studies: one two -->\nstale\n<!-- end -->\nafter"
+
+
+def test_the_manual_shows_the_committed_cells():
+    assert filled(PAGE.read_text("utf-8")) == PAGE.read_text("utf-8")
+
+
+@pytest.mark.parametrize("size", ["small", "full"])
+def test_every_cell_of_the_grid_names_things_that_exist(size):
+    grid = Grid.read(GRID)
+    cells = [cell for study in grid.studies.values() for cell in grid.cells(grid.sizes[size], study)]
+    assert {cell.data for cell in cells} == set(grid.data)
+    assert {cell.defence for cell in cells} == {"none", *grid.defences}
+    assert all(grid.variant(cell.recipe).recipe for cell in cells)
+
+
+def test_a_table_gives_the_worst_case_and_the_paired_gain(tmp_path):
+    (tmp_path / "grid.toml").write_text(TOY_GRID.format(encoder="model"))
+    (folder := tmp_path / "small/toy/model_finetune_0").mkdir(parents=True)
+    outcomes = {"none": {"live": "1000"}, "flat": {"replay": "1111", "live": "1110", "guided": "1011"}}
+    for defence, modes in outcomes.items():
+        modes = {mode: {"right": right, "queries": 7} for mode, right in modes.items()}
+        (folder / f"unfiltered_capped_{defence}.json").write_text(
+            json.dumps({"clean": 9, "tested": 10, "modes": modes})
+        )
+    assert filled(TABLE, tmp_path / "grid.toml").replace("\u2013", "-").splitlines()[5:] == [
+        "| `finetune` | 90.0 | 25.0 [5-70] |  | 7 |",
+        "| `finetune` with `flat` replay | 90.0 | 100.0 [51-100] | +75.0 ±49.0 |  |",
+        "| … live |  | 75.0 [30-95] | +50.0 ±56.6 | 7 |",
+        "| … worst case |  | 50.0 [15-85] | +25.0 ±49.0 |  |",
+        "",
+        "<!-- end -->",
+        "after",
+    ]
+
+
+def test_the_runner_measures_only_the_missing_cells(tmp_path, toy_classifier):
+    (tmp_path / "grid.toml").write_text(TOY_GRID.format(encoder=toy_classifier))
+    toy.write_tsv(tmp_path / "train.tsv", toy.reviews(400, seed=1))
+    toy.write_tsv(tmp_path / "test.tsv", toy.reviews(40, seed=2))
+    toy.write_tsv(tmp_path / "swaps.tsv", [(word, " ".join(near)) for word, near in toy.SWAPS.items()])
+
+    def run():
+        options = ["--grid", tmp_path / "grid.toml", "--work", tmp_path / "work"]
+        subprocess.run([sys.executable, "-m", "benchmarks.results", tmp_path, *options], cwd=ROOT, check=True)
+        return {path: (path.read_text(), path.stat().st_mtime_ns) for path in (tmp_path / "small").rglob("*.json")}
+
+    first = run()
+    assert len({json.loads(text)["classifier"] for text, _ in first.values()}) == 3
+    (lost,) = (path for path in first if "flat" in path.name)
+    lost.unlink()
+    second = run()
+    assert second.pop(lost)[0] == first.pop(lost)[0]
+    assert second == first
+    assert filled(TABLE, tmp_path / "grid.toml").count("\n| ") == 2 + 6
