@@ -112,8 +112,7 @@ def costs(system: Defender, examples: Sequence[Example]) -> tuple[float, float]:
 
 def main(test: Path, synonyms: Path, out: Path, bundle: Path | None = None, limit: int = 400) -> None:
     defender, data = Defender.load(bundle), read_dataset([test], TableOptions(), labelled=True)
-    assert defender.bundle
-    systems = stages(defender, Defender.from_classifier(defender.bundle.manifest.classifier.base))
+    systems = stages(defender, Defender.from_classifier(defender.require_bundle().manifest.classifier.base))
     examples = [Example(*row) for row in zip(data.texts, map(defender.labels.index, data.labels or ()), strict=True)]
     sample, shared = random.Random(0).sample(examples, limit), sharing(systems)
     attacks = chosen_attacks(read_synonyms(synonyms))
@@ -123,7 +122,8 @@ def main(test: Path, synonyms: Path, out: Path, bundle: Path | None = None, limi
         out.write_text("".join(f"{json.dumps(batch)}\n" for batch in done))
     for stage, system in systems.items():
         figures = {name: round(100 * sum(batch[stage][name] for batch in done) / limit, 1) for name in done[0][stage]}
-        print("{}: clean {:.1f}, {:.1f} ms, {}".format(stage, *costs(system, examples), figures))
+        clean, milliseconds = costs(system, examples)
+        print(f"{stage}: clean {clean:.1f}, {milliseconds:.1f} ms, {figures}")
 
 
 if __name__ == "__main__":

@@ -115,10 +115,15 @@ class Defender:
 
     def with_policy(self, policy: Policy) -> Self:
         """The same loaded model under another policy."""
-        if policy.defence and self.bundle is None:
-            raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
+        if policy.defence:
+            self.require_bundle()
         protect = class_names(policy.protect, self.labels)
         return replace(self, policy=Policy(policy.defence, _choice(OnFlag, policy.on_flag), protect))
+
+    def require_bundle(self) -> Bundle:
+        if self.bundle is None:
+            raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
+        return self.bundle
 
     @property
     def fpr(self) -> float | None:
@@ -133,7 +138,8 @@ class Defender:
     def trained_on(self, text: str) -> bool:
         """Whether the bundle was trained or calibrated on this text."""
         key = identity(text)
-        return bool(self.bundle and (key in self.bundle.defence.trained or key in self.bundle.defence.calibrated))
+        known = (self.bundle.defence.trained, self.bundle.defence.calibrated) if self.bundle else ()
+        return any(keys.searchsorted(key, "right") > keys.searchsorted(key) for keys in known)
 
     def classify(self, texts: Iterable[str]) -> list[Verdict]:
         """A verdict for each text. Raises `TextError` for a text with nothing to read."""

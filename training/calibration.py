@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from mc2f.models.bundle import write_bundle
 from mc2f.models.defender import Defender
 from mc2f.models.detector import Detector, check_calibration_size
-from mc2f.models.errors import UserError
 from mc2f.models.manifest import CalibrationRecord
 from mc2f.models.progress import say
 from mc2f.models.reading import Reading
@@ -64,9 +63,8 @@ def recalibrate(
     defender: Defender, texts: Sequence[str], folder: Path, *, name: str, fpr: float | None, sources: Sequence[str]
 ) -> list[Verdict]:
     """Write the defender's bundle with new thresholds into `folder`, and give the texts' verdicts under them."""
-    if defender.bundle is None:
-        raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
-    bundle, old = defender.bundle, defender.bundle.manifest.calibration
+    bundle = defender.require_bundle()
+    old = bundle.manifest.calibration
     unique = distinct_texts(texts)
     trained = np.isin(identities(unique), bundle.defence.trained)
     if len(unique) < len(texts) or trained.any():

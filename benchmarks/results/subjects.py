@@ -1,6 +1,7 @@
 """The classifiers and bundles that cells measure. Each is made once, resumably, and kept in the work folder."""
 
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +32,7 @@ class Texts:
     test: list[Example]
 
 
-def read_texts(train: Path, test: Path, cut: Cut, synonyms: dict[str, list[str]], seed: int) -> Texts:
+def read_texts(train: Path, test: Path, cut: Cut, synonyms: Mapping[str, Sequence[str]], seed: int) -> Texts:
     labelled, held_out = (read_dataset([path], TableOptions(), labelled=True) for path in (train, test))
     classes = new_classes(labelled.labels or [], {})
 

@@ -73,7 +73,7 @@ def test_every_family_trains_and_loads_again(family, data, tmp_path):
     assert (stored["calibration"]["signals"], "lexicon" in stored["stages"]) == (["low_likelihood"], False)
 
 
-@pytest.mark.parametrize("recipe", ["fgm", "freelb", "ada", "gat-freelb++"])
+@pytest.mark.parametrize("recipe", ["fgm", "freelb", "ada", "gat-freelb++", "subspace"])
 def test_recipes_change_an_existing_classifier(recipe, data, toy_classifier, toy_bundle, tmp_path):
     partners = tmp_path / "partners.jsonl"
     options = "--classifier", toy_classifier, "--recipe", recipe, "--export-partners", partners
@@ -144,7 +144,7 @@ def test_calibrating_sets_the_rate_on_the_new_traffic(toy_bundle, tmp_path):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("recipe", ["swap", "gat-fgm"])
+@pytest.mark.parametrize("recipe", ["swap", "gat-fgm", "subspace"])
 def test_training_runs_on_cuda(recipe, data, toy_classifier, tmp_path):
     options = "--classifier", toy_classifier, "--recipe", recipe, "--device", "cuda", "--epochs", 1, "--flow-steps", 5
     assert run("train", data, "--out", tmp_path / "out", *options) == 0

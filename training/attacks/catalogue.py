@@ -1,8 +1,9 @@
 """The attacks by name: candidates + constraints + a search, and how each departs from its published form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from mc2f.models.errors import UserError
 from mc2f.training.attacks import typos, wordnet
 from mc2f.training.attacks.disguises import Respelled, evasions, unicode_disguises
 from mc2f.training.attacks.language import MaskedWords, Similarity, same_part_of_speech
@@ -48,6 +49,11 @@ class Attack:
     share: float = 1.0
     most_words: int = 10**9
     changes_meaning: bool = False
+
+
+def check_known(names: Iterable[str], attacks: Mapping[str, Attack]) -> None:
+    if unknown := [name for name in names if name not in attacks]:
+        raise UserError(f"there is no attack {unknown[0]!r}; choose from {', '.join(attacks)}")
 
 
 def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, similar: Similarity) -> dict[str, Attack]:

@@ -9,7 +9,7 @@ from mc2f.models.defender import class_names
 from mc2f.models.errors import UserError
 from mc2f.models.outputs import staged_folder
 from mc2f.tables import Dataset
-from mc2f.training.attacks.catalogue import Attack
+from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
@@ -115,8 +115,7 @@ def _eligible(examples: list[Example], subject: Subject, design: Design) -> list
 
 
 def _chosen(design: Design, attacks: Mapping[str, Attack], subject: Subject) -> list[str]:
-    if unknown := [name for name in design.attacks if name not in attacks]:
-        raise UserError(f"there is no attack {unknown[0]!r}; choose from {', '.join(attacks)}")
+    check_known(design.attacks, attacks)
     # The scores of a server may be anything, so some search must do without them.
     blind = () if subject.model else (suites.LABELS_ONLY,)
     usual = attacks if design.suite is Suite.FULL else (*suites.QUICK_ATTACKS, *blind)

@@ -15,7 +15,7 @@ from mc2f.models.errors import UserError
 from mc2f.models.outputs import staged_folder
 from mc2f.models.reading import Array, deciding_window
 from mc2f.tables import Dataset
-from mc2f.training.attacks.catalogue import Attack
+from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.evaluation.campaign import Campaign
@@ -51,8 +51,7 @@ class Study:
     sources: tuple[object, ...]  # whatever else decides the attack's results
 
     def run(self, defender: Defender, data: Dataset, attacks: Mapping[str, Attack], out: Path, overwrite: bool) -> Json:
-        if self.attack not in attacks:
-            raise UserError(f"there is no attack {self.attack!r}; choose from {', '.join(attacks)}")
+        check_known([self.attack], attacks)
         classes = existing_classes(data.labels or [], self.label_map, defender.labels)
         sample, _, _ = draw_sample(examples_of(data, classes), self.limit, range(len(classes.names)), self.rules.seed)
         (bare, _), run = local_targets(defender), Run(UNDEFENDED, self.attack, LIVE)
