@@ -40,7 +40,11 @@ def length_band(windows: int) -> int:
 
 @dataclass(frozen=True)
 class Fusion:
-    """Puts signals on one scale, on which each passes 0 on its own share of the flags. A score is their maximum."""
+    """Puts signals on one scale, on which the score is their maximum.
+
+    Each passes 0 on its own share of the flags, and -1 on its share of about half of all texts. So a weak signal
+    decides no more of the middling p-values than of the small ones.
+    """
 
     signals: tuple[str, ...]
     centres: Array
@@ -49,13 +53,14 @@ class Fusion:
     @classmethod
     def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
         shares = np.array([_FLAG_SHARES[name] for name in signals])
-        medians, highs, centres = np.transpose(
+        rates = np.array([fpr, (1 + fpr) / 2])
+        centres, lows = np.transpose(
             [
-                np.nanquantile([reading.signals[name].max() for reading in readings], [0.5, 0.95, 1 - fpr * share])
+                np.nanquantile([reading.signals[name].max() for reading in readings], 1 - rates * share)
                 for name, share in zip(signals, shares / shares.sum(), strict=True)
             ]
         )
-        return cls(signals, centres, np.maximum(np.maximum(highs, centres) - medians, 1e-6))
+        return cls(signals, centres, np.maximum(centres - lows, 1e-6))
 
     def scaled(self, reading: Reading) -> Array:
         """(windows, signals). A signal that is not finite is as suspicious as can be."""

@@ -19,7 +19,7 @@ from mc2f.training.splits import Example
 from mc2f.training.subspace import Subspace
 from mc2f.training.tuning import Schedule, tune
 
-FGM = Ascent(size=0.5)
+FGM = Ascent(size=0.15)  # at 0.5, a short run on MiniLM ends by giving every text the same label
 FREELB = Ascent(size=0.03, steps=5, start=0.05, radius=0.1)
 FREELB_PLUS = Ascent(size=0.03, steps=10, start=0.05)
 

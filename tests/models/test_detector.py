@@ -58,3 +58,13 @@ def test_a_likelihood_that_is_not_finite_is_flagged(value):
 def test_too_few_texts_for_the_rate_are_refused():
     with pytest.raises(UserError, match="at least 99"):
         Detector.fit([reading([0, 0])] * 50, SIGNALS, 0.01)
+
+
+@pytest.mark.parametrize("p_value", [0.05, 0.25, 0.5])
+def test_a_signal_decides_its_share_of_the_p_values_at_any_level(p_value):
+    values = np.random.default_rng(2).normal(size=(6000, 2))
+    texts = [reading(pair) for pair in values]
+    fusion = Detector.fit(texts, SIGNALS, 0.05).fusion
+    scaled = np.concatenate([fusion.scaled(each) for each in texts])
+    suspicious = scaled[scaled.max(axis=1) > np.quantile(scaled.max(axis=1), 1 - p_value)]
+    assert (suspicious.argmax(axis=1) == SIGNALS.index(LOW_LIKELIHOOD)).mean() == pytest.approx(2 / 3, abs=0.05)
