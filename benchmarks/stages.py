@@ -1,15 +1,17 @@
 """python -m benchmarks.stages TEST SYNONYMS OUT: what each stage of a bundle adds to the worst case, and what it costs.
 
-OUT gains a line for each batch of texts, so the same command resumes. A text that one attack has turned is spared the
-others, but for those that are also reported on their own.
+OUT has a line for each batch of texts, so the same command resumes, and another adds stages or texts. A text that one
+attack has turned is spared the later ones, but for those that are also reported on their own.
 """
 
 import json
+import math
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import torch
 import typer
@@ -17,6 +19,7 @@ import typer
 from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
 from mc2f.models.defender import Defender, Policy
 from mc2f.models.options import Device, OnFlag, Runtime
+from mc2f.models.outputs import write_whole
 from mc2f.models.pretrained import load_encoder
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.attacks import goals, wordnet
@@ -26,27 +29,30 @@ from mc2f.training.attacks.searches import Greedy
 from mc2f.training.attacks.synonyms import Synonyms, from_table
 from mc2f.training.evaluation.targets import LocalTarget, Remembering, SharedRuntime
 from mc2f.training.splits import Example
+from mc2f.training.summary import describe_accuracy
 
-PLAIN, HARDENED, DEFENDED, ABSTAINING = "plain", "hardening", "detector and purifier", "abstaining"
-HELD_OUT = "held-out"
-ATTACKS = ("unfiltered", "evasive", "deepwordbug", "unicode", HELD_OUT, "respelled", "bert-attack", "beam")
-REPORTED_ALONE = {PLAIN: {"unicode", HELD_OUT, "bert-attack"}, DEFENDED: {"unicode", HELD_OUT, "bert-attack"}}
+PLAIN, HARDENED, DEFENDED = "plain", "hardening", "purifier"
+ABSTAINING, PROTECTING = "abstaining", "protecting"
+HELD_OUT, WORST = "held-out", "worst case"
+ATTACKS = ("unfiltered", "evasive", "deepwordbug", "unicode", "respelled", HELD_OUT, "bert-attack", "beam")
 BATCH = 20
 _NEIGHBOURS = 20
 
+Counts = dict[str, dict[str, int]]
 
-def stages(defender: Defender, plain: Defender) -> dict[str, Defender]:
-    """Each adds a stage to the one before."""
+
+def stages(defender: Defender, plain: Defender, protected: str | None = None) -> dict[str, Defender]:
+    """Each adds a stage to the one before, up to the purifier. The rest are the operator's choices."""
     rows, unguarded = defender.row_maker, replace(defender, bundle=None)
     unrepaired = rows.with_lexicon(rows.lexicon and replace(rows.lexicon, repairs={}))
     return {
         PLAIN: plain,
         HARDENED: defender.with_policy(Policy(defence=False)),
-        "undoing disguises": replace(unguarded, row_maker=unrepaired),
+        "disguises": replace(unguarded, row_maker=unrepaired),
         "repair": unguarded,
         DEFENDED: defender,
         ABSTAINING: defender.with_policy(Policy(on_flag=OnFlag.ABSTAIN)),
-    }
+    } | ({PROTECTING: defender.with_policy(Policy(protect=(protected,)))} if protected else {})
 
 
 @torch.no_grad()
@@ -72,58 +78,72 @@ def _searches(stage: str, attack: str, bare: Target) -> Iterator[tuple[goals.Goa
     yield goal, None
     if attack == "unfiltered" and stage not in {PLAIN, HARDENED}:
         yield goal, bare
-        if stage in {DEFENDED, ABSTAINING}:
+        if stage in {DEFENDED, ABSTAINING, PROTECTING}:
             yield (goals.evading if stage == ABSTAINING else goals.tripping), None
 
 
 def survivors(
-    examples: Sequence[Example], systems: Mapping[str, Defender], attacks: Mapping[str, Attack]
-) -> dict[str, dict[str, int]]:
-    """By stage: how many texts stay right under all the attacks, and under each of those that ran on every text."""
-    targets = {name: Remembering(LocalTarget(system)) for name, system in systems.items()}
-    counts: dict[str, dict[str, int]] = {}
-    for stage, target in targets.items():
-        standing, counts[stage] = list(examples), {}
-        for name, attack in attacks.items():
-            alone = name == ATTACKS[0] or name in REPORTED_ALONE.get(stage, ())
-            left = list(examples) if alone else standing
-            for goal, guide in _searches(stage, name, targets[HARDENED]):
-                results = run_attack(attack, goal, left, target, Rules(), guide)
-                left = [each for each, result in zip(left, results, strict=True) if result.status == "survived"]
-            counts[stage] |= {name: len(left)} if alone else {}
-            standing = [each for each in standing if each in left]
-        counts[stage]["worst case"] = len(standing)
-    return counts
+    stage: str,
+    examples: Sequence[Example],
+    targets: Mapping[str, Target],
+    attacks: Mapping[str, Attack],
+    alone: Collection[str],
+) -> dict[str, int]:
+    """How many texts stay right under all the attacks, and under each of those that run `alone`, on every text."""
+    standing, counts = list(examples), {}
+    for name, attack in attacks.items():
+        left = list(examples) if name in alone else standing
+        for goal, guide in _searches(stage, name, targets[HARDENED]):
+            results = run_attack(attack, goal, left, targets[stage], Rules(), guide)
+            left = [each for each, result in zip(left, results, strict=True) if result.status == "survived"]
+        counts |= {name: len(left)} if name in alone else {}
+        standing = [each for each in standing if each in left]
+    return counts | {"texts": len(examples), WORST: len(standing)}
 
 
-def sharing(systems: Mapping[str, Defender]) -> dict[str, Defender]:
+def sharing(systems: Mapping[str, Defender]) -> dict[str, Target]:
     runtimes = {system.runtime: SharedRuntime(system.runtime) for system in systems.values()}
-    return {name: replace(system, runtime=runtimes[system.runtime]) for name, system in systems.items()}
+    shared = {name: replace(system, runtime=runtimes[system.runtime]) for name, system in systems.items()}
+    return {name: Remembering(LocalTarget(system)) for name, system in shared.items()}
 
 
-def costs(system: Defender, examples: Sequence[Example]) -> tuple[float, float]:
-    """Clean accuracy, and milliseconds of CPU time a text in batches of 32."""
-    started, right = time.process_time(), 0
-    for first in range(0, len(examples), 32):
-        texts, labels = zip(*examples[first : first + 32], strict=True)
-        right += sum(got.label == system.labels[want] for got, want in zip(system.classify(texts), labels, strict=True))
-    return 100 * right / len(examples), 1000 * (time.process_time() - started) / len(examples)
+def costs(system: Defender, examples: Sequence[Example]) -> str:
+    """Accuracy on clean texts, and CPU time in batches of 32."""
+    started, texts = time.process_time(), [text for text, _ in examples]
+    verdicts = [verdict for first in range(0, len(texts), 32) for verdict in system.classify(texts[first : first + 32])]
+    seconds, truth = time.process_time() - started, [system.labels[label] for _, label in examples]
+    return "; ".join([f"{1000 * seconds / len(texts):.2f} ms a text", *describe_accuracy(verdicts, truth)])
 
 
-def main(test: Path, synonyms: Path, out: Path, bundle: Path | None = None, limit: int = 400) -> None:
+def main(
+    test: Path,
+    synonyms: Path,
+    out: Path,
+    bundle: Path | None = None,
+    plain: Annotated[Path | None, typer.Option(help="A bundle to compare with, in place of the base model.")] = None,
+    stage: Annotated[list[str] | None, typer.Option(help="Measure only this stage. Repeatable.")] = None,
+    alone: Annotated[list[str] | None, typer.Option(help="Also report this attack on its own. Repeatable.")] = None,
+    attack_class: str | None = None,
+    limit: int = 400,
+) -> None:
     defender, data = Defender.load(bundle), read_dataset([test], TableOptions(), labelled=True)
-    systems = stages(defender, Defender.from_classifier(defender.require_bundle().manifest.classifier.base))
+    base = defender.require_bundle().manifest.classifier.base
+    undefended = Defender.load(plain, defence=False) if plain else Defender.from_classifier(base)
+    systems, attacks = stages(defender, undefended, attack_class), chosen_attacks(read_synonyms(synonyms))
     examples = [Example(*row) for row in zip(data.texts, map(defender.labels.index, data.labels or ()), strict=True)]
-    sample, shared = random.Random(0).sample(examples, limit), sharing(systems)
-    attacks = chosen_attacks(read_synonyms(synonyms))
-    done = [json.loads(line) for line in out.read_text().splitlines()] if out.exists() else []
-    for first in range(BATCH * len(done), limit, BATCH):
-        done.append(survivors(sample[first : first + BATCH], shared, attacks))
-        out.write_text("".join(f"{json.dumps(batch)}\n" for batch in done))
-    for stage, system in systems.items():
-        figures = {name: round(100 * sum(batch[stage][name] for batch in done) / limit, 1) for name in done[0][stage]}
-        clean, milliseconds = costs(system, examples)
-        print(f"{stage}: clean {clean:.1f}, {milliseconds:.1f} ms, {figures}")
+    pool = [each for each in examples if attack_class in {None, defender.labels[each.label]}]
+    sample, single = random.Random(0).sample(pool, len(pool))[:limit], [ATTACKS[0], *(alone or ())]
+    done: dict[int, Counts] = dict(enumerate(map(json.loads, out.read_text().splitlines() if out.exists() else [])))
+    for index, first in enumerate(range(0, len(sample), BATCH)):
+        counts, batch, targets = done.setdefault(index, {}), sample[first : first + BATCH], sharing(systems)
+        for name in stage or systems:
+            if (old := counts.get(name, {})).get("texts") != len(batch) or not old.keys() >= set(single):
+                counts[name] = survivors(name, batch, targets, attacks, single)
+                write_whole(out, "".join(f"{json.dumps(line)}\n" for line in done.values()))
+    for name in stage or systems:
+        lines = [done[index][name] for index in range(math.ceil(len(sample) / BATCH))]
+        shares = {key: sum(line[key] for line in lines) / len(sample) for key in [*single, WORST]}
+        print(f"{name}: {costs(systems[name], examples)}", *(f"{k}: {v:.1%}" for k, v in shares.items()), sep="; ")
 
 
 if __name__ == "__main__":

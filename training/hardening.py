@@ -8,6 +8,7 @@ from mc2f.models.progress import say
 from mc2f.training.attacks import wordnet
 from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.attacks.synonyms import Thesaurus, from_table
+from mc2f.training.blending import step_back
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.guidance import Guidance
 from mc2f.training.noise import Noise
@@ -38,9 +39,6 @@ RECIPES: dict[RecipeName, Recipe] = {
 
 _FILLER_WORDS = 500
 _TEXTS_FOR_SUBSPACE = 256
-# A trained classifier knows more than the user's file. Going part of the way back to it restores its clean accuracy
-# and keeps most of the robustness (Wortsman et al. 2022).
-_KEPT_CHANGE = 0.75
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,8 @@ def harden(
     if recipe.partner is Partner.NOISY:
         starts = [weight.detach().clone() for weight in model.classifier.parameters() if settings.classifier]
         tune(*arguments, recipe, schedule, own, _prepare_for_noise(model, thesauri_with(table)))
-        for weight, start in zip(model.classifier.parameters(), starts, strict=False):
-            weight.data = start.lerp(weight.data, _KEPT_CHANGE)
+        if starts:
+            step_back(model.classifier, starts, (model.row_maker(text) for text, _ in examples))
         return Hardened(schedule.epochs, {})
     if isinstance(recipe, Subspace):
         with recipe.projecting(

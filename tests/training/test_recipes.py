@@ -13,6 +13,7 @@ from mc2f.models.rows import pad
 from mc2f.training.attacks.counterparts import find_counterparts
 from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.blending import step_back
 from mc2f.training.guidance import Guidance
 from mc2f.training.hardening import FGM, FREELB, RECIPES
 from mc2f.training.noise import Noise
@@ -116,6 +117,18 @@ def test_guided_swaps_hurt_more_than_random_ones(model):
 
     random = Random(0)
     assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
+
+
+def test_stepping_back_halves_every_change_but_those_to_rare_tokens(model):
+    weights = list(model.classifier.parameters())
+    starts = [torch.zeros_like(weight) for weight in weights]
+    for weight in weights:
+        weight.data.fill_(2)
+    step_back(model.classifier, starts, map(model.row_maker, ["good"] * 5 + ["bad bad"] * 4))
+    embeddings = model.classifier.word_embeddings.weight
+    good, bad, unseen = (embeddings[model.row_maker(word).rows[0][1]] for word in ("good", "bad", "film"))
+    assert [row.unique().tolist() for row in (good, bad, unseen)] == [[1], [2], [2]]
+    assert all((weight == 1).all() for weight in weights if weight is not embeddings)
 
 
 def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model, batch):
