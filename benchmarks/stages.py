@@ -33,8 +33,9 @@ from mc2f.training.summary import describe_accuracy
 
 PLAIN, HARDENED, DEFENDED = "plain", "hardening", "purifier"
 ABSTAINING, PROTECTING = "abstaining", "protecting"
-HELD_OUT, WORST = "held-out", "worst case"
-ATTACKS = ("unfiltered", "evasive", "deepwordbug", "unicode", "respelled", HELD_OUT, "bert-attack", "beam")
+HELD_OUT, LISTED, WORST = "held-out", "synonyms and misspellings", "worst case"
+_LISTED_ATTACKS = ("unfiltered", "evasive", "deepwordbug", "unicode", "respelled", "beam")
+ATTACKS = (*_LISTED_ATTACKS, HELD_OUT, "bert-attack")
 BATCH = 20
 _NEIGHBOURS = 20
 
@@ -89,7 +90,7 @@ def survivors(
     attacks: Mapping[str, Attack],
     alone: Collection[str],
 ) -> dict[str, int]:
-    """How many texts stay right under all the attacks, and under each of those that run `alone`, on every text."""
+    """How many texts stay right under all the attacks, under the listed ones, and under each that runs `alone`."""
     standing, counts = list(examples), {}
     for name, attack in attacks.items():
         left = list(examples) if name in alone else standing
@@ -98,6 +99,7 @@ def survivors(
             left = [each for each, result in zip(left, results, strict=True) if result.status == "survived"]
         counts |= {name: len(left)} if name in alone else {}
         standing = [each for each in standing if each in left]
+        counts |= {LISTED: len(standing)} if name == _LISTED_ATTACKS[-1] else {}
     return counts | {"texts": len(examples), WORST: len(standing)}
 
 
@@ -142,7 +144,7 @@ def main(
                 write_whole(out, "".join(f"{json.dumps(line)}\n" for line in done.values()))
     for name in stage or systems:
         lines = [done[index][name] for index in range(math.ceil(len(sample) / BATCH))]
-        shares = {key: sum(line[key] for line in lines) / len(sample) for key in [*single, WORST]}
+        shares = {key: sum(line[key] for line in lines) / len(sample) for key in [*single, LISTED, WORST]}
         print(f"{name}: {costs(systems[name], examples)}", *(f"{k}: {v:.1%}" for k, v in shares.items()), sep="; ")
 
 
