@@ -75,6 +75,9 @@ def harden(
         if starts:
             step_back(model.classifier, starts, (model.row_maker(text) for text, _ in examples))
         return Hardened(schedule.epochs, {})
+    if settings.encoder and (isinstance(recipe, Subspace) or recipe.partner is not Partner.NONE):
+        # There must be a classifier to attack, or one whose leading directions tell the classes apart.
+        tune(*arguments, FineTune(), replace(schedule, epochs=1, title="Training a first classifier"), checkpoints)
     if isinstance(recipe, Subspace):
         with recipe.projecting(
             model.classifier, [model.row_maker(text).rows[0] for text, _ in examples[:_TEXTS_FOR_SUBSPACE]]
@@ -83,8 +86,6 @@ def harden(
         return Hardened(schedule.epochs, {})
     partners = {}
     if recipe.partner is not Partner.NONE:
-        if settings.encoder:  # there must be a classifier to attack
-            tune(*arguments, FineTune(), replace(schedule, epochs=1, title="Training a first classifier"), checkpoints)
         attacked = attack_examples(model, examples, table, "Making partners", settings.seed, checkpoints)
         for text, fooling, friendly in attacked:
             partners[text] = (fooling if recipe.partner is Partner.ADVERSARIAL else friendly if fooling else "") or text
