@@ -87,8 +87,13 @@ def test_a_request_larger_than_the_queue_gets_in_and_holds_no_small_one_up(fault
         large, small = queue("the good film " * 4000), queue("bad")
     (faulty.faults / "slow").unlink()
     assert (large.result().status_code, small.result().status_code) == (200, 200)
-    order = [event["request_id"] for event in faulty.events() if "request_id" in event]
-    assert order.index(small.result().headers["x-request-id"]) < order.index(large.result().headers["x-request-id"])
+    ids = [reply.result().headers["x-request-id"] for reply in (small, large)]
+
+    def logged():
+        return [event["request_id"] for event in faulty.events() if event.get("request_id") in ids]
+
+    until(lambda: len(logged()) == 2)  # a request is logged after its reply is sent
+    assert logged() == ids
 
 
 def test_work_is_dropped_when_its_caller_has_gone(faulty):
