@@ -13,7 +13,7 @@ TOY_GRID = """
 synonyms = "swaps.tsv"
 data.toy = {{ train = "train.tsv", test = "test.tsv", cap = 0.15 }}
 recipes.short = {{ base = "gat-freelb++", steps = 2 }}
-defences.flat = {{ flow = false, metric = false }}
+defences.flat = {{ method = {{ flow = false, metric = false }}, fpr = 0.2 }}
 [sizes.small]
 seeds = [0]
 epochs = 1

@@ -133,7 +133,7 @@ def fit_manifold(
         steps=min(steps, _MOST_PASSES * max(1, len(clean) // _CLEAN_PER_STEP)),
         learning_rate=_LEARNING_RATE,
         seed=seed,
-        checkpoints=checkpoints.within(digest(method)),
+        checkpoints=checkpoints.within(digest((method, fpr))),
         boosts={},
     )
     return objective.manifold.double().requires_grad_(False)

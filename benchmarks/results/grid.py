@@ -10,10 +10,10 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from mc2f.training.evaluation.suites import Protocol
-from mc2f.training.fitting import Method
+from mc2f.training.fitting import PUBLISHED, Method
 from mc2f.training.hardening import RECIPES
 from mc2f.training.recipes import Adversarial, Partner, Recipe
-from mc2f.training.settings import RecipeName
+from mc2f.training.settings import RecipeName, Settings
 
 GRID = Path(__file__).with_name("grid.toml")
 UNDEFENDED = "none"
@@ -49,6 +49,11 @@ class Variant(_Strict):
             return base
         ascent = replace(base.ascent, size=self.size or base.ascent.size, steps=self.steps or base.ascent.steps)
         return Adversarial(ascent, Partner[self.partner.upper()] if self.partner else base.partner)
+
+
+class Defence(_Strict):
+    method: Method = PUBLISHED
+    fpr: float = Settings.fpr
 
 
 class Size(_Strict):
@@ -92,7 +97,7 @@ class Grid(_Strict):
     synonyms: Path
     data: dict[str, Corpus]
     recipes: dict[str, Variant]
-    defences: dict[str, Method]
+    defences: dict[str, Defence]
     sizes: dict[str, Size]
     studies: dict[str, Study]
 

@@ -60,22 +60,22 @@ class Subject:
     def defender(self, defence: str) -> Defender:
         if defence == UNDEFENDED:
             return self._bare
-        method = self.grid.defences[defence]
-        folder = self._folder / f"{self.recipe}_{defence}_{digest((self._bare.fingerprint, method))}"
+        chosen = self.grid.defences[defence]
+        folder = self._folder / f"{self.recipe}_{defence}_{digest((self._bare.fingerprint, chosen))}"
         if not (folder / "manifest.json").exists():
             folder.mkdir(exist_ok=True)
             defend(
                 self._model,
                 self.texts.data,
                 self.texts.splits,
-                self._settings,
+                replace(self._settings, fpr=chosen.fpr),
                 labels=self.texts.labels,
                 epochs=self.size.epochs,
                 name=folder.name,
                 folder=folder,
                 engine=Engine(),
                 checkpoints=self._checkpoints.within(self._bare.fingerprint),
-                method=method,
+                method=chosen.method,
             )
         return replace(Defender.load(folder), runtime=self._bare.runtime)
 
