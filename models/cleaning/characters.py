@@ -15,9 +15,9 @@ from mc2f.models.text import normalized
 # The alphabets that can pass for each other, and in which no invisible character is part of spelling.
 _SCRIPTS = {name: regex.compile(rf"\p{{{name}}}") for name in ("Latin", "Cyrillic", "Greek")}
 _ALPHABETIC = r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Block=Mathematical_Alphanumeric_Symbols}]"
-_INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\u2800]"  # the blank Braille cell is no less invisible
-_HIDING = regex.compile(rf"(?<={_ALPHABETIC}[\p{{M}}--{_INVISIBLE}]{{0,8}}-?){_INVISIBLE}++", regex.V1)
-_LEADING = regex.compile(rf"(?<!\S){_INVISIBLE}++(?={_ALPHABETIC})")
+INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\u2800]"  # the blank Braille cell is no less invisible
+_HIDING = regex.compile(rf"(?<={_ALPHABETIC}[\p{{M}}--{INVISIBLE}]{{0,8}}-?){INVISIBLE}++", regex.V1)
+_LEADING = regex.compile(rf"(?<!\S){INVISIBLE}++(?={_ALPHABETIC})")
 _LETTER = regex.compile(_ALPHABETIC)
 _TAIL, _HEAD = regex.compile(r"\p{L}*", regex.REVERSE), regex.compile(r"\p{L}*")
 _TAG = regex.compile(r"\p{Block=Tags}")

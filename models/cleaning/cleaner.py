@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from mc2f.models.cleaning import characters, spelling
+from mc2f.models.cleaning import characters, numbers, spelling
 from mc2f.models.cleaning.bidi import reordered
 from mc2f.models.cleaning.edits import Edit, Rewrite, match_case
 from mc2f.models.cleaning.lexicon import Lexicon
@@ -32,8 +32,12 @@ _UNICODE_STAGES: tuple[_Stage, ...] = (
     characters.invisible,
     characters.dashes,
     characters.restyled,
+    lambda text, _: numbers.restyled(text),
+    lambda text, _: numbers.look_alikes(text),
+    lambda text, _: numbers.invisible(text),
 )
 _SPELLING_STAGES: tuple[_Stage, ...] = (
+    lambda text, _: numbers.spaced(text),
     spelling.spaced,
     spelling.coded,
     spelling.capital_i,

@@ -70,6 +70,11 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("so u n r e m i t t i n g", "so unremitting"),
         ("a very\u2cbbpoor show", "a very-poor show"),
         ("a very-\u200dpoor show", "a very-poor show"),
+        ("call 0800\u3164123", "call 0800123"),
+        ("call 08\u200b00\u200b, so", "call 0800, so"),
+        ("call \U0001d7ec\U0001d7f4\U0001d7ec\U0001d7ec", "call 0800"),
+        ("call 0\U0001d7f400", "call 0800"),
+        ("call 0\U0001031a00", "call 0800"),
         ("it is s\u03bf poor", "it is so poor"),
         ("it is ted\u0269ous", "it is tedious"),
     ],
@@ -85,9 +90,18 @@ def test_a_slip_is_mended_without_a_flag(slip):
     assert (cleaned(f"so {slip}").text, cleaned(f"so {slip}").disguised) == ("so wonderful", False)
 
 
+@pytest.mark.parametrize("number", ["8 0 4 4 1 9", "8-0-4-4-1-9", "804419\u115f", "804\u200e419", "804\xad419"])
+def test_a_number_is_put_together_without_a_flag(number):
+    assert (cleaned(f"call {number} so").text, cleaned(f"call {number} so").disguised) == ("call 804419 so", False)
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "count 1 2 3 4 5 6, or 5 4 3 2 1",
+        "play 4-1-2-1-2 on 1.4.0.2.7 at 10.0.0.1, and lose 6 3 6 4",
+        "the unit \U0001d7d9 of a ring",
+        "\u0432\u0438\u0442\u0430\u043c\u0438\u043d \u043112",
         "made in the U.S.A. by N.A.S.A.",
         "grades A B C and x x x",
         "choose a b c d e f or x - y",
