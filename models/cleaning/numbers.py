@@ -21,8 +21,10 @@ _PASSES_FOR = {
     for entry in confusables_data[digit]
     if len(other := entry["c"]) == 1 and other.isalpha() and not other.isascii()
 }
-_FALSE_DIGIT = regex.compile(f"[{''.join(_PASSES_FOR)}](?=[0-9])")
-_OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]{2}", regex.V1)
+_FALSE = f"[{''.join(_PASSES_FOR)}]"
+# A single Cyrillic letter after digits may end a house number.
+_FALSE_DIGITS = regex.compile(rf"{_FALSE}{{3,}}+|{_FALSE}++(?=[0-9])|(?<=[0-9])(?!\p{{Cyrillic}}\b){_FALSE}++")
+_FOREIGN_WORD = regex.compile(rf"\b(?!{_FALSE}++\b)[[\p{{L}}\p{{M}}]--\p{{Latin}}]{{2,}}+\b", regex.V1)
 _SPACED = regex.compile(r"(?<!\w)[0-9]([ .\-_*])[0-9](?:\1[0-9](?!\w)){3,}+")
 
 
@@ -41,9 +43,9 @@ def restyled(text: str) -> Iterator[Edit]:
 
 
 def look_alikes(text: str) -> Iterator[Edit]:
-    """A letter that passes for a digit, before a digit, unless the text has words of another script."""
-    for match in () if _OTHER_SCRIPT.search(text) else _FALSE_DIGIT.finditer(text):
-        yield Edit(*match.span(), _PASSES_FOR[match[0]], "look_alikes")
+    """Letters that pass for digits, beside a digit or three in a row, unless the text has words of another script."""
+    for match in () if _FOREIGN_WORD.search(text) else _FALSE_DIGITS.finditer(text):
+        yield Edit(*match.span(), "".join(_PASSES_FOR[letter] for letter in match[0]), "look_alikes")
 
 
 def spaced(text: str) -> Iterator[Edit]:
