@@ -76,7 +76,7 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("call 0\U0001d7f400", "call 0800"),
         ("call 0\U0001031a00", "call 0800"),
         ("call \u0222\u04e0\U000118c6\u021c\U0001031a", "call 83738"),
-        ("call 0\u2ccb\u13ce0\u01bc", "call 09405"),
+        ("call 0\u2cca\u13ce0\u01bc", "call 09405"),
         ("it is s\u03bf poor", "it is so poor"),
         ("it is ted\u0269ous", "it is tedious"),
     ],
