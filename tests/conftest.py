@@ -69,13 +69,18 @@ def server(toy_bundle):
 
 @pytest.fixture(scope="session")
 def unlikely(defender):
-    """Texts that the toy bundle purifies."""
+    """Texts that the toy bundle purifies.
+
+    Its weights differ from one processor to another, and with them whether mixed reviews look unlikely. Calibration
+    makes sure that about one clean review in a hundred does.
+    """
     from tests import toy
 
     texts = [f"{good} {bad} {word}" for good in toy.POSITIVE for bad in toy.NEGATIVE for word in ("film", "the", "qx")]
+    texts += [text for text, _ in toy.reviews(4000, seed=103)]
     found = [text for text, verdict in zip(texts, defender.classify(texts), strict=True) if verdict.detection.purified]
     assert len(found) >= 10
-    return found
+    return found[:40]
 
 
 @pytest.fixture
