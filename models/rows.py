@@ -40,6 +40,15 @@ class Tokenized:
         return sum(map(len, self.all_rows))
 
 
+def open_tokenizer(tokenizer_json: str) -> Tokenizer:
+    """One that neither cuts nor pads, whatever was saved with it, and reads a typed "[SEP]" as text."""
+    tokenizer: Tokenizer = Tokenizer.from_str(tokenizer_json)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
 class RowMaker:
     """Tokenizes texts, after cleaning them if it has a lexicon. It never changes, so threads may share it."""
 
@@ -47,10 +56,7 @@ class RowMaker:
         self.lexicon = lexicon
         self.tokenizer_json = tokenizer_json
         self.window = window
-        self._tokenizer = Tokenizer.from_str(tokenizer_json)
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # a typed "[SEP]" is text
+        self._tokenizer = open_tokenizer(tokenizer_json)
         probe = self._tokenizer.encode("a")
         content = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         self._prefix: Row = tuple(probe.ids[: content[0]])

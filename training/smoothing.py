@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
-from tokenizers import Tokenizer
 
 from mc2f.models.classifier import Classifier
 from mc2f.models.cleaning.lexicon import Lexicon
+from mc2f.models.rows import open_tokenizer
 from mc2f.training.attacks.draft import is_stop
 from mc2f.training.attacks.synonyms import Thesaurus
 
@@ -21,8 +21,7 @@ def smooth_embeddings(
 ) -> None:
     """Only words that are one token move. Common synonyms pull harder, and each embedding keeps its length."""
     words = [word for word in lexicon.counts if not is_stop(word)]
-    tokenizer = Tokenizer.from_str(tokenizer_json)
-    tokenizer.no_padding()
+    tokenizer = open_tokenizer(tokenizer_json)
     encodings = tokenizer.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
     tokens = {word: encoding.ids[0] for word, encoding in zip(words, encodings, strict=True) if len(encoding.ids) == 1}
     weight = classifier.word_embeddings.weight

@@ -8,12 +8,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from mc2f.models.classifier import Classifier
 from mc2f.models.reading import deciding_logits
-from mc2f.models.rows import Row, RowMaker, length_batches, pad, window_starts
+from mc2f.models.rows import Row, RowMaker, length_batches, open_tokenizer, pad, window_starts
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.models.text import plain_form, prepare
 from mc2f.training.attacks.draft import Draft, Swap
@@ -43,10 +42,7 @@ class WhiteBox:
         self._classifier = classifier
         self._row_maker = row_maker
         self._embeddings = classifier.word_embeddings
-        self._tokenizer = Tokenizer.from_str(row_maker.tokenizer_json)
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True
+        self._tokenizer = open_tokenizer(row_maker.tokenizer_json)
         probe = self._tokenizer.encode("a").sequence_ids
         self._prefix, self._specials = probe.index(0), probe.count(None)
 
