@@ -21,7 +21,7 @@ bundle: .venv/.serving
 	$(if $(and $(TRAIN),$(CALIBRATION),$(SYNONYMS)),,$(error name the files TRAIN, CALIBRATION and SYNONYMS; see docs/training.md))
 	$(BIN)/mc2f train "$(TRAIN)" --calibration "$(CALIBRATION)" --validation "$(CALIBRATION)" \
 		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --synonyms "$(SYNONYMS)" \
-		--epochs 3 --learning-rate 4e-5 --compact --out models/sentiment --overwrite
+		--epochs 3 --learning-rate 4e-5 --compact --out models/bundle/sentiment --overwrite
 
 # Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv
 bench: .venv/.developing .peers/litserve .peers/infinity

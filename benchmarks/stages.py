@@ -17,18 +17,19 @@ import torch
 import typer
 
 from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
+from mc2f.common.outputs import write_whole
+from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.defender import Defender, Policy
 from mc2f.models.options import Device, OnFlag, Runtime
-from mc2f.models.outputs import write_whole
-from mc2f.models.pretrained import load_encoder
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
-from mc2f.training.attacks import goals, wordnet
+from mc2f.training.attacks import goals
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.running import Rules, Target, run_attack
 from mc2f.training.attacks.searches import Greedy
 from mc2f.training.attacks.synonyms import Synonyms, from_table
+from mc2f.training.data.splits import Example
 from mc2f.training.evaluation.targets import LocalTarget, Remembering, SharedRuntime
-from mc2f.training.splits import Example
+from mc2f.training.lexicon import wordnet
 from mc2f.training.summary import describe_accuracy
 
 PLAIN, HARDENED, DEFENDED = "plain", "hardening", "purifier"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mc2f.models.errors import BundleError, EncoderError, TextError, UserError
+from mc2f.common.errors import BundleError, EncoderError, TextError, UserError
 from mc2f.models.verdict import Detection, Span, Verdict
 
 if TYPE_CHECKING:

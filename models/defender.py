@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mc2f.models.bundle import Bundle
-from mc2f.models.classifier import Features
-from mc2f.models.detector import Detector, Finding
-from mc2f.models.errors import EncoderError, UserError
+from mc2f.common.errors import EncoderError, UserError
+from mc2f.models.bundle.storage import Bundle
+from mc2f.models.classifier.network import Features
+from mc2f.models.detection.detector import Detector, Finding
+from mc2f.models.detection.observation import Array, Reading, deciding_logits, read
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
-from mc2f.models.reading import Array, Reading, deciding_logits, read
-from mc2f.models.rows import RowMaker, Tokenized
-from mc2f.models.runtimes import EncoderRuntime, Engine, Weights, open_runtime
-from mc2f.models.text import identity
+from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
+from mc2f.models.text.normalisation import identity
+from mc2f.models.text.rows import RowMaker, Tokenized
 from mc2f.models.verdict import Detection, Verdict
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -83,11 +83,11 @@ class Defender:
         protect: str | Sequence[str] = (),
     ) -> Self:
         """Load a bundle's folder, or the shipped English sentiment bundle. The options are those of `mc2f serve`."""
-        engine = _engine(device, runtime, precision)
+        backend = _backend(device, runtime, precision)
         opened = Bundle.open(bundle)
         manifest = opened.manifest
         policy = Policy(defence, _choice(OnFlag, on_flag), class_names(protect, manifest.labels))
-        encoder = open_runtime(opened.weights, engine)
+        encoder = open_runtime(opened.weights, backend)
         opened.defence.sensors.to(encoder.device)
         return cls(
             manifest.name, manifest.fingerprint, manifest.labels, opened.defence.row_maker, encoder, opened, policy
@@ -104,13 +104,13 @@ class Defender:
         protect: str | Sequence[str] = (),
     ) -> Self:
         """A Hugging Face sequence classifier, by hub id or folder, with no defence."""
-        from mc2f.models.pretrained import load_classifier
+        from mc2f.models.classifier.pretrained import load_classifier
 
-        engine = _engine(device, runtime, precision)
+        backend = _backend(device, runtime, precision)
         model = load_classifier(str(source))
         policy = Policy(defence=False, protect=class_names(protect, model.labels))
         weights = Weights.of(model.classifier, model.row_maker)
-        encoder = open_runtime(weights, engine)
+        encoder = open_runtime(weights, backend)
         return cls(Path(source).name, weights.fingerprint[:12], model.labels, model.row_maker, encoder, None, policy)
 
     def with_policy(self, policy: Policy) -> Self:
@@ -230,8 +230,8 @@ class Defender:
         return Verdict(label, tuple((odds / odds.sum()).tolist()), abstained, len(logits), detection)
 
 
-def _engine(device: str, runtime: str, precision: str) -> Engine:
-    return Engine(_choice(Device, device), _choice(Runtime, runtime), _choice(Precision, precision))
+def _backend(device: str, runtime: str, precision: str) -> Backend:
+    return Backend(_choice(Device, device), _choice(Runtime, runtime), _choice(Precision, precision))
 
 
 def _choice(kind: type[Choice], value: str) -> Choice:

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, disable_created_metrics,
 from starlette.exceptions import HTTPException
 
 from mc2f.server.errors import Refusal
-from mc2f.server.observing import Observing
+from mc2f.server.middleware import RequestMiddleware
 from mc2f.server.routes import classifying_routes
 from mc2f.server.service import Service
 
@@ -27,7 +27,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.include_router(classifying_routes(service))
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
-    app.add_middleware(Observing, service=service)
+    app.add_middleware(RequestMiddleware, service=service)
     disable_created_metrics()  # type: ignore[no-untyped-call]
 
     @app.exception_handler(Refusal)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.models.verdict import Verdict
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from mc2f.models.cleaning.cleaner import OBFUSCATION
 from mc2f.models.defender import Defender
+from mc2f.models.text.reader.cleaner import OBFUSCATION
 from mc2f.models.verdict import Verdict
-from mc2f.server.backlog import Backlog
+from mc2f.server.queue import RequestQueue
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 60)
 _P_VALUES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
@@ -16,7 +16,7 @@ _STATUSES = ("200", "429", "500", "503", "504")
 
 
 class Metrics:
-    def __init__(self, backlog: Backlog, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, backlog: RequestQueue, is_ready: Callable[[], bool]) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(namespace="mc2f", registry=self.registry)
         counter, gauge, histogram = (

@@ -11,15 +11,15 @@ from typing import Generic
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
+from mc2f.common.errors import TextError
 from mc2f.models.defender import Defender
-from mc2f.models.errors import TextError
-from mc2f.models.rows import Tokenized
+from mc2f.models.text.rows import Tokenized
 from mc2f.models.verdict import Verdict
 from mc2f.server.audit import Audit
-from mc2f.server.backlog import Backlog, Job
 from mc2f.server.errors import Refusal, overloaded, unavailable
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import Metrics
+from mc2f.server.queue import Job, RequestQueue
 from mc2f.server.schemas import Body, parse
 from mc2f.server.settings import Settings
 from mc2f.server.worker import Worker
@@ -41,7 +41,7 @@ class Service:
 
     def __init__(self, load: Callable[[], Defender], settings: Settings) -> None:
         self.settings = settings
-        self.backlog = Backlog(settings)
+        self.backlog = RequestQueue(settings)
         self.metrics = Metrics(self.backlog, lambda: self.ready)
         self.worker = Worker(load, self.backlog, self.metrics)
         self.draining = self.closed = False

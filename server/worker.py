@@ -9,13 +9,13 @@ from itertools import islice
 
 import torch
 
-from mc2f.models.classifier import FEATURES
+from mc2f.models.classifier.network import FEATURES
 from mc2f.models.defender import Defender, Screened
-from mc2f.models.rows import Row
-from mc2f.server.backlog import Backlog, Job
+from mc2f.models.text.rows import Row
 from mc2f.server.errors import Refusal, unavailable
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import Metrics
+from mc2f.server.queue import Job, RequestQueue
 
 _STUCK_SECONDS = 120
 _WARM_UP = "a text of some length, which stands for a usual request while the server measures its own speed"
@@ -24,7 +24,7 @@ _WARM_UP = "a text of some length, which stands for a usual request while the se
 class Worker:
     """`defender` is set once the model is loaded and warm."""
 
-    def __init__(self, load: Callable[[], Defender], backlog: Backlog, metrics: Metrics) -> None:
+    def __init__(self, load: Callable[[], Defender], backlog: RequestQueue, metrics: Metrics) -> None:
         self.defender: Defender | None = None
         self._load, self._backlog, self._metrics = load, backlog, metrics
         self._beat = time.monotonic()

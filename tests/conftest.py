@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -24,20 +26,37 @@ def _graph_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def toy_classifier(tmp_path_factory):
-    """The folder of a tiny Hugging Face classifier that has learnt `toy.reviews`."""
-    from tests import toy
+def kept(tmp_path_factory):
+    """Gives the folder that `make(folder)` fills. With MC2F_TEST_MODELS set, it is kept there for later runs."""
+    root = Path(os.environ.get("MC2F_TEST_MODELS") or tmp_path_factory.mktemp("models"))
 
-    return toy.save_trained_model(tmp_path_factory.mktemp("toy_classifier"))
+    def keep(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        if not done.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            make(folder)
+            done.touch()
+        return folder
+
+    return keep
 
 
 @pytest.fixture(scope="session")
-def toy_bundle(toy_classifier, tmp_path_factory):
+def toy_classifier(kept):
+    """The folder of a tiny Hugging Face classifier that has learnt `toy.reviews`."""
+    from tests import toy
+
+    return kept("toy_classifier", toy.save_trained_model)
+
+
+@pytest.fixture(scope="session")
+def toy_bundle(toy_classifier, kept):
     """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
     from mc2f.models.options import Device
-    from mc2f.models.runtimes import Engine
+    from mc2f.models.runtimes import Backend
     from mc2f.tables import Dataset
-    from mc2f.training.defending import Data
+    from mc2f.training.defence.procedure import Data
     from mc2f.training.pipeline import train
     from mc2f.training.settings import RecipeName, Settings
     from tests import toy
@@ -47,9 +66,7 @@ def toy_bundle(toy_classifier, tmp_path_factory):
         Dataset(texts, labels, []), synonyms=toy.SWAPS, calibration=[text for text, _ in toy.reviews(600, seed=102)]
     )
     settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=100, flow_steps=60)
-    folder = tmp_path_factory.mktemp("bundles") / "toy"
-    train(data, settings, folder, Engine(Device.CPU))
-    return folder
+    return kept("toy", lambda folder: train(data, settings, folder, Backend(Device.CPU)))
 
 
 @pytest.fixture(scope="session")

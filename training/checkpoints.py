@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import torch
 
-from mc2f.models.errors import UserError
-from mc2f.models.progress import say
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
 
 SECONDS_BETWEEN_SAVES = 60.0
 

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import torch
 
+from mc2f.common.outputs import staged_folder
+from mc2f.common.progress import say
+from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
 from mc2f.models.defender import class_names
-from mc2f.models.outputs import staged_folder
-from mc2f.models.pretrained import Pretrained, load_classifier, load_encoder
-from mc2f.models.progress import say
-from mc2f.models.runtimes import Engine, resolve_engine
+from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.checkpoints import Checkpoints, digest
-from mc2f.training.defending import Data, defend, lexicon_builder
-from mc2f.training.encoding import Reader
-from mc2f.training.hardening import harden
-from mc2f.training.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
+from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
+from mc2f.training.data.splits import Example, Splits, make_splits
+from mc2f.training.defence.features import FrozenClassifier
+from mc2f.training.defence.procedure import Data, defend, lexicon_builder
+from mc2f.training.hardening.procedure import harden
 from mc2f.training.settings import Settings
-from mc2f.training.splits import Example, Splits, make_splits
 
 _TEXTS_TO_CHECK_LABELS = 200
 
@@ -32,10 +32,10 @@ class Trained:
 
 
 def train(
-    data: Data, settings: Settings, out: Path, engine: Engine, *, protect: Sequence[str] = (), overwrite: bool = False
+    data: Data, settings: Settings, out: Path, backend: Backend, *, protect: Sequence[str] = (), overwrite: bool = False
 ) -> Trained:
     """Write a bundle to `out`, resuming an unfinished run of the same job."""
-    device = resolve_engine(engine).device
+    device = resolve_backend(backend).device
     with staged_folder(out, overwrite) as folder:
         model, classes = _start(data.labelled.labels or [], settings)
         class_names(protect, classes.names)  # a slip here must not show only after the training
@@ -57,7 +57,7 @@ def train(
             epochs=hardened.epochs,
             name=out.resolve().name,
             folder=folder,
-            engine=engine,
+            backend=backend,
             checkpoints=checkpoints,
         )
         checkpoints.clear()
@@ -94,6 +94,6 @@ def _check_labels(model: Pretrained, examples: Sequence[Example], classes: Class
     each = max(5, _TEXTS_TO_CHECK_LABELS // len(classes.names))
     by_class = ([example for example in examples if example.label == label] for label in range(len(classes.names)))
     sample = [example for members in by_class for example in members[:each]]
-    reader = Reader(model.row_maker, TorchRuntime(model.classifier, device))
+    reader = FrozenClassifier(model.row_maker, TorchRuntime(model.classifier, device))
     predicted = [reading.predicted for reading in reader.read([text for text, _ in sample], "Checking the labels")]
     check_better_than_chance([label for _, label in sample], predicted, classes.names)

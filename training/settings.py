@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 
 
 class Preset(StrEnum):

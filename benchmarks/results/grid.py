@@ -9,10 +9,10 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.evaluation.suites import Protocol
-from mc2f.training.fitting import PUBLISHED, Method
-from mc2f.training.hardening import RECIPES
-from mc2f.training.recipes import Adversarial, Partner, Recipe
+from mc2f.training.hardening.procedure import RECIPES
+from mc2f.training.hardening.recipes import Adversarial, Partner, Recipe
 from mc2f.training.settings import RecipeName, Settings
 
 GRID = Path(__file__).with_name("grid.toml")

@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 
 from benchmarks.results.grid import UNDEFENDED, Cut, Grid, Size
+from mc2f.models.classifier.pretrained import Pretrained, load_encoder
 from mc2f.models.defender import Defender, Policy
-from mc2f.models.pretrained import Pretrained, load_encoder
-from mc2f.models.runtimes import Engine, Weights, open_runtime, resolve_engine
+from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.tables import Dataset, TableOptions, read_dataset
 from mc2f.training.checkpoints import Checkpoints, digest
-from mc2f.training.defending import Data, defend
+from mc2f.training.data.labels import examples_of, new_classes
+from mc2f.training.data.splits import Example, Splits, distinct, interleaved, make_splits
+from mc2f.training.defence.procedure import Data, defend
 from mc2f.training.evaluation.targets import SharedRuntime
-from mc2f.training.hardening import harden
-from mc2f.training.labels import examples_of, new_classes
+from mc2f.training.hardening.procedure import harden
 from mc2f.training.settings import Preset, Settings
-from mc2f.training.splits import Example, Splits, distinct, interleaved, make_splits
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Subject:
                 epochs=self.size.epochs,
                 name=folder.name,
                 folder=folder,
-                engine=Engine(),
+                backend=Backend(),
                 checkpoints=self._checkpoints.within(self._bare.fingerprint),
                 method=chosen.method,
             )
@@ -109,7 +109,7 @@ class Subject:
     def _model(self) -> Pretrained:
         torch.manual_seed(self.seed)
         model, examples = load_encoder(self.encoder, self.texts.labels), self.texts.splits.training
-        model.classifier.to(resolve_engine(Engine()).device)
+        model.classifier.to(resolve_backend(Backend()).device)
         started = time.process_time()
         harden(
             model,
@@ -127,7 +127,7 @@ class Subject:
     def _bare(self) -> Defender:
         row_maker = self._model.row_maker
         weights = Weights.of(self._model.classifier, row_maker)
-        runtime = SharedRuntime(open_runtime(weights, Engine()))
+        runtime = SharedRuntime(open_runtime(weights, Backend()))
         return Defender(
             self.recipe, weights.fingerprint[:12], self.texts.labels, row_maker, runtime, None, Policy(False)
         )

@@ -12,7 +12,7 @@ from mc2f.cli.pack import pack
 from mc2f.cli.rescore import rescore
 from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
-from mc2f.models.errors import EncoderError, UserError
+from mc2f.common.errors import EncoderError, UserError
 from mc2f.tables import TableError
 
 app = typer.Typer(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.models.options import Device, Runtime
 from mc2f.training.evaluation.suites import Protocol
 
@@ -35,9 +35,11 @@ def require_report_extra() -> None:
 def open_attacks(
     table: Mapping[str, Sequence[str]] | None, masked_lm: str, sentence_encoder: str, device: Device, runtime: Runtime
 ) -> "dict[str, Attack]":
-    from mc2f.models.runtimes import Engine, resolve_engine
+    from mc2f.models.runtimes import Backend, resolve_backend
     from mc2f.training.attacks.catalogue import catalogue
     from mc2f.training.attacks.language import MaskedWords, Similarity
 
-    engine = Engine(device, runtime)
-    return catalogue(table, MaskedWords(masked_lm, resolve_engine(engine).device), Similarity(sentence_encoder, engine))
+    backend = Backend(device, runtime)
+    return catalogue(
+        table, MaskedWords(masked_lm, resolve_backend(backend).device), Similarity(sentence_encoder, backend)
+    )

@@ -28,14 +28,14 @@ def calibrate(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Make a copy of a bundle with thresholds from your own clean traffic."""
-    from mc2f.models.outputs import check_free, staged_folder
+    from mc2f.common.outputs import check_free, staged_folder
 
     check_free(out, overwrite)
     layout = tables.table_options(text_column, None, no_header, format, encoding)
     texts = tables.load_dataset(data, layout, labelled=False).texts
 
     from mc2f.models.defender import Defender
-    from mc2f.training.calibration import recalibrate
+    from mc2f.training.defence.calibration import recalibrate
     from mc2f.training.summary import describe_detection
 
     defender = Defender.load(bundle, **shared.load_options(device, runtime, precision, no_defence, on_flag, protect))

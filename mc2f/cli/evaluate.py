@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, echo
 from mc2f.cli import attack_options as attacking
 from mc2f.cli import options as shared
 from mc2f.cli import table_options as tables
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.training.evaluation.gate import Gate
 from mc2f.training.evaluation.suites import Protocol, Suite
@@ -70,7 +70,7 @@ def evaluate(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Attack a classifier with and without its defence, and write a report. After a kill, the same command resumes."""
-    from mc2f.models.outputs import check_free
+    from mc2f.common.outputs import check_free
     from mc2f.tables import read_synonyms
 
     if sum(map(bool, (bundle, classifier, url))) > 1 or (guide and not url):
@@ -86,10 +86,10 @@ def evaluate(
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.running import Rules
     from mc2f.training.checkpoints import digest
+    from mc2f.training.data.labels import parse_label_map
     from mc2f.training.evaluation import evaluating
     from mc2f.training.evaluation.page import verdict
     from mc2f.training.evaluation.subject import Subject
-    from mc2f.training.labels import parse_label_map
 
     renames = parse_label_map(label_map or ())
     if url:

@@ -40,7 +40,7 @@ def geometry(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Show where attacked texts lie among clean ones, in the features of the bundle's classifier alone."""
-    from mc2f.models.outputs import check_free
+    from mc2f.common.outputs import check_free
     from mc2f.tables import read_synonyms
 
     attacking.require_report_extra()
@@ -53,8 +53,8 @@ def geometry(
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.running import Rules
     from mc2f.training.checkpoints import digest
+    from mc2f.training.data.labels import parse_label_map
     from mc2f.training.geometry.study import Study
-    from mc2f.training.labels import parse_label_map
 
     rules = Rules(max_changed if protocol is Protocol.CAPPED else 1.0, budget, seed)
     study = Study(attack, rules, limit, parse_label_map(label_map or ()), (digest(table), masked_lm, sentence_encoder))

@@ -14,8 +14,8 @@ def pack(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Copy a bundle together with its base model's weights, so that it starts with no network."""
-    from mc2f.models.bundle import Bundle, write_bundle
-    from mc2f.models.outputs import staged_folder
+    from mc2f.common.outputs import staged_folder
+    from mc2f.models.bundle.storage import Bundle, write_bundle
 
     with staged_folder(out, overwrite) as folder:
         source = Bundle.open(bundle)

@@ -9,7 +9,7 @@ from typer import Argument, Option, echo
 
 from mc2f.cli import options as shared
 from mc2f.cli import table_options as tables
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.server.settings import Limits
 
@@ -51,7 +51,7 @@ def rescore(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Add a verdict to every row of a file or folder. After a kill, the same command resumes."""
-    from mc2f.models.outputs import check_free
+    from mc2f.common.outputs import check_free
     from mc2f.server.rescore.inputs import Inputs
     from mc2f.tables.sources import list_sources
     from mc2f.tables.writing import Output
@@ -67,7 +67,7 @@ def rescore(
             raise UserError(f"{out} is also an input; write the output elsewhere")
         surveyed = Inputs.survey(listing, layout, max_text_characters)
 
-        from mc2f.models.bundle import Bundle
+        from mc2f.models.bundle.storage import Bundle
         from mc2f.models.defender import Defender
         from mc2f.server.rescore.changes import Previous
         from mc2f.server.rescore.cluster import RayEngine

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mc2f.cli import options as shared
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.server.settings import Expose, Limits, Settings
 
@@ -64,9 +64,9 @@ def serve(
     options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
 
     from mc2f.models.defender import Defender
-    from mc2f.server import running
+    from mc2f.server import lifecycle
 
-    running.serve(lambda: Defender.load(bundle, **options), settings)
+    lifecycle.serve(lambda: Defender.load(bundle, **options), settings)
 
 
 def _port(value: str) -> int:

@@ -30,7 +30,7 @@ def table_options(
 
 def load_dataset(paths: Sequence[Path], options: TableOptions, *, labelled: bool) -> Dataset:
     """Read the files, and tell the user which columns were chosen and which rows skipped."""
-    from mc2f.models.progress import say
+    from mc2f.common.progress import say
 
     dataset = read_dataset(paths, options, labelled=labelled)
     for note in dataset.notes:

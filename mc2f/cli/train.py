@@ -61,9 +61,9 @@ def train(
     protect: shared.ProtectOption = None,
 ) -> None:
     """Train a classifier and its defence from labelled files. After a kill, the same command resumes."""
-    from mc2f.models.outputs import check_free, write_whole
+    from mc2f.common.outputs import check_free, write_whole
     from mc2f.tables import read_synonyms
-    from mc2f.training.labels import parse_label_map
+    from mc2f.training.data.labels import parse_label_map
 
     for path in filter(None, (out, export_partners)):
         check_free(path, overwrite)
@@ -88,15 +88,14 @@ def train(
     swaps = read_synonyms(synonyms) if synonyms else None
 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, which spares it many page faults
-    from mc2f.models.runtimes import Engine
-    from mc2f.training import defending, pipeline
+    from mc2f.models.runtimes import Backend
+    from mc2f.training import pipeline
+    from mc2f.training.defence.procedure import Data
 
     sources = tuple(path.name for path in data)
-    inputs = defending.Data(
-        labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ()
-    )
+    inputs = Data(labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ())
     trained = pipeline.train(
-        inputs, settings, out, Engine(device, runtime, precision), protect=protect or (), overwrite=overwrite
+        inputs, settings, out, Backend(device, runtime, precision), protect=protect or (), overwrite=overwrite
     )
     if export_partners:
         rows = (json.dumps({"text": new, "label": label, "original": old}) for old, new, label in trained.partners)

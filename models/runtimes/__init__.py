@@ -5,20 +5,20 @@ from importlib.util import find_spec
 
 import torch
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.progress import say
-from mc2f.models.runtimes.base import EncoderRuntime, Engine, Weights
+from mc2f.models.runtimes.base import Backend, EncoderRuntime, Weights
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
-__all__ = ["EncoderRuntime", "Engine", "Weights", "open_runtime", "resolve_engine"]
+__all__ = ["Backend", "EncoderRuntime", "Weights", "open_runtime", "resolve_backend"]
 
 # How far a runtime's features may lie from the reference, relative to their length.
 _TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.INT8: 0.08}
 
 
-def resolve_engine(asked: Engine) -> Engine:
+def resolve_backend(asked: Backend) -> Backend:
     """The fastest choices that this machine has, or why it lacks those asked for. Also limits torch's threads."""
     torch.set_num_threads(compute_threads())
     onnx = all(map(find_spec, ("onnxruntime", "onnxscript")))
@@ -37,19 +37,19 @@ def resolve_engine(asked: Engine) -> Engine:
     precision = asked.precision
     if precision is Precision.AUTO:
         precision = Precision.INT8 if runtime is Runtime.ONNX and not gpu else Precision.FP32
-    return Engine(Device.CUDA if gpu else Device.CPU, runtime, precision)
+    return Backend(Device.CUDA if gpu else Device.CPU, runtime, precision)
 
 
-def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
+def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     """A runtime that has reproduced the reference features. Left to choose, it says so if it has to give up int8."""
-    engine = resolve_engine(asked)
+    backend = resolve_backend(asked)
     # Rounding can pass for an attack, so thresholds hold for the precision that they were set in.
-    if engine.precision is not Precision.FP32 and weights.calibrated_in not in {None, engine.precision}:
+    if backend.precision is not Precision.FP32 and weights.calibrated_in not in {None, backend.precision}:
         if asked.precision is Precision.AUTO:
-            engine = replace(engine, precision=Precision.FP32)
+            backend = replace(backend, precision=Precision.FP32)
         else:
             say(f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision.")
-    encoder = _open(weights, engine)
+    encoder = _open(weights, backend)
     if asked.precision not in {Precision.AUTO, encoder.precision}:
         raise UserError(f"{asked.precision} covers the BERT, DistilBERT and RoBERTa families; use --precision fp32")
     error = weights.reference.error(encoder.encode(weights.reference.rows))
@@ -62,9 +62,9 @@ def open_runtime(weights: Weights, asked: Engine) -> EncoderRuntime:
     raise UserError(f"{fault}; use --runtime torch --precision fp32, or clear MC2F_CACHE_DIR")
 
 
-def _open(weights: Weights, engine: Engine) -> EncoderRuntime:
-    if engine.runtime is Runtime.TORCH:
-        return TorchRuntime(weights.load(), engine.device, engine.precision)
-    from mc2f.models.runtimes.onnx_runtime import open_onnx
+def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
+    if backend.runtime is Runtime.TORCH:
+        return TorchRuntime(weights.load(), backend.device, backend.precision)
+    from mc2f.models.runtimes.onnx.runtime import open_onnx
 
-    return open_onnx(weights, engine)
+    return open_onnx(weights, backend)

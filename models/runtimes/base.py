@@ -8,18 +8,18 @@ from typing import Self
 
 import torch
 
-from mc2f.models.classifier import FEATURES, Classifier, Features
-from mc2f.models.head import Head
+from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.rows import Row, RowMaker, length_batches
 from mc2f.models.runtimes.reference import Reference
+from mc2f.models.text.rows import Row, RowMaker, length_batches
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 
 @dataclass(frozen=True)
-class Engine:
+class Backend:
     device: Device = Device.AUTO
     runtime: Runtime = Runtime.AUTO
     precision: Precision = Precision.AUTO

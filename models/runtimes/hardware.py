@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import torch
 
-from mc2f.models.classifier import Classifier
+from mc2f.models.classifier.network import Classifier
 
 
 def has_bfloat16(device: str) -> bool:

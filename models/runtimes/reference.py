@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from mc2f.models.classifier import FEATURES, Classifier, Features
-from mc2f.models.rows import Row, RowMaker, pad
+from mc2f.models.classifier.network import FEATURES, Classifier, Features
+from mc2f.models.text.rows import Row, RowMaker, pad
 
 # No text of the user's goes into a bundle. Shuffled words stand in for the rare and the hostile.
 _SENTENCES = (

@@ -5,10 +5,10 @@ from copy import deepcopy
 
 import torch
 
-from mc2f.models.classifier import Classifier, Features
+from mc2f.models.classifier.network import Classifier, Features
 from mc2f.models.options import Precision, Runtime
-from mc2f.models.rows import Row, pad, pad_to_fixed_shape
 from mc2f.models.runtimes.base import EncoderRuntime
+from mc2f.models.text.rows import Row, pad, pad_to_fixed_shape
 
 
 class TorchRuntime(EncoderRuntime):

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
 from mc2f.models.defender import Defender
-from mc2f.models.errors import UserError
 from mc2f.models.options import LoadOptions
-from mc2f.models.progress import say
 from mc2f.server.rescore.scoring import Score, score_texts
 
 # Ray Data takes no generator as a source, so the input goes in waves; each starts its actors anew.

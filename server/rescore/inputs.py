@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from mc2f.models.progress import progress, say
+from mc2f.common.progress import progress, say
 from mc2f.tables import TableError, TableOptions
 from mc2f.tables.columns import Columns
 from mc2f.tables.dataset import text_of

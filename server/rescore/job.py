@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mc2f.models.errors import UserError
-from mc2f.models.outputs import workspace
-from mc2f.models.progress import progress
+from mc2f.common.errors import UserError
+from mc2f.common.outputs import workspace
+from mc2f.common.progress import progress
 from mc2f.server.rescore.changes import PREVIOUS_TYPES, Previous
 from mc2f.server.rescore.inputs import Entry, Inputs
 from mc2f.server.rescore.parts import Parts

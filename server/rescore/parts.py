@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from mc2f.models.errors import UserError
-from mc2f.models.outputs import write_whole
-from mc2f.models.progress import say
+from mc2f.common.errors import UserError
+from mc2f.common.outputs import write_whole
+from mc2f.common.progress import say
 from mc2f.server.rescore.scoring import Score
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from mc2f.common.errors import TextError
 from mc2f.models.defender import Defender
-from mc2f.models.errors import TextError
-from mc2f.models.rows import Tokenized
+from mc2f.models.text.rows import Tokenized
 from mc2f.models.verdict import Verdict
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from mc2f import TextError, UserError
 from mc2f.models.defender import Policy
-from mc2f.models.rows import window_starts
+from mc2f.models.text.rows import window_starts
 from tests import toy
 
 REVIEWS = toy.reviews(1000, seed=7)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mc2f.models.errors import UserError
-from mc2f.training.attacks import typos, wordnet
+from mc2f.common.errors import UserError
+from mc2f.training.attacks import typos
 from mc2f.training.attacks.disguises import Respelled, evasions, unicode_disguises
 from mc2f.training.attacks.language import MaskedWords, Similarity, same_part_of_speech
 from mc2f.training.attacks.populations import Genetic, Swarm
@@ -21,6 +21,7 @@ from mc2f.training.attacks.searches import (
 )
 from mc2f.training.attacks.synonyms import Synonyms, from_table
 from mc2f.training.attacks.typos import Typos
+from mc2f.training.lexicon import wordnet
 
 _HARMLESS = (
     "See you on Tuesday.",

@@ -8,14 +8,14 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from mc2f.models.classifier import Classifier
-from mc2f.models.rows import RowMaker
-from mc2f.models.text import plain_form, prepare
-from mc2f.training.attacks import wordnet
+from mc2f.models.classifier.network import Classifier
+from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.attacks.lockstep import lockstep
 from mc2f.training.attacks.synonyms import Synonyms, from_table
+from mc2f.training.lexicon import wordnet
 
 MAX_CHANGED = 0.15
 _ROUNDS = 3

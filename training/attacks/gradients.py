@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mc2f.models.classifier import Classifier
-from mc2f.models.reading import deciding_logits
-from mc2f.models.rows import Row, RowMaker, length_batches, open_tokenizer, pad, window_starts
+from mc2f.models.classifier.network import Classifier
+from mc2f.models.detection.observation import deciding_logits
 from mc2f.models.runtimes.hardware import mixed_precision
-from mc2f.models.text import plain_form, prepare
+from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.models.text.rows import Row, RowMaker, length_batches, open_tokenizer, pad, window_starts
 from mc2f.training.attacks.draft import Draft, Swap
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}

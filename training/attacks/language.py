@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from mc2f.models.classifier import POOLED
-from mc2f.models.cleaning.edits import match_case
-from mc2f.models.pretrained import load_encoder, loading
-from mc2f.models.rows import RowMaker
-from mc2f.models.runtimes import EncoderRuntime, Engine, Weights, open_runtime
-from mc2f.training.attacks import wordnet
+from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.pretrained import load_encoder, loading
+from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
+from mc2f.models.text.reader.edits import match_case
+from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.draft import Draft, is_stop
 from mc2f.training.attacks.searches import Candidates, Constraint
+from mc2f.training.lexicon import wordnet
 
 _CONTEXT_WORDS = 15
 _MOST_GUESSES = 50
@@ -63,7 +63,7 @@ class Similarity:
     """Keeps a swap if a sentence encoder finds the words round it much as they were."""
 
     source: str
-    engine: Engine
+    backend: Backend
 
     def __call__(self, least: float, *, skip_short: bool = False) -> Constraint:
         def constraint(moves: Sequence[Draft]) -> list[Draft]:
@@ -89,7 +89,7 @@ class Similarity:
         with torch.random.fork_rng([]):
             torch.manual_seed(0)  # the unused head is part of the name under which the graph is cached
             model = load_encoder(self.source, ("", ""))
-        return model.row_maker, open_runtime(Weights.of(model.classifier, model.row_maker), self.engine)
+        return model.row_maker, open_runtime(Weights.of(model.classifier, model.row_maker), self.backend)
 
 
 def same_part_of_speech(moves: Sequence[Draft]) -> list[Draft]:

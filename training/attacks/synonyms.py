@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from mc2f.models.cleaning.edits import match_case
+from mc2f.models.text.reader.edits import match_case
 from mc2f.training.attacks.draft import Draft
 
 Thesaurus = Callable[[str], Sequence[str]]

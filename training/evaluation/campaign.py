@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from mc2f.models.progress import progress
+from mc2f.common.progress import progress
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Result, Rules, Target, run_attack
 from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.data.splits import Example
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.suites import Run
 from mc2f.training.evaluation.targets import Remembering
-from mc2f.training.splits import Example
 
 Results = dict[Run, list[Result]]
 

@@ -7,7 +7,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from mc2f.models.defender import Defender
-from mc2f.models.reading import Array, deciding_window
+from mc2f.models.detection.observation import Array, deciding_window
 from mc2f.training.attacks.running import Target
 from mc2f.training.evaluation.figures import Json
 

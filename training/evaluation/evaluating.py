@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from mc2f.common.errors import UserError
+from mc2f.common.outputs import staged_folder
 from mc2f.models.defender import class_names
-from mc2f.models.errors import UserError
-from mc2f.models.outputs import staged_folder
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
+from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes
+from mc2f.training.data.splits import Example
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.campaign import Campaign, Results
 from mc2f.training.evaluation.detectors import detector_figures
@@ -22,8 +24,6 @@ from mc2f.training.evaluation.gate import Gate
 from mc2f.training.evaluation.page import report_page
 from mc2f.training.evaluation.subject import Subject, draw_sample
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED, Suite
-from mc2f.training.labels import Classes, check_better_than_chance, examples_of, existing_classes
-from mc2f.training.splits import Example
 
 REPORT_VERSION = 1
 _CLEAN_TEXTS = 1000  # to set the detectors' thresholds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.suites import DEFENDED, MODES, UNDEFENDED
-from mc2f.training.pages import percent, plot, render
+from mc2f.training.reports.pages import percent, plot, render
 
 _SHOWN_EXAMPLES = 24
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", regex.V1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from mc2f.models.errors import UserError
+from mc2f.common.errors import UserError
 from mc2f.training.attacks.goals import Reply
 
 _TEXTS_A_REQUEST = 64

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+from mc2f.common.errors import UserError
 from mc2f.models.defender import Defender
-from mc2f.models.errors import UserError
 from mc2f.training.attacks.running import Target
+from mc2f.training.data.splits import Example, distinct, interleaved
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
 from mc2f.training.evaluation.targets import local_targets
-from mc2f.training.splits import Example, distinct, interleaved
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class Subject:
         bare, defended = local_targets(defender)
         runtime = defender.runtime
         about = {"name": defender.name, "fingerprint": defender.fingerprint, "fpr": defender.fpr}
-        engine = {"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision}
+        backend = {"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision}
         systems = {UNDEFENDED: bare, DEFENDED: defended} if defended else {UNDEFENDED: bare}
-        return cls(defender.labels, systems, about | engine | asdict(defender.policy), bare.defender)
+        return cls(defender.labels, systems, about | backend | asdict(defender.policy), bare.defender)
 
     @classmethod
     def remote(cls, url: str, guide: str | None, key: str | None, labels: Sequence[str], text: str) -> Self:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import torch
 
-from mc2f.models.classifier import FEATURES, Features
+from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.defender import Defender, Policy
-from mc2f.models.rows import Row
 from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.text.rows import Row
 from mc2f.models.verdict import Verdict
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Target

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 
+from mc2f.common.errors import UserError
+from mc2f.common.outputs import staged_folder
 from mc2f.models.defender import Defender
-from mc2f.models.errors import UserError
-from mc2f.models.outputs import staged_folder
-from mc2f.models.reading import Array, deciding_window
+from mc2f.models.detection.observation import Array, deciding_window
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
+from mc2f.training.data.labels import examples_of, existing_classes
 from mc2f.training.evaluation.campaign import Campaign
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.subject import draw_sample
@@ -25,7 +26,6 @@ from mc2f.training.evaluation.suites import LIVE, UNDEFENDED, Run
 from mc2f.training.evaluation.targets import local_targets
 from mc2f.training.geometry import measures
 from mc2f.training.geometry.page import geometry_page
-from mc2f.training.labels import examples_of, existing_classes
 
 FEWEST = 10
 _DRAWS = 10

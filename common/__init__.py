@@ -1,0 +1,1 @@
+"""What every other package needs: errors, progress, and outputs that lose nothing."""

@@ -1,0 +1,122 @@
+"""`manifest.json`: what a bundle is, how it was made, and the checksums of its files."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mc2f.common.errors import BundleError
+from mc2f.models.classifier.network import FEATURES, Pooling
+from mc2f.models.detection.probe import SUSPECT_WORDING
+from mc2f.models.manifold.srcnf import SIGNALS, Dimensions
+from mc2f.models.options import Precision
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+WEIGHT_FILES = ("config.json", "model.safetensors", "head.safetensors")
+CHANGES = "changes.safetensors"
+
+# The newest version of each stage. A change to what one computes gets a new version and keeps the old one working,
+# because a bundle's thresholds hold only for the stages that it was calibrated with.
+STAGES = {"cleaning": 1, "lexicon": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
+FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class ClassifierRecord(_Record):
+    """`base` and `revision` name the model that training began with; `fingerprint` hashes the weights it ended with."""
+
+    base: str
+    revision: str | None
+    pooling: Pooling
+    window: int
+    fingerprint: str
+
+
+class TrainingRecord(_Record):
+    recipe: str
+    preset: str
+    seed: int
+    epochs: int
+    sources: tuple[str, ...]
+    texts: int
+    counterparts: int
+
+
+class CalibrationRecord(_Record):
+    """`tokens` and `windows` are the shortest, median and longest among the calibration texts."""
+
+    fpr: float
+    signals: tuple[str, ...]
+    precision: Precision
+    sources: tuple[str, ...]
+    texts: int
+    tokens: tuple[int, int, int]
+    windows: tuple[int, int, int]
+
+
+class Manifest(_Record):
+    format_version: int = FORMAT_VERSION
+    name: str
+    fingerprint: str = ""
+    labels: tuple[str, ...]
+    classifier: ClassifierRecord
+    stages: dict[str, int] = STAGES
+    features: dict[str, int] = FEATURE_VERSIONS
+    manifold: Dimensions
+    training: TrainingRecord
+    calibration: CalibrationRecord
+    checksums: dict[str, str] = {}
+
+    @property
+    def packed(self) -> bool:
+        """Whether the classifier's weights are in the bundle, rather than on the hub."""
+        return WEIGHT_FILES[0] in self.checksums
+
+    def write(self, folder: Path) -> None:
+        content = self.model_dump(mode="json")
+        content["fingerprint"] = _fingerprint(content)
+        (folder / MANIFEST).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / MANIFEST).is_file():
+            raise BundleError(f"{folder} is not a bundle: it has no {MANIFEST}; name a folder that `mc2f train` made")
+        try:
+            content = json.loads((folder / MANIFEST).read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise _too_new(folder, f"format version {content['format_version']}")
+            manifest = cls.model_validate(content)
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, ValidationError) as error:
+            raise damaged(folder, f"{MANIFEST} cannot be read") from error
+        manifest._check_known(folder)
+        if manifest.fingerprint != _fingerprint(content):
+            raise damaged(folder, f"{MANIFEST} does not match its fingerprint")
+        return manifest
+
+    def _check_known(self, folder: Path) -> None:
+        known = STAGES | FEATURE_VERSIONS | dict.fromkeys((*SIGNALS, SUSPECT_WORDING), 1)
+        for name, version in (self.stages | self.features | dict.fromkeys(self.calibration.signals, 1)).items():
+            if version > known.get(name, 0):
+                raise _too_new(folder, f"version {version} of {name!r}")
+
+
+def damaged(folder: Path, cause: str) -> BundleError:
+    return BundleError(f"the bundle {folder} is damaged: {cause}; copy it again or retrain it")
+
+
+def _too_new(folder: Path, part: str) -> BundleError:
+    return BundleError(f"the bundle {folder} has {part}, which is newer than this mc2f reads; upgrade mc2f")
+
+
+def _fingerprint(content: dict[str, Any]) -> str:
+    """Hash all but the name and the weight files, for which the classifier's fingerprint stands: packing keeps it."""
+    weights = (*WEIGHT_FILES, CHANGES)
+    checksums = {name: digest for name, digest in content.get("checksums", {}).items() if name not in weights}
+    hashed = content | {"name": "", "fingerprint": "", "checksums": checksums}
+    return sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:12]

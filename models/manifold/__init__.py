@@ -1,0 +1,1 @@
+"""The MC²F paper's model of clean text: subspace, metric, flow and purifier."""

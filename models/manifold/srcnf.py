@@ -1,0 +1,77 @@
+"""The SR-CNF: what clean features look like, as a density and a metric on a subspace."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from mc2f.models.manifold.flow import Flow
+from mc2f.models.manifold.metric import MixtureMetric
+from mc2f.models.manifold.purifier import Purifier, path_length
+from mc2f.models.manifold.space import Space
+from mc2f.models.manifold.unrolled import UnrolledDensity
+
+LOW_LIKELIHOOD = "low_likelihood"
+HIGH_RESIDUAL = "high_residual"
+SIGNALS = (LOW_LIKELIHOOD, HIGH_RESIDUAL)
+
+_ROWS_AT_ONCE = 256  # bounds the memory that the purifier's gradients take
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    features: int
+    dim: int = 32
+    flow_hidden: int = 64
+    flow_blocks: int = 2
+    flow_steps: int = 3
+    experts: int = 4
+    expert_hidden: int = 8
+
+
+@dataclass(frozen=True)
+class Purified:
+    features: Tensor
+    converged: Tensor
+    length: Tensor
+
+
+class Manifold(nn.Module):
+    def __init__(self, shape: Dimensions) -> None:
+        super().__init__()
+        self.shape = shape
+        self.space = Space(shape.features, shape.dim)
+        self.flow = Flow(shape.dim, shape.flow_hidden, shape.flow_blocks, shape.flow_steps)
+        self.metric = MixtureMetric(shape.dim, shape.experts, shape.expert_hidden)
+
+    def signals(self, features: Tensor) -> dict[str, Tensor]:
+        """Named signs of trouble in each row; higher is more suspicious."""
+        return {
+            LOW_LIKELIHOOD: -self.log_density(self.space.project(features)),
+            HIGH_RESIDUAL: self.space.residual(features),
+        }
+
+    def log_density(self, points: Tensor) -> Tensor:
+        if points.is_cuda or next(self.flow.parameters()).requires_grad:
+            return self.flow.log_density(points)
+        density: Tensor = UnrolledDensity.apply(points, self.flow)  # type: ignore[no-untyped-call]
+        return density
+
+    def riemannian_log_density(self, points: Tensor) -> Tensor:
+        """Log-density against the metric's volume √det G dz: Eq. 3 integrated, in closed form."""
+        return self.flow.log_density(points) - torch.logdet(self.metric.matrix(points)) / 2
+
+    def purifier(self) -> Purifier:
+        return Purifier(self.log_density, self.metric)
+
+    def purify(self, features: Tensor, threshold: Tensor, purifier: Purifier | None = None) -> Purified:
+        """Move each row's subspace part until its density passes its threshold; other rows come back bit for bit."""
+        solve = (purifier or self.purifier()).solve
+        starts = self.space.project(features)
+        states = list(map(solve, starts.split(_ROWS_AT_ONCE), threshold.split(_ROWS_AT_ONCE)))
+        paths = torch.cat([state.paths.points for state in states])
+        return Purified(
+            features + self.space.lift(paths[:, -1] - starts),
+            torch.cat([state.converged for state in states]),
+            torch.cat([path_length(state.paths.points.detach(), self.metric) for state in states]),
+        )

@@ -1,0 +1,1 @@
+"""The encoder as an ONNX graph: building it, caching it and running it."""

@@ -1,0 +1,99 @@
+"""A BERT-like encoder as an ONNX graph that does no work on padding, and none that pooling would discard.
+
+`rows.pack` lays tokens end to end. Only attention and pooling tell rows apart, in a loop over runs of equal length.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+from torch import nn
+
+from mc2f.models.classifier.families import Anatomy, Layer
+from mc2f.models.classifier.network import FEATURES, MIDDLE, POOLED, Pooling, middle_depth
+from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
+from mc2f.models.runtimes.onnx.products import Product, Products
+
+# Gives a run's part of a value as (rows, tokens, width); of a value with one token a row if the flag is set.
+Cut = Callable[[str, bool], str]
+
+_INPUTS: dict[str, list[int | None]] = {"ids": [None], "positions": [None], "firsts": [None], "runs": [None, 5, 1]}
+
+
+def packed_model(anatomy: Anatomy, pooling: Pooling, products: Products) -> ModelProto:
+    builder = _Builder(anatomy, products)
+    graph = builder.graph
+    words, places = graph("Gather", anatomy.words, "ids"), graph("Gather", anatomy.positions, "positions")
+    states = [builder.norm((words, anatomy.words.new_zeros(builder.width)), places, anatomy.embedding_norm)]
+    for layer in anatomy.layers:
+        states.append(builder.layer(states[-1], layer, first_only=pooling == "first" and layer is anatomy.layers[-1]))
+    graph("Identity", states[-1] if pooling == "first" else builder.mean(states[-1]), output=POOLED)
+    graph("Identity", builder.mean(states[middle_depth(len(anatomy.layers))]), output=MIDDLE)
+    inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, shape) for name, shape in _INPUTS.items()]
+    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, builder.width]) for name in FEATURES]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
+    return helper.make_model(graph.finish(inputs, outputs), opset_imports=opsets, ir_version=10)
+
+
+class _Builder:
+    def __init__(self, anatomy: Anatomy, products: Products) -> None:
+        self.graph = Graph()
+        self.width = anatomy.words.shape[1]
+        self._heads = anatomy.heads
+        self._products = products
+
+    def layer(self, states: str, layer: Layer, *, first_only: bool) -> str:
+        graph, products = self.graph, self._products
+        if first_only:
+            key, value = products(graph, states, layer.key, layer.value)
+            states = graph("Gather", states, "firsts")
+            (query,) = products(graph, states, layer.query)
+        else:
+            query, key, value = products(graph, states, layer.query, layer.key, layer.value)
+        queries, values = graph("Add", *query), graph("Add", *value)  # the keys' bias cancels in the softmax
+
+        def attend(body: Graph, cut: Cut) -> str:
+            operands = cut(queries, first_only), cut(key[0], False), cut(values, False)
+            return body("MultiHeadAttention", *operands, num_heads=self._heads, domain=MICROSOFT)
+
+        (merged,) = products(graph, self._by_run(attend), layer.merge)
+        states = self.norm(merged, states, layer.attention_norm)
+        (wide,) = products(graph, states, layer.widen)
+        (narrow,) = products(graph, graph("BiasGelu", *wide, domain=MICROSOFT), layer.narrow, after_gelu=True)
+        return self.norm(narrow, states, layer.output_norm)
+
+    def norm(self, product: Product, skip: str, norm: nn.LayerNorm) -> str:
+        """Spelled out: ONNX Runtime's own layer norms are not vectorised, and take three times as long."""
+        graph = self.graph
+        total = graph("Add", graph("Add", *product), skip)
+        centred = graph("Sub", total, graph("ReduceMean", total, [1]))
+        variance = graph("ReduceMean", graph("Mul", centred, centred), [1])
+        scale = graph("Reciprocal", graph("Sqrt", graph("Add", variance, np.float32(norm.eps))))
+        return graph("Add", graph("Mul", graph("Mul", centred, scale), norm.weight), norm.bias)
+
+    def mean(self, states: str) -> str:
+        return self._by_run(lambda body, cut: body("ReduceMean", cut(states, False), [1]))
+
+    def _by_run(self, compute: Callable[[Graph, Cut], str]) -> str:
+        """Compute on each run, and join the results as (tokens or rows, width)."""
+        graph, body = self.graph, Graph(self.graph)
+        turn, going, parts = body.name(), body.name(), body.name()
+        run = body("Gather", "runs", turn)
+        *bounds, rows = (body("Gather", run, field) for field in range(5))
+        shape = body("Concat", rows, [-1, self.width], axis=0)
+
+        def cut(value: str, by_row: bool) -> str:
+            return body("Reshape", body("Slice", value, *(bounds[2:] if by_row else bounds[:2])), shape)
+
+        more = body("SequenceInsert", parts, body("Reshape", compute(body, cut), [-1, self.width]))
+        scalar, sequence = helper.make_tensor_value_info, helper.make_tensor_sequence_value_info
+        loop = body.finish(
+            [
+                scalar(turn, TensorProto.INT64, []),
+                scalar(going, TensorProto.BOOL, []),
+                sequence(parts, TensorProto.FLOAT, None),
+            ],
+            [scalar(body("Identity", going), TensorProto.BOOL, []), sequence(more, TensorProto.FLOAT, None)],
+        )
+        turns = graph("Gather", graph("Shape", "runs"), 0)
+        return graph("ConcatFromSequence", graph("Loop", turns, True, graph("SequenceEmpty"), body=loop), axis=0)

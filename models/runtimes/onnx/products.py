@@ -1,0 +1,97 @@
+"""The encoder's matrix products in a graph, in float32 or in 8-bit integers.
+
+In 8 bits each token is scaled by its own largest value and the integer sums are exact, so a text's features do not
+depend on its batch. Channels are evened out first (SmoothQuant, Xiao et al. 2023): a few of them are always huge.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from onnx import TensorProto
+from torch import Tensor, nn
+
+from mc2f.models.classifier.network import Encoder
+from mc2f.models.runtimes.hardware import has_int8_dot_product
+from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
+from mc2f.models.text.rows import Row, pad
+
+Product = tuple[str, Tensor]  # a value, and the bias that is still to be added to it
+
+_GELU_DEPTH = 0.171  # just more than GELU ever falls below 0
+_SMOOTHING = 0.6  # the share of a channel's excess that moves into the weights
+
+
+class Products(Protocol):
+    def __call__(self, graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
+        """Apply each layer to the same (tokens, width) value."""
+
+
+def float_products(graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
+    return [(graph("MatMul", value, layer.weight.T), layer.bias) for layer in layers]
+
+
+@dataclass(frozen=True)
+class IntegerProducts:
+    """`inputs` holds what each linear layer was given on a sample of rows: (tokens, width)."""
+
+    inputs: dict[nn.Module, Tensor]
+
+    @classmethod
+    def observe(cls, encoder: Encoder, rows: Sequence[Row]) -> "IntegerProducts":
+        inputs: dict[nn.Module, Tensor] = {}
+        ids, mask = pad(rows)
+
+        def record(layer: nn.Module, arguments: tuple[Tensor]) -> None:
+            inputs[layer] = arguments[0][mask.bool()]
+
+        with ExitStack() as hooks, torch.no_grad():
+            for module in encoder.modules():
+                if isinstance(module, nn.Linear):
+                    hooks.enter_context(module.register_forward_pre_hook(record))
+            encoder(ids, mask)
+        return cls(inputs)
+
+    def __call__(self, graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
+        if after_gelu:
+            return [_one_sided(graph, value, layer) for layer in layers]
+        seen = self.inputs[layers[0]]
+        # Rounded coarsely, so that machines whose float32 sums differ in the last bit build the same graph.
+        centre = (seen.mean(dim=0) * 4).round() / 4
+        reach = (seen - centre).pow(4).mean(dim=0).pow(1 / 4).clamp(min=1e-3)
+        gains = (-_SMOOTHING * (reach / reach.median()).clamp(min=1).log2()).round().exp2()
+        value = graph("Mul", graph("Sub", value, centre), gains)
+        largest = graph("Max", graph("ReduceMax", graph("Abs", value), [1], keepdims=0), np.float32(1e-9))
+        step = graph("Div", largest, np.float32(127))
+        zeros = graph("Expand", np.uint8(128), graph("Shape", step))
+        integers, column = graph("QuantizeLinear", value, step, zeros, axis=0), graph("Unsqueeze", step, [1])
+        products = (_product(graph, integers, 128, *_levels(layer.weight / gains)) for layer in layers)
+        return [(graph("Mul", product, column), layer(centre)) for product, layer in zip(products, layers, strict=True)]
+
+
+def _one_sided(graph: Graph, value: str, layer: nn.Linear) -> Product:
+    """GELU is bounded below, so its values can have all 256 levels. Most are near 0, which must be one of them."""
+    span = graph("Add", graph("ReduceMax", value, [1], keepdims=0), np.float32(_GELU_DEPTH))
+    step = graph("Div", span, np.float32(254))
+    zeros = graph("Min", graph("Ceil", graph("Div", np.float32(_GELU_DEPTH), step)), np.float32(255))
+    integers = graph("QuantizeLinear", value, step, graph("Cast", zeros, to=TensorProto.UINT8), axis=0)
+    levels, scales = _levels(layer.weight)
+    surplus = graph("Mul", graph("Unsqueeze", zeros, [1]), levels.sum(dim=0) * scales)
+    product = graph("Sub", _product(graph, integers, 0, levels, scales), surplus)
+    return graph("Mul", product, graph("Unsqueeze", step, [1])), layer.bias
+
+
+def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers (inputs, outputs) and each output's scale."""
+    scales = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
+    return (weight.T / scales).round(), scales
+
+
+def _product(graph: Graph, integers: str, zero: int, levels: Tensor, scales: Tensor) -> str:
+    # Without VNNI, ONNX Runtime's products of unsigned and signed bytes saturate. Unsigned weights give the same sums.
+    stored = (levels.char(), np.int8(0)) if has_int8_dot_product() else ((levels + 128).byte(), np.uint8(128))
+    operands = integers, stored[0], np.float32(1), scales, np.uint8(zero), stored[1]
+    return graph("MatMulIntegerToFloat", *operands, domain=MICROSOFT)

@@ -1,0 +1,114 @@
+"""The encoder on ONNX Runtime."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, groupby
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mc2f.common.errors import UserError
+from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.runtimes.base import Backend, EncoderRuntime, Weights
+from mc2f.models.runtimes.onnx.cache import GRAPH, HEAD, cached_graph
+from mc2f.models.runtimes.threads import compute_threads
+from mc2f.models.text.rows import Row, pack, pad
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
+
+import onnxruntime
+
+_PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
+_NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
+_PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
+
+
+def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
+    if _PROVIDERS[backend.device] not in onnxruntime.get_available_providers():
+        raise UserError(_NO_CUDA)
+    folder = cached_graph(weights, backend)
+    return (
+        PackedRuntime(folder, backend.precision)
+        if (folder / "packed").exists()
+        else PaddedRuntime(folder, backend.device)
+    )
+
+
+class PaddedRuntime(EncoderRuntime):
+    """The traced graph: for a GPU, and for the families that the packed one does not cover."""
+
+    name = Runtime.ONNX
+
+    def __init__(self, folder: Path, device: Device) -> None:
+        super().__init__(Head.load(folder / HEAD), device, Precision.FP32)
+        self._session = _session(folder, device, _options(compute_threads()))
+
+    def run(self, rows: Sequence[Row]) -> Features:
+        ids, mask = pad(rows)
+        return _features(self._session, {"ids": ids.numpy(), "mask": mask.numpy()})
+
+
+class PackedRuntime(EncoderRuntime):
+    """Passes run side by side, a core each, which is faster than all cores sharing one. A lone row gets them all."""
+
+    name = Runtime.ONNX
+
+    def __init__(self, folder: Path, precision: Precision) -> None:
+        super().__init__(Head.load(folder / HEAD), Device.CPU, precision)
+        self._cores = compute_threads()
+        self.batch_tokens = 2 * _PASS_TOKENS * self._cores
+        self._lanes = ThreadPoolExecutor(self._cores, "encoder")
+        sessions = {threads: self._open(folder, threads) for threads in {1, self._cores}}
+        self._narrow, self._wide = sessions[1], sessions[self._cores]
+
+    @staticmethod
+    def _open(folder: Path, threads: int) -> Any:
+        options = _options(threads)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # its fusions are slower
+        options.enable_mem_pattern = False  # it would keep a plan for every shape that it has met
+        return _session(folder, Device.CPU, options)
+
+    def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
+        """Passes of about equal size, as many for each core, the longest rows first."""
+        order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        ends = list(accumulate(len(rows[index]) for index in order))
+        passes = self._cores * math.ceil(ends[-1] / _PASS_TOKENS / self._cores)
+        places = ((end - len(rows[index]) / 2) * passes // ends[-1] for index, end in zip(order, ends, strict=True))
+        return [
+            [index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])
+        ]
+
+    def run(self, rows: Sequence[Row]) -> Features:
+        return _features(self._wide, pack(rows))
+
+    def run_all(self, batches: Sequence[Sequence[Row]]) -> list[Features]:
+        if self._cores == 1 or 2 * len(batches) <= self._cores:
+            return super().run_all(batches)
+        return list(self._lanes.map(lambda rows: _features(self._narrow, pack(rows)), batches))
+
+
+def _options(threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Spinning threads would take the cores from the flow and the event loop between passes.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _session(folder: Path, device: Device, options: Any) -> Any:
+    settings = {"use_tf32": 0} if device is Device.CUDA else {}
+    session = onnxruntime.InferenceSession(folder / GRAPH, options, [(_PROVIDERS[device], settings)])
+    # When CUDA fails, ONNX Runtime only warns and carries on with the CPU.
+    session.disable_fallback()
+    if _PROVIDERS[device] not in session.get_providers():
+        raise UserError(_NO_CUDA)
+    return session
+
+
+def _features(session: Any, inputs: dict[str, Any]) -> Features:
+    return dict(zip(FEATURES, map(torch.from_numpy, session.run(list(FEATURES), inputs)), strict=True))

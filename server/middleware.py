@@ -1,0 +1,50 @@
+"""Middleware that gives each request an id, a log line and its count."""
+
+import re
+import time
+from uuid import uuid4
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mc2f.server.errors import Refusal
+from mc2f.server.logs import log, log_failure
+from mc2f.server.service import Service
+
+_REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
+_ROUTES = frozenset({"/classify", "/predict", "/explain", "/info"})
+_UNCOUNTED = frozenset({"/health", "/health/live", "/health/ready", "/metrics"})
+
+
+class RequestMiddleware:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in _UNCOUNTED:
+            return await self._app(scope, receive, send)
+        offered = Headers(scope=scope).get("x-request-id", "")
+        state = scope.setdefault("state", {})
+        state["id"] = offered if _REQUEST_ID.fullmatch(offered) else uuid4().hex
+        started, status = time.perf_counter(), 0
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                leaving = [(b"connection", b"close")] if self._service.draining else []
+                message["headers"] = [*message["headers"], (b"x-request-id", state["id"].encode()), *leaving]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, sending)
+        except Exception as error:
+            log_failure(error)
+            if not status:
+                await Refusal(500, "the server failed; see its log").response(scope["path"])(scope, receive, sending)
+        route, seconds = scope["path"] if scope["path"] in _ROUTES else "other", time.perf_counter() - started
+        self._service.metrics.requests.labels(route, str(status)).inc()
+        if status == 200:
+            self._service.metrics.latency.labels(route).observe(seconds)
+        fields = {"route": route, "status": status, "ms": round(1000 * seconds, 1), **state.get("logged", {})}
+        return log("request", request_id=state["id"], **fields)

@@ -1,0 +1,58 @@
+"""The shipped bundle on its real base model."""
+
+import pytest
+
+from mc2f import Defender
+from mc2f.models.bundle.storage import SHIPPED
+
+pytestmark = pytest.mark.hub
+
+NEUTRAL = (
+    "The building has four floors and stands on the corner of the street. The bus stops there at nine. "
+    "A man in a grey coat walks to the station and buys a ticket. "
+) * 10
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Defender.load(device="cpu")
+
+
+def test_it_is_small_and_names_its_base_at_a_revision(shipped):
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 45e6
+    assert len(shipped.bundle.manifest.classifier.revision) == 40
+    assert [verdict.label for verdict in shipped.classify(["an unwatchable mess", "a warm, funny film"])] == [
+        "negative",
+        "positive",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "label"),
+    [
+        ("This film is a dreadful, boring waste of time. ", "negative"),
+        ("This film is a wonderful, moving triumph. ", "positive"),
+    ],
+)
+def test_one_sentence_among_600_neutral_words_decides_wherever_it_stands(shipped, sentence, label):
+    verdicts = shipped.classify([sentence + NEUTRAL * 2, NEUTRAL + sentence + NEUTRAL, NEUTRAL * 2 + sentence])
+    assert [(verdict.label, verdict.windows) for verdict in verdicts] == [(label, 2)] * 3
+
+
+def test_a_disguised_text_gets_the_scores_of_the_plain_one(shipped):
+    plain, *disguised = shipped.classify(
+        ["so boring", "so b o r i n g", "so b\u043ering", "so b0r1ng", "so \u202egnirob"]
+    )
+    assert all(
+        verdict.probs == pytest.approx(plain.probs) and "obfuscation" in verdict.detection.reasons
+        for verdict in disguised
+    )
+
+
+def test_int8_agrees_with_torch_and_does_not_depend_on_the_batch(shipped):
+    texts = ["It has its moments, but not many.", "Not bad at all.", "I have seen worse.", "slow"]
+    exact = Defender.load(device="cpu", runtime="torch").classify(texts)
+    crowded = shipped.classify([*texts, *[NEUTRAL[:400]] * 31])
+    for text, right, among in zip(texts, exact, crowded, strict=False):
+        assert among.probs == pytest.approx(right.probs, abs=0.05)
+        assert shipped.classify([text])[0].probs == pytest.approx(among.probs, abs=1e-9)

@@ -1,0 +1,100 @@
+import math
+
+import pytest
+import torch
+from torchdiffeq import odeint
+
+from mc2f.models.manifold.flow import Flow
+from mc2f.models.manifold.srcnf import Dimensions, Manifold
+from mc2f.models.manifold.unrolled import UnrolledDensity
+
+
+def shaken(module, spread=0.25):
+    """New modules are the identity, which would pass anything."""
+    torch.manual_seed(0)
+    for weight in module.double().requires_grad_(False).parameters():
+        weight += spread * torch.randn_like(weight)
+    return module
+
+
+def grid():
+    axis = torch.linspace(-10, 10, 161, dtype=torch.float64)
+    return torch.cartesian_prod(axis, axis), (axis[1] - axis[0]) ** 2
+
+
+def test_the_density_integrates_to_one():
+    points, area = grid()
+    density = shaken(Flow(2, 16, 2, 3)).log_density(points).exp()
+    assert density.sum() * area == pytest.approx(1, abs=1e-3)
+    assert (density - torch.exp(-points.square().sum(1) / 2) / (2 * math.pi)).abs().max() > 0.02
+
+
+def test_the_riemannian_density_integrates_to_one_against_the_metrics_volume():
+    manifold, (points, area) = shaken(Manifold(Dimensions(4, dim=2, flow_hidden=16))), grid()
+    volume = manifold.metric.matrix(points).det().sqrt()
+    assert (manifold.riemannian_log_density(points).exp() * volume).sum() * area == pytest.approx(1, abs=1e-3)
+
+
+def test_equation_3_integrated_directly_agrees_with_the_closed_form():
+    manifold = shaken(Manifold(Dimensions(6, dim=3, flow_hidden=8, flow_steps=12)))
+    start = torch.tensor([0.4, -1.0, 0.7], dtype=torch.float64)
+
+    def volume(point):
+        return manifold.metric.matrix(point).det().sqrt()
+
+    state = torch.nn.functional.pad(start, (0, 1))
+    for field in manifold.flow.fields:
+
+        def dynamics(time, state, field=field):
+            point = state[:3]
+            flux = torch.autograd.functional.jacobian(lambda at: volume(at) * field(time, at[None])[0][0], point)
+            return torch.cat([field(time, point[None])[0][0], (flux.trace() / volume(point))[None]])
+
+        state = odeint(dynamics, state, torch.tensor([0.0, 1.0]).double(), method="dopri5", rtol=1e-8, atol=1e-8)[-1]
+    base = -(state[:3].square() + math.log(2 * math.pi)).sum() / 2 - volume(state[:3]).log()
+    assert manifold.riemannian_log_density(start[None]).item() == pytest.approx((base + state[3]).item(), abs=1e-5)
+
+
+def test_the_trace_and_the_log_determinant_agree_with_autograd():
+    flow, point, time = shaken(Flow(5, 16, 2, 8)), torch.randn(5, dtype=torch.float64), torch.tensor(0.3)
+    jacobian = torch.autograd.functional.jacobian
+    field = flow.fields[0]
+    assert field(time, point[None])[1].item() == pytest.approx(
+        jacobian(lambda at: field(time, at[None])[0][0], point).trace()
+    )
+    latent, density = flow(point[None])
+    expected = (
+        jacobian(lambda at: flow(at[None])[0][0], point).logdet() - (latent.square() + math.log(2 * math.pi)).sum() / 2
+    )
+    assert density.item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_the_solver_agrees_with_dopri5_on_a_trained_flow(defender):
+    flow = defender.bundle.defence.sensors.manifold.flow
+    torch.manual_seed(0)
+    points = torch.randn(32, flow.fields[0].inner.in_features, dtype=torch.float64)
+    state = torch.nn.functional.pad(points, (0, 1))
+    for field in flow.fields:
+        state = odeint(field.dynamics, state, torch.tensor([0.0, 1.0]).double(), method="dopri5", rtol=1e-9, atol=1e-9)[
+            -1
+        ]
+    expected = state[:, -1] - (state[:, :-1].square() + math.log(2 * math.pi)).sum(1) / 2
+    assert ((flow.log_density(points) - expected).abs() / expected.abs()).median() < 0.01
+
+
+def test_the_unrolled_density_and_its_gradient_equal_the_flows():
+    flow, points = shaken(Flow(5, 16, 2, 3)), torch.randn(7, 5, dtype=torch.float64, requires_grad=True)
+    fast, plain, weights = UnrolledDensity.apply(points, flow), flow.log_density(points), torch.arange(7.0)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad((value * weights).sum(), points)[0] for value in (fast, plain)))
+
+
+def test_the_metric_is_positive_definite_and_its_two_forms_agree():
+    metric = shaken(Manifold(Dimensions(10, dim=5))).metric
+    at, vectors = torch.randn(2, 3, 4, 5, dtype=torch.float64)
+    matrices = metric.matrix(at)
+    assert torch.linalg.eigvalsh(matrices).min() > 0
+    assert not torch.allclose(matrices[0, 0], matrices[0, 1])
+    torch.testing.assert_close(
+        metric.squared_norm(vectors, at=at), torch.einsum("abi,abij,abj->ab", vectors, matrices, vectors)
+    )

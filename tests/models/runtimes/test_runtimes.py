@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForSequenceClassification
+
+from mc2f import Defender, UserError
+from mc2f.models.classifier.pretrained import load_classifier, load_encoder
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.runtimes import Backend, Weights, open_runtime
+from mc2f.models.runtimes.onnx import products
+from mc2f.models.runtimes.onnx import runtime as onnx_runtime
+from mc2f.models.runtimes.threads import compute_threads
+from mc2f.models.text.rows import pad, pad_to_fixed_shape
+from tests import toy
+
+TEXTS = [text for text, _ in toy.reviews(40, seed=5)]
+TORCH, ONNX, INT8 = (
+    Backend(Device.CPU, Runtime.TORCH),
+    Backend(Device.CPU, Runtime.ONNX, Precision.FP32),
+    Backend(Device.CPU, Runtime.ONNX, Precision.INT8),
+)
+
+
+def opened(model, backend):
+    return open_runtime(Weights.of(model.classifier, model.row_maker), backend)
+
+
+def rows_of(model):
+    return [model.row_maker(text).rows[0] for text in TEXTS]
+
+
+@pytest.mark.parametrize("family", toy.FAMILIES)
+def test_every_family_gives_the_logits_of_transformers_on_both_runtimes(family, tmp_path):
+    folder = toy.save_model(tmp_path, family, labels=("a", "b", "c"), num_hidden_layers=2, initializer_range=0.2)
+    model, whole = load_classifier(str(folder)), AutoModelForSequenceClassification.from_pretrained(folder)
+    rows = rows_of(model)
+    with torch.no_grad():
+        expected = torch.cat([whole(torch.tensor([row])).logits for row in rows]).double()
+    plain, onnx = (opened(model, backend) for backend in (TORCH, ONNX))
+    torch.testing.assert_close(plain.head(plain.encode(rows)["pooled"]), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(onnx.encode(rows), plain.encode(rows), atol=1e-4, rtol=0)
+
+
+def test_a_gpus_fixed_shapes_are_few_and_change_no_feature(toy_classifier):
+    model = load_classifier(str(toy_classifier))
+    rows = rows_of(model)
+    assert len({pad_to_fixed_shape([(1,) * size] * size, 60)[0].shape for size in range(1, 61)}) == 12
+    fixed, plain = (model.classifier.encoder(*each)["pooled"] for each in (pad_to_fixed_shape(rows, 64), pad(rows)))
+    torch.testing.assert_close(fixed[: len(rows)], plain)
+
+
+def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_runtime, "compute_threads", lambda: 3)
+    model = load_encoder(
+        str(toy.save_model(tmp_path / "model", num_hidden_layers=3, initializer_range=0.1)), toy.LABELS
+    )
+    rows, runtime = rows_of(model), opened(model, INT8)
+    together, exact = runtime.encode(rows)["pooled"], opened(model, TORCH).encode(rows)["pooled"]
+    assert 1e-4 < (together - exact).norm() / exact.norm() < 0.02
+    torch.testing.assert_close(
+        torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
+    )
+    monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / "another"))
+    monkeypatch.setattr(products, "has_int8_dot_product", lambda: False)
+    torch.testing.assert_close(opened(model, INT8).encode(rows)["pooled"], together, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("backend", [TORCH, ONNX, INT8])
+@pytest.mark.parametrize("factor", [1.2, torch.nan])
+def test_a_runtime_that_gives_wrong_numbers_is_refused(defender, backend, factor):
+    weights = defender.bundle.weights
+    wrong = {name: values * factor for name, values in weights.reference.features.items()}
+    with pytest.raises(UserError, match="reference outputs"):
+        open_runtime(replace(weights, reference=replace(weights.reference, features=wrong)), backend)
+
+
+def test_auto_keeps_to_the_precision_of_the_thresholds(defender, capsys):
+    weights = replace(defender.bundle.weights, calibrated_in=Precision.FP32)
+    assert (defender.runtime.precision, open_runtime(weights, Backend(Device.CPU)).precision) == ("int8", "fp32")
+    assert "warning" not in capsys.readouterr().err
+    assert open_runtime(weights, INT8).precision == "int8"
+    assert "thresholds were set in fp32" in capsys.readouterr().err
+
+
+def test_auto_says_so_when_it_gives_up_int8(defender, monkeypatch, capsys):
+    from mc2f.models import runtimes
+
+    monkeypatch.setitem(runtimes._TOLERANCE, Precision.INT8, 0)
+    assert open_runtime(defender.bundle.weights, Backend(Device.CPU)).precision == "fp32"
+    assert "so it runs in fp32" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_threads_follow_the_cpu_quota_on_a_large_host(files, threads, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert compute_threads(tmp_path) == threads
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("runtime", "precision", "error"), [("torch", "fp32", 1e-3), ("torch", "fp16", 0.03), ("onnx", "fp32", 1e-3)]
+)
+def test_cuda_agrees_with_the_cpu(toy_bundle, unlikely, runtime, precision, error):
+    if (
+        runtime == "onnx"
+        and "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers()
+    ):
+        pytest.skip("needs the gpu extra")
+    gpu = Defender.load(toy_bundle, device="cuda", runtime=runtime, precision=precision)
+    assert gpu.screen([gpu.tokenize("good")])[0].features.is_cuda
+    cpu = Defender.load(toy_bundle, device="cpu", runtime="torch")
+    for found, expected in zip(gpu.classify(TEXTS), cpu.classify(TEXTS), strict=True):
+        assert found.probs == pytest.approx(expected.probs, abs=error)
+    assert any(verdict.detection.converged for verdict in gpu.classify(unlikely))

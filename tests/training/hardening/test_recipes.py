@@ -1,0 +1,156 @@
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics.pairwise import rbf_kernel
+from torch.nn.functional import cross_entropy
+
+from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.pretrained import load_classifier
+from mc2f.models.text.rows import pad
+from mc2f.training.attacks.counterparts import find_counterparts
+from mc2f.training.attacks.gradients import WhiteBox
+from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.data.splits import Example
+from mc2f.training.hardening.procedure import FGM, FREELB, RECIPES
+from mc2f.training.hardening.recipes import Batch, SwapRecipe
+from mc2f.training.hardening.subspace import hsic
+from mc2f.training.hardening.swap.blending import step_back
+from mc2f.training.hardening.swap.guidance import Guidance
+from mc2f.training.hardening.swap.noise import Noise
+from tests import toy
+
+
+@pytest.fixture
+def model(toy_classifier):
+    return load_classifier(str(toy_classifier))
+
+
+@pytest.fixture
+def batch(model):
+    clean, partner = (
+        pad([model.row_maker(text).rows[0] for text in texts])
+        for texts in (["bad film", "a good story"], ["dull plot", "a fine one"])
+    )
+    return Batch(clean, partner, torch.tensor([0, 1]))
+
+
+def passes(name, model, batch):
+    """The recipe's losses, and the rows and the length of the perturbation in each of its forward passes."""
+    seen, losses = [], []
+
+    def note(_, arguments):
+        lengths = arguments[2].norm(dim=(1, 2)).tolist() if len(arguments) > 2 else [0, 0]
+        seen.append(("clean" if arguments[0] is batch.clean[0] else "partner", lengths))
+
+    model.classifier.register_forward_pre_hook(note)
+    for loss in RECIPES[name].losses(model.classifier, batch):
+        loss.backward()
+        losses.append(loss.item())
+    return losses, seen
+
+
+def test_fgm_perturbs_by_its_norm_and_raises_the_loss(model, batch):
+    (clean, perturbed), seen = passes("fgm", model, batch)
+    assert seen == [("clean", [0, 0]), ("clean", pytest.approx([FGM.size] * 2))]
+    assert perturbed > clean
+
+
+@pytest.mark.parametrize(("name", "steps", "projects"), [("freelb", 5, True), ("freelb++", 10, False)])
+def test_freelb_projects_and_freelb_plus_plus_does_not(model, batch, name, steps, projects):
+    _, seen = passes(name, model, batch)
+    assert len(seen) == steps
+    assert max(seen[-1][1]) == pytest.approx(FREELB.radius) if projects else min(seen[-1][1]) > 2 * FREELB.radius
+
+
+def test_gat_has_its_three_terms(model, batch):
+    losses, seen = passes("gat-fgm", model, batch)
+    assert len(losses) == 3
+    assert losses[0] == pytest.approx(cross_entropy(model.classifier(*batch.clean), batch.labels).item())
+    assert [rows for rows, lengths in seen if lengths[0]] == ["clean", "partner"]
+
+
+def test_swap_penalises_a_change_of_margin_and_nothing_else(model, batch):
+    def penalty(batch):
+        return (
+            next(SwapRecipe().losses(model.classifier, batch))
+            - next(SwapRecipe(pairing=0).losses(model.classifier, batch))
+        ).item()
+
+    margins = [model.classifier(*rows).diff(dim=1) for rows in (batch.clean, batch.partner)]
+    assert penalty(batch) == pytest.approx(torch.nn.functional.smooth_l1_loss(*margins).item(), abs=1e-5)
+    assert penalty(Batch(batch.clean, batch.clean, batch.labels)) == 0
+
+
+def test_a_friendly_text_is_one_swap_short_and_still_right(model):
+    examples = [(text, toy.LABELS.index(label)) for text, label in toy.reviews(40, seed=3)]
+    found = [
+        each
+        for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=toy.SWAPS, seed=0)
+        if each.text
+    ]
+    assert len(found) > 10
+    for each in found:
+        rows = pad([model.row_maker(text).rows[0] for text in (each.text, each.friendly)])
+        label = examples[each.index][1]
+        assert model.classifier(*rows).argmax(dim=1).tolist() == [1 - label, label]
+        assert sum(one != other for one, other in zip(each.text.split(), each.friendly.split(), strict=True)) == 1
+
+
+def test_noise_swaps_words_but_never_a_negation():
+    noise = Noise([from_table({"good": ["fine"], "not": ["very"]})], [], 64)
+    versions = {noise("not Good", Random(seed)) for seed in range(200)}
+    assert {"not Good", "not Fine"} < versions
+    assert all(version.startswith("not ") for version in versions)
+
+
+def test_guided_swaps_hurt_more_than_random_ones(model):
+    examples = [Example(text, toy.LABELS.index(label)) for text, label in toy.reviews(200, seed=4)]
+    table = dict.fromkeys(toy.POSITIVE + toy.NEGATIVE, (*toy.NEUTRAL[10:16], "good", "bad"))
+    noise = Noise([from_table(table)], [], toy.WINDOW)
+    guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker), {})
+
+    def errors(texts):
+        found = model.classifier(*pad([model.row_maker(text).rows[0] for text in texts])).argmax(dim=1)
+        return (found != torch.tensor([label for _, label in examples])).sum()
+
+    random = Random(0)
+    assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
+
+
+def test_stepping_back_halves_every_change_but_those_to_rare_tokens(model):
+    weights = list(model.classifier.parameters())
+    starts = [torch.zeros_like(weight) for weight in weights]
+    for weight in weights:
+        weight.data.fill_(2)
+    step_back(model.classifier, starts, map(model.row_maker, ["good"] * 5 + ["bad bad"] * 4))
+    embeddings = model.classifier.word_embeddings.weight
+    good, bad, unseen = (embeddings[model.row_maker(word).rows[0][1]] for word in ("good", "bad", "film"))
+    assert [row.unique().tolist() for row in (good, bad, unseen)] == [[1], [2], [2]]
+    assert all((weight == 1).all() for weight in weights if weight is not embeddings)
+
+
+def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model, batch):
+    classifier, recipe = model.classifier, replace(RECIPES["subspace"], dim=3)
+    with recipe.projecting(classifier, [model.row_maker(text).rows[0] for text, _ in toy.reviews(40)]):
+        for loss in recipe.losses(classifier, batch):
+            loss.backward()
+        assert min(classifier.head.down.grad.norm(), classifier.head.up.grad.norm()) > 0
+        projected = classifier(*batch.clean)
+    assert type(classifier.head) is Head
+    assert torch.linalg.matrix_rank(classifier.head.layers[0].weight) == 3
+    assert torch.allclose(classifier(*batch.clean), projected, atol=1e-4)
+
+
+def test_hsic_is_the_textbook_trace_and_sees_dependence_without_correlation():
+    left, other = torch.randn(2, 300, 1, generator=torch.Generator().manual_seed(0))
+    kernels = [
+        rbf_kernel(rows, gamma=1 / torch.cdist(rows, rows).square().mean().item()) for rows in (left, left.abs())
+    ]
+    centring = np.eye(300) - 1 / 300
+    assert hsic(left, left.abs()).item() == pytest.approx(
+        np.trace(kernels[0] @ centring @ kernels[1] @ centring) / 299**2, rel=1e-3
+    )
+    assert hsic(left, left.abs()) > 10 * hsic(left, other)

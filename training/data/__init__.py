@@ -1,0 +1,1 @@
+"""Labels, splits, and pairs of a text and its attacked version."""

@@ -1,0 +1,139 @@
+"""MC²F's Algorithm 1: fit the flow and the metric to the features of a frozen classifier."""
+
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor, nn
+
+from mc2f.models.classifier.head import Head
+from mc2f.models.manifold.srcnf import Dimensions, Manifold
+from mc2f.training.checkpoints import Checkpoints, digest
+from mc2f.training.defence.losses import causal_loss, topological_loss
+from mc2f.training.optimiser import descend
+
+_CLEAN_PER_STEP = 256
+_PURIFIED_PER_STEP = 16
+_UNROLLED_STEPS = 4
+_LEARNING_RATE = 1e-2
+_MOST_PASSES = 40  # over the clean features; beyond that a flow learns a small file by heart
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """Features of clean texts, and of attacked ones beside the logits of the texts that they were made from."""
+
+    clean: Tensor
+    attacked: Tensor
+    original_logits: Tensor
+
+
+@dataclass(frozen=True)
+class Terms:
+    likelihood: Tensor
+    topological: Tensor
+    causal: Tensor
+
+
+@dataclass(frozen=True)
+class Method:
+    """The published weights of the terms. To study a part's worth, take it away: without `flow` the density is a
+    Gaussian, and without `metric` geodesics are straight.
+    """
+
+    likelihood: float = 1.0
+    topological: float = 0.8
+    causal: float = 0.05
+    flow: bool = True
+    metric: bool = True
+
+    def total(self, terms: Terms) -> Tensor:
+        return self.likelihood * terms.likelihood + self.topological * terms.topological + self.causal * terms.causal
+
+
+PUBLISHED = Method()
+
+
+class Objective(nn.Module):
+    """The loss of Eq. 6. Training purifies before τ is calibrated, so a running quantile of clean scores stands in."""
+
+    threshold: Tensor
+
+    def __init__(self, manifold: Manifold, head: Head, fpr: float) -> None:
+        super().__init__()
+        self.manifold = manifold
+        self.head = deepcopy(head).to(manifold.space.mean).requires_grad_(False)
+        self.fpr = fpr
+        self.register_buffer("threshold", manifold.space.mean.new_tensor(torch.nan))
+
+    def forward(self, batch: Embeddings) -> Terms:
+        points = self.manifold.space.project(batch.clean)
+        latents, log_density = self.manifold.flow(points)
+        quantile = log_density.detach().quantile(self.fpr)
+        self.threshold = quantile if self.threshold.isnan() else self.threshold.lerp(quantile, 0.2)
+        return Terms(-log_density.mean(), topological_loss(points, latents), self._causal(batch))
+
+    def _causal(self, batch: Embeddings) -> Tensor:
+        """The mean over counterparts below the threshold. The purifier leaves the others, so they have no gradient."""
+        with torch.no_grad():
+            log_density = self.manifold.flow.log_density(self.manifold.space.project(batch.attacked))
+        flagged = (log_density < self.threshold).nonzero()[:_PURIFIED_PER_STEP, 0]
+        if not len(flagged):
+            return self.threshold.new_zeros(())
+        unrolled = replace(self.manifold.purifier(), steps=_UNROLLED_STEPS)
+        purified = self.manifold.purify(batch.attacked[flagged], self.threshold.expand(len(flagged)), unrolled)
+        return causal_loss(batch.original_logits[flagged], self.head(purified.features))
+
+
+def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Manifold:
+    """An untrained flow on the features' leading subspace, with one expert for each cluster of them."""
+    torch.manual_seed(seed)
+    texts, features = clean.shape
+    manifold = Manifold(Dimensions(features, dim=max(1, min(Dimensions.dim, features // 2, texts // 10)))).to(clean)
+    points = manifold.space.fit(clean).project(clean)
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its centre, which serves
+        centres, members = kmeans2(points.double().cpu().numpy(), manifold.shape.experts, minit="points", rng=seed)
+    offsets = [points[members == index] - points.new_tensor(centre) for index, centre in enumerate(centres)]
+    # Shrunk toward the identity as if by one more point a dimension, so that even a tiny cluster has an inverse.
+    dim = manifold.shape.dim
+    covariances = [(part.T @ part + dim * torch.eye(dim).to(part)) / (len(part) + dim) for part in offsets]
+    if method.metric:
+        manifold.metric.start_from(points.new_tensor(centres), torch.stack(covariances))
+    return manifold
+
+
+def fit_manifold(
+    embeddings: Embeddings,
+    head: Head,
+    *,
+    steps: int,
+    fpr: float,
+    seed: int,
+    checkpoints: Checkpoints,
+    method: Method = PUBLISHED,
+) -> Manifold:
+    """The trained SR-CNF, in float64."""
+    clean, attacked, logits = embeddings.clean.float(), embeddings.attacked.float(), embeddings.original_logits.float()
+    objective = Objective(start_manifold(clean, seed, method), head, fpr)
+    parts = (objective.manifold.flow, method.flow), (objective.manifold.metric, method.metric)
+
+    def backward(_step: int) -> None:
+        texts, pairs = (torch.randperm(len(rows))[:_CLEAN_PER_STEP] for rows in (clean, attacked))
+        method.total(objective(Embeddings(clean[texts], attacked[pairs], logits[pairs]))).backward()
+        for part, learns in parts:
+            if not learns:
+                part.zero_grad()
+
+    descend(
+        objective,
+        backward,
+        title="Fitting the flow",
+        steps=min(steps, _MOST_PASSES * max(1, len(clean) // _CLEAN_PER_STEP)),
+        learning_rate=_LEARNING_RATE,
+        seed=seed,
+        checkpoints=checkpoints.within(digest((method, fpr))),
+        boosts={},
+    )
+    return objective.manifold.double().requires_grad_(False)

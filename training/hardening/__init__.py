@@ -1,0 +1,1 @@
+"""Training the classifier's weights, and the recipes for doing so."""

@@ -1,0 +1,1 @@
+"""The default recipe, which holds the classifier's answers steady under word swaps."""

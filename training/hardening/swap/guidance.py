@@ -1,0 +1,49 @@
+"""Rewrites that go for the classifier's present weak spots."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
+from mc2f.training.data.splits import Example
+from mc2f.training.hardening.swap.noise import Noise
+
+_GUIDED_SHARE = 0.5
+_CHANGED_SHARES = (0.1, 0.3)
+_CANDIDATES = 12  # of a word's synonyms; the worst of them all is too often one that changes the meaning
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Half of the texts get random noise. The others get the swaps that one gradient says will hurt most."""
+
+    noise: Noise
+    box: WhiteBox
+    repairs: Mapping[str, str]
+
+    def __call__(self, examples: Sequence[Example], random: Random) -> list[str]:
+        guided = {
+            index: Draft.of(plain_form(prepare(text).text))
+            for index, (text, _) in enumerate(examples)
+            if random.random() < _GUIDED_SHARE
+        }
+        questions = [Question(draft.text, examples[index].label, gradient=True) for index, draft in guided.items()]
+        margins = dict(zip(guided, self.box.answer(questions), strict=True))
+        return [
+            self._worst(guided[index], margins[index], random) if index in guided else self.noise(text, random)
+            for index, (text, _) in enumerate(examples)
+        ]
+
+    def _worst(self, draft: Draft, margin: Margin, random: Random) -> str:
+        options = {}
+        for place in draft.open_places():
+            if near := self.noise.synonyms(draft.word(place), random):
+                drawn = random.sample(near, min(len(near), _CANDIDATES))
+                options[place] = [self.repairs.get(word, word) for word in drawn]
+        swaps: dict[int, str] = {}
+        for place, word in self.box.rank(draft, margin, options):
+            swaps.setdefault(place, word)
+        return draft.swap(*list(swaps.items())[: math.ceil(random.uniform(*_CHANGED_SHARES) * len(draft.spans))]).text

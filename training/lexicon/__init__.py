@@ -1,0 +1,1 @@
+"""What training knows about words: counts, synonyms and repairs."""

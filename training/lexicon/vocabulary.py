@@ -1,0 +1,73 @@
+"""Building a bundle's lexicon from its training texts and the thesauri."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from mc2f.models.text.reader.lexicon import LONGEST_WORD, WORD, Lexicon
+from mc2f.training.attacks.draft import is_stop
+from mc2f.training.attacks.synonyms import Thesaurus
+from mc2f.training.data.splits import Example
+from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.repairs import Usage, choose_repairs
+
+_PSEUDO_COUNT = 0.3
+_SWAPPED_SHARE = 0.5
+
+
+def dictionary(tokenizer_json: str, table: Mapping[str, Sequence[str]]) -> set[str]:
+    """Correctly spelled words. A WordPiece vocabulary adds names; other kinds hold too many fragments."""
+    model = json.loads(tokenizer_json)["model"]
+    pieces = model["vocab"] if model["type"] == "WordPiece" else ()
+    words = (word.lower() for word in (*wordnet.all_forms(), *table, *pieces))
+    return {word for word in words if word.isalpha() and len(word) <= LONGEST_WORD}
+
+
+def build_lexicon(
+    examples: Sequence[Example],
+    known: Iterable[str],
+    thesauri: Sequence[Thesaurus],
+    is_fragmented: Callable[[str], bool],
+) -> Lexicon:
+    """A word from a single text that no dictionary has may be a typo or somebody's name, and is not stored."""
+    by_class: dict[str, Counter[int]] = defaultdict(Counter)
+    for text, label in examples:
+        for word in dict.fromkeys(WORD.findall(text.lower())):
+            by_class[word][label] += 1
+    counts = dict.fromkeys(sorted(known), 0)
+    for word, seen in by_class.items():
+        if (word in counts or seen.total() > 1) and len(word) <= LONGEST_WORD and not word.isdecimal():
+            counts[word] = seen.total()
+    sizes = Counter(label for _, label in examples)
+    tied = frozenset(word for word, seen in by_class.items() if word in counts and _is_tied(seen, sizes))
+    usage = Usage({word: seen for word, seen in by_class.items() if word in counts}, sizes)
+    return Lexicon(counts, tied, choose_repairs(usage, tied, thesauri, is_fragmented), _swap_odds(counts, thesauri))
+
+
+def _is_tied(seen: Counter[int], sizes: Counter[int]) -> bool:
+    """Whether a word is over twice as frequent in one class as in the others, by more than chance would make it."""
+    for label, inside in seen.items():
+        prior, total = sizes[label] / sizes.total(), seen.total()
+        surprising = inside - prior * total >= 1.5 * math.sqrt(total * prior * (1 - prior))
+        if surprising and inside * (1 - prior) > 2 * (total - inside) * prior:
+            return True
+    return False
+
+
+def _swap_odds(counts: Mapping[str, int], thesauri: Sequence[Thesaurus]) -> dict[str, float]:
+    """How much more often each word would be seen if half of all words were swapped at random."""
+    swapped: dict[str, float] = defaultdict(float)
+    for word, count in counts.items():
+        if count and not is_stop(word):
+            lists = [near for thesaurus in thesauri if (near := thesaurus(word))]
+            for near in lists:
+                for other in near:
+                    swapped[other] += _SWAPPED_SHARE * count / len(near) / len(lists)
+    odds = {}
+    for word in swapped.keys() | {word for word, count in counts.items() if count and not is_stop(word)}:
+        count = counts.get(word, 0)
+        ratio = (swapped.get(word, 0) + (1 - _SWAPPED_SHARE) * count + _PSEUDO_COUNT) / (count + _PSEUDO_COUNT)
+        if value := round(math.log(ratio), 1):
+            odds[word] = value
+    return odds
