@@ -1,14 +1,15 @@
 """Which column holds the text, and which the label. Where that is not plain, the user is asked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 import regex
 
 from mc2f.tables.cells import as_text, is_blank
-from mc2f.tables.names import LABEL_NAMES, TEXT_NAMES, as_written, fold
+from mc2f.tables.labels import is_mark
+from mc2f.tables.names import LABEL_NAMES, LIST_NAMES, TEXT_NAMES, as_written, fold
 from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
 
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|(?<!\S)\S{0,3}\p{L}")
@@ -25,6 +26,7 @@ class Columns:
     table: Table
     names: tuple[str, ...]
     sample: Sequence[Record]
+    reserved: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, table: Table, records: Sequence[Record]) -> "Columns":
@@ -39,7 +41,7 @@ class Columns:
             return kept[0]
         found = self._named(TEXT_NAMES[0]) or [name for name in self._named(TEXT_NAMES[1]) if self._has_words(name)]
         if not found:
-            used = [name for name in self.names if self._values(name)]
+            used = [name for name in self._free() if self._values(name)]
             found = used if len(self.names) == 1 else [name for name in used if self._is_prose(name)]
             if len(found) == 1 and len(_WORD.findall(found[0])) > _LONGEST_PLAIN_NAME:
                 raise TableError(
@@ -48,16 +50,52 @@ class Columns:
                 )
         return self._only(found, "text", "--text-column")
 
-    def label(self, given: str | None, text: str, *, earlier: str | None = None) -> str:
-        if given is not None:
-            if (name := self._given(given, "--label-column")) == text:
-                raise TableError(f"{name!r} cannot be both text and label; change --text-column or --label-column")
-            return name
-        found = self._spellings(earlier) or self._named(LABEL_NAMES[0]) or self._named(LABEL_NAMES[1])
+    def labels(
+        self, given: Sequence[str], text: str, *, earlier: Sequence[str] = (), multi_label: bool = False
+    ) -> tuple[str, ...]:
+        """The label columns: those `given`, or the `earlier` file's, or else the only one that could be.
+
+        With `multi_label`, a table without a usual name for them may have a column of yes and no for each label.
+        """
+        if given:
+            names = tuple(dict.fromkeys(self._given(name, "--label-column") for name in given))
+            if text in names:
+                raise TableError(f"{text!r} cannot be both text and label; change --text-column or --label-column")
+            return names
+        if len(earlier) > 1:
+            return self.labels(earlier, text)
+        found = self._named_labels(earlier)
         scored = any(fold(name).endswith("predicted label") for name in self.names)  # a model's answers are no labels
         if not found and not scored:
-            found = [name for name in self.names if self._is_classes(name)]
-        return self._only([name for name in found if name != text], "label", "--label-column")
+            others = [name for name in self._free() if name != text]
+            marked = tuple(name for name in others if self._is_marks(name))
+            found = self._named(LIST_NAMES) if multi_label else []
+            if multi_label and marked and not found:
+                return marked
+            found = found or [name for name in others if self._is_classes(name)]
+            if len(found) > 1 and len(marked) > 1:
+                cause = f"{self.table.name} has several columns that could be the label"
+                raise self._refusal(cause, "--label-column, once for each if a text can have several labels,", found)
+        return (self._only([name for name in found if name != text], "label", "--label-column"),)
+
+    def names_a_label(self, earlier: Sequence[str]) -> bool:
+        """Whether a column has a usual name for labels, or the name of the `earlier` file's label column."""
+        return bool(self._named_labels(earlier))
+
+    def spelling(self, name: str) -> str | None:
+        """This table's spelling of a column's `name`, if it has that column."""
+        return next(iter(self._spellings(name)), None)
+
+    def reserving(self, names: Sequence[str]) -> "Columns":
+        """The same columns, of which `names` are never taken for the text or the label unless the user says so."""
+        return replace(self, reserved=frozenset(found for name in names for found in self._spellings(name)))
+
+    def _free(self) -> list[str]:
+        return [name for name in self.names if name not in self.reserved]
+
+    def _named_labels(self, earlier: Sequence[str]) -> list[str]:
+        kept = self._spellings(earlier[0]) if earlier else []
+        return kept or self._named(LABEL_NAMES[0]) or self._named(LABEL_NAMES[1])
 
     def _given(self, given: str, flag: str) -> str:
         if found := self._spellings(given):
@@ -74,7 +112,7 @@ class Columns:
         return [wanted] if wanted in self.names else [name for name in self.names if fold(name) == fold(wanted)]
 
     def _named(self, usual: frozenset[str]) -> list[str]:
-        found = [name for name in self.names if as_written(name) in usual]
+        found = [name for name in self._free() if as_written(name) in usual]
         together = any(sum(name in row.cells for name in found) > 1 for row in self.sample[:SAMPLE_ROWS])
         return found if together or len(set(map(fold, found))) > 1 else found[:1]  # JSON rows may differ in case
 
@@ -105,6 +143,9 @@ class Columns:
 
     def _is_prose(self, name: str) -> bool:
         return self._mostly_filled(self._values(name)) and self._words(name) >= _PROSE_WORDS
+
+    def _is_marks(self, name: str) -> bool:
+        return bool(values := self._values(name)) and all(map(is_mark, values))
 
     def _is_classes(self, name: str) -> bool:
         values = self._values(name)

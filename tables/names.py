@@ -17,6 +17,7 @@ LABEL_NAMES = (
     frozenset({"label"}),
     frozenset({"category", "cats", "class", "intent", "labels", "polarity", "sentiment", "target", "topic"}),
 )
+LIST_NAMES = frozenset({"categories", "classes", "tags", "topics"})
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """What a user can say about a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -27,10 +28,17 @@ SUFFIXES = {
 
 @dataclass(frozen=True)
 class TableOptions:
-    """A column is a name or a position counted from 1. Left at None, a column or the format is worked out."""
+    """A column is a name or a position counted from 1. Left at None, a column or the format is worked out.
+
+    `label_column` names several columns if each label has its own.
+    """
 
     text_column: str | None = None
-    label_column: str | None = None
+    label_column: str | Sequence[str] | None = None
     header: bool = True
     format: Format | None = None
     encoding: str | None = None
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label_column,) if isinstance(self.label_column, str) else tuple(self.label_column or ())

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mc2f.tables.cells import as_text
-from mc2f.tables.formats import open_table
-from mc2f.tables.grid import HEADER_SEARCH_ROWS
-from mc2f.tables.objects import load_json
 from mc2f.tables.options import Format, TableOptions
+from mc2f.tables.readers import open_table
+from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS
+from mc2f.tables.readers.objects import load_json
 from mc2f.tables.sources import Source, format_of, list_sources
 from mc2f.tables.table import TableError
 

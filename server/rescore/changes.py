@@ -11,9 +11,9 @@ from mc2f.server.rescore.scoring import Score
 from mc2f.tables import TableError, TableOptions
 from mc2f.tables.cells import as_text
 from mc2f.tables.columns import Columns
-from mc2f.tables.formats import open_table
 from mc2f.tables.labels import label_of
 from mc2f.tables.names import fold
+from mc2f.tables.readers import open_table
 from mc2f.tables.sources import list_sources
 from mc2f.tables.table import SAMPLE_ROWS
 from mc2f.tables.writing import defused

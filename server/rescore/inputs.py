@@ -11,7 +11,7 @@ from mc2f.common.progress import progress, say
 from mc2f.tables import TableError, TableOptions
 from mc2f.tables.columns import Columns
 from mc2f.tables.dataset import text_of
-from mc2f.tables.formats import open_table
+from mc2f.tables.readers import open_table
 from mc2f.tables.shape import Column, Shape
 from mc2f.tables.sources import Listing
 from mc2f.tables.table import SAMPLE_ROWS, Table

@@ -1,14 +1,14 @@
-"""Which reader reads which format."""
+"""A reader for each format, which turns a file into a `Table`."""
 
 from collections.abc import Callable
 
-from mc2f.tables.delimited import read_delimited, read_lines
-from mc2f.tables.objects import read_json, read_jsonl
 from mc2f.tables.options import Format, TableOptions
-from mc2f.tables.parquet import read_parquet
+from mc2f.tables.readers.delimited import read_delimited, read_lines
+from mc2f.tables.readers.objects import read_json, read_jsonl
+from mc2f.tables.readers.parquet import read_parquet
+from mc2f.tables.readers.workbook import read_workbook
 from mc2f.tables.sources import Source
 from mc2f.tables.table import Table
-from mc2f.tables.workbook import read_workbook
 
 _READERS: dict[Format, Callable[[Source, TableOptions], Table]] = {
     Format.CSV: read_delimited,

@@ -8,9 +8,9 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from mc2f.tables.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.names import fold
 from mc2f.tables.options import TableOptions
+from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.sources import Source
 from mc2f.tables.table import Table, TableError
 

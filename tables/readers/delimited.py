@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Final
 
-from mc2f.tables.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.options import Format, TableOptions
+from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.sources import Source
 from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
 

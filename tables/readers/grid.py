@@ -47,7 +47,7 @@ def grid_table(name: str, unit: str, lines: Callable[[], Iterator[Line]], option
 
 def names_a_column(cells: Sequence[Any], options: TableOptions) -> bool:
     """Whether a row holds a name that the user gave, or a usual one for a text or a label."""
-    given = [fold(name) for name in (options.text_column, options.label_column) if name and not name.isdecimal()]
+    given = [fold(name) for name in (options.text_column, *options.label_columns) if name and not name.isdecimal()]
     return any(not names.isdisjoint(_words(cells)) for names in (*TEXT_NAMES, *LABEL_NAMES, set(given)))
 
 
