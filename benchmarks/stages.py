@@ -16,11 +16,13 @@ from typing import Annotated
 import torch
 import typer
 
-from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
+from mc2f.cli.flags.attack import MASKED_LM, SENTENCE_ENCODER, open_attacks
 from mc2f.common.outputs import write_whole
 from mc2f.models.classifier.pretrained import load_encoder
-from mc2f.models.defender import Defender, Policy
+from mc2f.models.defender import Defender
 from mc2f.models.options import Device, OnFlag, Runtime
+from mc2f.models.policy import Policy
+from mc2f.models.text.reader import Reader
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.catalogue import Attack
@@ -46,7 +48,8 @@ Counts = dict[str, dict[str, int]]
 def stages(defender: Defender, plain: Defender, protected: str | None = None) -> dict[str, Defender]:
     """Each adds a stage to the one before, up to the purifier. The rest are the operator's choices."""
     rows, unguarded = defender.row_maker, replace(defender, bundle=None)
-    unrepaired = rows.with_lexicon(rows.lexicon and replace(rows.lexicon, repairs={}))
+    lexicon = rows.reader.lexicon if rows.reader else None
+    unrepaired = rows.with_reader(Reader(replace(lexicon, repairs={})) if lexicon else None)
     return {
         PLAIN: plain,
         HARDENED: defender.with_policy(Policy(defence=False)),
@@ -61,7 +64,7 @@ def stages(defender: Defender, plain: Defender, protected: str | None = None) ->
 def embedding_neighbours(encoder: str) -> dict[str, list[str]]:
     """Swaps from a source that neither hardening nor repair draws on: the nearest words in an encoder's embeddings."""
     model = load_encoder(encoder, ("", ""))
-    vocabulary = json.loads(model.row_maker.tokenizer_json)["model"]["vocab"]
+    vocabulary = json.loads(model.row_maker.tokenizer.json)["model"]["vocab"]
     words = [word for word in vocabulary if word.isalpha() and word.isascii() and len(word) > 2]
     vectors = torch.nn.functional.normalize(model.classifier.word_embeddings.weight[[vocabulary[w] for w in words]])
     nearest = torch.cat([(part @ vectors.T).topk(_NEIGHBOURS + 1).indices[:, 1:] for part in vectors.split(1024)])

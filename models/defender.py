@@ -1,57 +1,53 @@
-"""The one inference path: the command line, the server, re-scoring and evaluation all call it."""
+"""The one path from a text to its verdict. The command line, the server, re-scoring and evaluation all take it.
 
-from collections.abc import Iterable, Sequence
+`classify` reads from top to bottom:
+
+1. `tokenize`: the reader reads the text, and it is cut into rows.
+2. `begin` and `encode`: the classifier scores the rows, and then the passages if they could matter.
+3. `detect`: the detector says whether the text looks attacked.
+4. `resolve`: flagged texts are purified, and each text gets its verdict.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
-import numpy as np
-import torch
-from torch import Tensor
-
+from mc2f.common.arrays import Array
 from mc2f.common.errors import EncoderError, UserError
+from mc2f.models import decision
 from mc2f.models.bundle.storage import Bundle
-from mc2f.models.classifier.network import Features
-from mc2f.models.detection.detector import Detector, Finding
-from mc2f.models.detection.observation import Array, Reading, deciding_logits, read
-from mc2f.models.options import Device, OnFlag, Precision, Runtime
-from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
+from mc2f.models.classifier.network import POOLED, Features
+from mc2f.models.classifier.task import TASKS, Task
+from mc2f.models.detection.detector import Detector, Finding, observe
+from mc2f.models.detection.rules import by_rules
+from mc2f.models.detection.signals import Signals
+from mc2f.models.encoding import Encoded, Encoding, advance, finish
+from mc2f.models.loading import load_model
+from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms
+from mc2f.models.policy import Policy
+from mc2f.models.purification import purify_texts
+from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.normalisation import identity
-from mc2f.models.text.rows import RowMaker, Tokenized
+from mc2f.models.text.passages import passages
+from mc2f.models.text.rows import Row, RowMaker, Tokenized
 from mc2f.models.verdict import Detection, Verdict
 
-Choice = TypeVar("Choice", bound=StrEnum)
-
-
-@dataclass(frozen=True)
-class Policy:
-    """Whether the defence is on, what it does to a flagged text, and the labels that it never takes away."""
-
-    defence: bool = True
-    on_flag: OnFlag = OnFlag.PURIFY
-    protect: tuple[str, ...] = ()
+_WARM_UP = "an everyday text with a typo, such as wram, and a d1sguised word, and long enough to be cut into passages"
 
 
 @dataclass(frozen=True)
 class Screened:
     """A text that has been encoded and judged, but not purified. `needs_solve` says that resolving it will be slow."""
 
-    reading: Reading
+    encoded: Encoded
     finding: Finding | None
     needs_solve: bool
 
     @property
     def failed(self) -> bool:
-        return not self.reading.finite
-
-    @property
-    def features(self) -> Tensor:
-        return self.reading.features
-
-    @property
-    def window(self) -> int:
-        return self.finding.window if self.finding else 0
+        return not self.encoded.finite
 
     @property
     def detection(self) -> Detection | None:
@@ -60,7 +56,7 @@ class Screened:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Defender:
-    """A classifier with its defence. Make one with `Defender.load`; threads may share it."""
+    """A classifier with its defence. Make one with `load` or `from_classifier`; threads may share it."""
 
     name: str
     fingerprint: str
@@ -69,6 +65,7 @@ class Defender:
     runtime: EncoderRuntime
     bundle: Bundle | None
     policy: Policy
+    task_name: TaskName = TaskName.SINGLE_LABEL
 
     @classmethod
     def load(
@@ -81,171 +78,198 @@ class Defender:
         defence: bool = True,
         on_flag: str = "purify",
         protect: str | Sequence[str] = (),
+        thresholds: Mapping[str, float] | None = None,
+        terms: str | Path | Terms | None = None,
+        language: str | None = None,
     ) -> Self:
-        """Load a bundle's folder, or the shipped English sentiment bundle. The options are those of `mc2f serve`."""
-        backend = _backend(device, runtime, precision)
-        opened = Bundle.open(bundle)
-        manifest = opened.manifest
-        policy = Policy(defence, _choice(OnFlag, on_flag), class_names(protect, manifest.labels))
-        encoder = open_runtime(opened.weights, backend)
-        opened.defence.sensors.to(encoder.device)
-        return cls(
-            manifest.name, manifest.fingerprint, manifest.labels, opened.defence.row_maker, encoder, opened, policy
-        )
+        """Load the `bundle` in a folder, or the shipped English sentiment bundle.
+
+        `device`, `runtime` and `precision` say how the encoder runs. Without `defence`, the classifier answers alone.
+        `on_flag` is "purify", "abstain" or "observe". `protect` names labels that the defence never takes away, and
+        `thresholds` gives a label the probability from which it is given. `terms` is a file of the operator's own
+        words, and `language` the code of the reader's lexicon.
+        """
+        how = (device, runtime, precision, defence, on_flag, protect, thresholds or {}, _terms(terms), language)
+        return cls.open(ModelSpec(None if bundle is None else Path(bundle), None, None, None, {}, *how))
 
     @classmethod
     def from_classifier(
         cls,
         source: str | Path,
         *,
+        revision: str | None = None,
+        task: str | None = None,
+        label_map: Mapping[str, str] | None = None,
         device: str = "auto",
         runtime: str = "auto",
         precision: str = "auto",
+        defence: bool = False,
+        on_flag: str = "purify",
         protect: str | Sequence[str] = (),
+        thresholds: Mapping[str, float] | None = None,
+        terms: str | Path | Terms | None = None,
+        language: str | None = None,
     ) -> Self:
-        """A Hugging Face sequence classifier, by hub id or folder, with no defence."""
-        from mc2f.models.classifier.pretrained import load_classifier
+        """Load the Hugging Face sequence classifier `source`, a hub id or a folder, at a `revision`.
 
-        backend = _backend(device, runtime, precision)
-        model = load_classifier(str(source))
-        policy = Policy(defence=False, protect=class_names(protect, model.labels))
-        weights = Weights.of(model.classifier, model.row_maker)
-        encoder = open_runtime(weights, backend)
-        return cls(Path(source).name, weights.fingerprint[:12], model.labels, model.row_maker, encoder, None, policy)
+        With `defence`, it runs behind the stages that need no fitting: the reader and the passages. `task` overrules
+        the config's ("single-label", "multi-label" or "one-logit"), and `label_map` renames labels such as LABEL_0.
+        The other arguments are those of `load`.
+        """
+        how = (device, runtime, precision, defence, on_flag, protect, thresholds or {}, _terms(terms), language)
+        return cls.open(ModelSpec(None, str(source), revision, task, label_map or {}, *how))
+
+    @classmethod
+    def open(cls, spec: ModelSpec) -> Self:
+        """Load the bundle or classifier that `spec` describes."""
+        model = load_model(spec)
+        name, labels, task = model.manifest.name, model.manifest.labels, model.manifest.task
+        return cls(name, model.fingerprint, labels, model.row_maker, model.runtime, model.bundle, model.policy, task)
+
+    def classify(self, texts: Iterable[str]) -> list[Verdict]:
+        """A verdict for each of the `texts`. Raises `TextError` for one with nothing to read."""
+        if isinstance(texts, str):
+            raise TypeError("classify takes a list of texts; for one text, call classify([text])")
+        return self.resolve(self.screen([self.tokenize(text) for text in texts]))
+
+    def tokenize(self, text: str) -> Tokenized:
+        """Read a `text`, and cut it into rows."""
+        if not self.policy.defence:
+            return self.row_maker.raw(text)
+        keep_raw = self.policy.on_flag is OnFlag.OBSERVE or bool(self.task.guarded(len(self.labels)))
+        return self.row_maker(text, keep_raw=keep_raw)
+
+    def screen(self, items: Sequence[Tokenized], features: Features | None = None) -> list[Screened]:
+        """Encode tokenized `items` and judge them. If the `features` of their `all_rows` are known, pass them."""
+        encoding = self.begin(items)
+        if features:
+            advance(self.runtime, {encoding: encoding.take_all()}, features)
+        return self.detect(finish(self.runtime, encoding))
+
+    def begin(self, items: Sequence[Tokenized]) -> Encoding:
+        """The rows of tokenized `items`, for a caller who wants them encoded a few at a time."""
+        return Encoding(items, self._passages)
+
+    def encode(self, batch: Mapping[Encoding, Sequence[Row]]) -> None:
+        """Encode a `batch` of rows that were taken from any number of encodings."""
+        advance(self.runtime, batch)
+
+    def detect(self, texts: Sequence[Encoded]) -> list[Screened]:
+        """Judge how suspicious each of the encoded `texts` is."""
+        if not self.policy.defence:
+            return [Screened(text, None, False) for text in texts]
+        if not (self.signals and self.detector):
+            return [Screened(text, Finding(by_rules(text.reading), 0), False) for text in texts]
+        findings = map(self.detector.judge, observe(texts, self.signals, self.task))
+        return [
+            Screened(text, finding, self._purifies(text, finding.detection))
+            for text, finding in zip(texts, findings, strict=True)
+        ]
+
+    def resolve(self, screened: Sequence[Screened]) -> list[Verdict]:
+        """Purify those of the `screened` texts that need it, as one batch, and give all their verdicts."""
+        if any(item.failed for item in screened):
+            raise EncoderError("the encoder's output for a text is not finite")
+        verdicts = [self._verdict(item.encoded, self._logits(item.encoded), item.detection) for item in screened]
+        flagged = {
+            index: (item.encoded, item.finding)
+            for index, item in enumerate(screened)
+            if item.finding and item.needs_solve
+        }
+        if flagged and self.signals:
+            purified = purify_texts(list(flagged.values()), self.signals.manifold, self.runtime.head)
+            for index, (moved, detection) in zip(flagged, purified, strict=True):
+                before, guarded = self._logits(screened[index].encoded), self.task.guarded(len(self.labels))
+                logits = self.task.raise_labels(self._logits(moved), before[None], guarded)
+                detection = replace(detection, label_before_purification=verdicts[index].label)
+                verdicts[index] = self._verdict(moved, logits, detection)
+        return verdicts
+
+    def _passages(self, text: Encoded) -> list[Row]:
+        if (
+            text.reading is None
+            or self.policy.on_flag is OnFlag.OBSERVE
+            or not decision.needs_passages(text, self.task)
+        ):
+            return []
+        parts = [text.reading.text[start:end] for start, end in passages(text.reading.text)]
+        return [row for item in self.row_maker.windows(parts) for row in item.rows]
+
+    def _logits(self, text: Encoded) -> Array:
+        return (decision.as_sent if self.policy.on_flag is OnFlag.OBSERVE else decision.decide)(text, self.task)
+
+    def _purifies(self, text: Encoded, found: Detection) -> bool:
+        """The purifier can only raise a likelihood, so a text that was flagged for another reason is left alone."""
+        if self.policy.on_flag is not OnFlag.PURIFY or found.log_likelihood is None or found.threshold is None:
+            return False
+        unlikely = found.flagged and found.log_likelihood < found.threshold
+        return unlikely and set(self.task.protected).isdisjoint(self.task.given(self._logits(text)))
+
+    def _verdict(self, text: Encoded, logits: Array, detection: Detection | None) -> Verdict:
+        labels = tuple(self.labels[index] for index in self.task.given(logits))
+        held = self.policy.on_flag is OnFlag.ABSTAIN and set(self.policy.protect).isdisjoint(labels)
+        return Verdict(
+            label=labels[0] if labels else None,
+            probs=tuple(self.task.probabilities(logits).tolist()),
+            abstained=held and detection is not None and detection.flagged,
+            windows=text.windows,
+            detection=detection,
+            labels=labels,
+            reading=text.reading.text if text.reading else None,
+        )
+
+    def warm_up(self) -> None:
+        """Run every stage once, so that one that cannot run on this machine fails now and not on a request."""
+        (item,) = screened = self.screen([self.tokenize(_WARM_UP)])
+        self.resolve(screened)
+        if self.signals and self.policy.defence and self.policy.on_flag is OnFlag.PURIFY:
+            manifold, features = self.signals.manifold, item.encoded.features[POOLED]
+            manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
 
     def with_policy(self, policy: Policy) -> Self:
-        """The same loaded model under another policy."""
-        if policy.defence:
-            self.require_bundle()
-        protect = class_names(policy.protect, self.labels)
-        return replace(self, policy=Policy(policy.defence, _choice(OnFlag, policy.on_flag), protect))
+        """The same loaded model under another `policy`."""
+        return replace(self, policy=policy.checked(self.labels, self.bundle.manifest.thresholds if self.bundle else {}))
+
+    def undefended(self) -> Self:
+        """The classifier alone, with the same thresholds and protected labels."""
+        return replace(self, policy=replace(self.policy, defence=False, on_flag=OnFlag.PURIFY))
 
     def require_bundle(self) -> Bundle:
-        if self.bundle is None:
-            raise UserError("this classifier has no defence; make a bundle for it with `mc2f train --classifier`")
+        """The bundle, for work that needs a fitted detector."""
+        if self.bundle is None or self.detector is None:
+            raise UserError("this classifier has no fitted detector; make a bundle for it with `mc2f defend`")
         return self.bundle
+
+    def trained_on(self, text: str) -> bool:
+        """Whether the bundle was trained or calibrated on this `text`."""
+        key = identity(text)
+        known = (self.bundle.defence.trained, self.bundle.defence.calibrated) if self.bundle else ()
+        return any(keys.searchsorted(key, "right") > keys.searchsorted(key) for keys in known)
+
+    @cached_property
+    def task(self) -> Task:
+        """The head's task, with the policy's protected labels and thresholds."""
+        thresholds = {self.labels.index(label): value for label, value in self.policy.thresholds.items()}
+        return TASKS[self.task_name](tuple(map(self.labels.index, self.policy.protect)), thresholds)
+
+    @property
+    def signals(self) -> Signals | None:
+        return self.bundle.defence.signals if self.bundle else None
+
+    @property
+    def detector(self) -> Detector | None:
+        return self.bundle.defence.detector if self.bundle else None
 
     @property
     def fpr(self) -> float | None:
-        """The calibrated false-positive rate, or None for a classifier without a bundle."""
-        return self.bundle.manifest.calibration.fpr if self.bundle else None
+        """The calibrated false-positive rate, or None without a fitted detector."""
+        return self.detector.fpr if self.detector else None
 
     @property
     def window(self) -> int:
         """The most tokens that the encoder reads at once."""
         return self.row_maker.window
 
-    def trained_on(self, text: str) -> bool:
-        """Whether the bundle was trained or calibrated on this text."""
-        key = identity(text)
-        known = (self.bundle.defence.trained, self.bundle.defence.calibrated) if self.bundle else ()
-        return any(keys.searchsorted(key, "right") > keys.searchsorted(key) for keys in known)
 
-    def classify(self, texts: Iterable[str]) -> list[Verdict]:
-        """A verdict for each text. Raises `TextError` for a text with nothing to read."""
-        if isinstance(texts, str):
-            raise TypeError("classify takes a list of texts; for one text, call classify([text])")
-        return self.resolve(self.screen([self.tokenize(text) for text in texts]))
-
-    def tokenize(self, text: str) -> Tokenized:
-        if not self.policy.defence:
-            return self.row_maker.raw(text)
-        return self.row_maker(text, keep_raw=bool(self.policy.protect) or self.policy.on_flag is OnFlag.OBSERVE)
-
-    def screen(self, items: Sequence[Tokenized], features: Features | None = None) -> list[Screened]:
-        """The first half of `classify`: encode the texts, unless that is done, and judge how suspicious each is."""
-        if not (self.bundle and self.policy.defence):
-            return [Screened(reading, None, False) for reading in read(items, self.runtime, None, features)]
-        defence = self.bundle.defence
-        readings = read(items, self.runtime, defence.sensors, features)
-        return [self.judge(reading, defence.detector) for reading in readings]
-
-    def resolve(self, screened: Sequence[Screened]) -> list[Verdict]:
-        """The second half of `classify`: purify the flagged texts as one batch, and give the verdicts."""
-        if any(item.failed for item in screened):
-            raise EncoderError("the encoder's output for a text is not finite")
-        verdicts = [self._verdict(self._logits(item.reading), item.detection) for item in screened]
-        flagged = {
-            index: (item, item.finding.detection)
-            for index, item in enumerate(screened)
-            if item.finding and item.needs_solve
-        }
-        for index, verdict in zip(flagged, self._purify(list(flagged.values())), strict=True):
-            verdicts[index] = verdict
-        return verdicts
-
-    def judge(self, reading: Reading, detector: Detector) -> Screened:
-        finding = detector.judge(reading)
-        return Screened(reading, finding, self._purifies(reading, finding.detection))
-
-    def _logits(self, reading: Reading) -> Array:
-        """Cleaning changes no label that is only being observed, and takes no protected label away."""
-        if self.policy.on_flag is OnFlag.OBSERVE or (
-            self._protected(reading.raw_logits) > self._protected(reading.logits)
-        ):
-            return reading.raw_logits
-        return reading.logits
-
-    def _protected(self, logits: Array) -> bool:
-        return bool(self.policy.protect) and self._verdict(logits, None).label in self.policy.protect
-
-    def _purifies(self, reading: Reading, detection: Detection) -> bool:
-        """Only a low likelihood can be moved: the residual lies outside the purifier's subspace."""
-        return (
-            self.policy.on_flag is OnFlag.PURIFY
-            and detection.flagged
-            and detection.log_likelihood is not None
-            and detection.log_likelihood < detection.threshold
-            and not self._protected(self._logits(reading))
-        )
-
-    @torch.no_grad()
-    def _purify(self, flagged: Sequence[tuple[Screened, Detection]]) -> list[Verdict]:
-        if not (flagged and self.bundle):
-            return []
-        features = torch.cat([item.features for item, _ in flagged])
-        thresholds = [detection.threshold for item, detection in flagged for _ in range(item.reading.windows)]
-        purified = self.bundle.defence.sensors.manifold.purify(features, features.new_tensor(thresholds))
-        logits = self.runtime.head(purified.features).cpu().numpy()
-        converged, lengths = purified.converged.tolist(), purified.length.tolist()
-        verdicts, first = [], 0
-        for item, detection in flagged:
-            outcome = replace(
-                detection,
-                purified=True,
-                converged=converged[first + item.window],
-                geodesic_length=lengths[first + item.window],
-                label_before_purification=self._verdict(item.reading.logits, None).label,
-            )
-            verdicts.append(self._verdict(logits[first : first + item.reading.windows], outcome))
-            first += item.reading.windows
-        return verdicts
-
-    def _verdict(self, logits: Array, detection: Detection | None) -> Verdict:
-        deciding = deciding_logits(logits, [self.labels.index(name) for name in self.policy.protect])
-        label = self.labels[deciding.argmax()]
-        odds = np.exp(deciding - deciding.max())
-        flagged = detection is not None and detection.flagged
-        abstained = flagged and self.policy.on_flag is OnFlag.ABSTAIN and label not in self.policy.protect
-        return Verdict(label, tuple((odds / odds.sum()).tolist()), abstained, len(logits), detection)
-
-
-def _backend(device: str, runtime: str, precision: str) -> Backend:
-    return Backend(_choice(Device, device), _choice(Runtime, runtime), _choice(Precision, precision))
-
-
-def _choice(kind: type[Choice], value: str) -> Choice:
-    try:
-        return kind(value)
-    except ValueError:
-        raise UserError(f"{value!r} is not an option here; choose one of {', '.join(kind)}") from None
-
-
-def class_names(names: str | Sequence[str], labels: tuple[str, ...]) -> tuple[str, ...]:
-    """The classes that a user named, in any letter case."""
-    spellings = {label.casefold(): label for label in labels}
-    names = [names] if isinstance(names, str) else names
-    for name in names:
-        if name.casefold() not in spellings:
-            raise UserError(f"there is no class {name!r}; the classes are {', '.join(labels)}")
-    return tuple(name if name in labels else spellings[name.casefold()] for name in names)
+def _terms(terms: str | Path | Terms | None) -> Path | Terms | None:
+    return Path(terms) if isinstance(terms, str) else terms

@@ -19,32 +19,42 @@ class Detection:
     """The detector's findings on a text's most suspicious window.
 
     `p_value` is the share of clean calibration texts that looked at least as suspicious. `log_likelihood` is the
-    flow's density there (None if it overflowed) and `threshold` the density below which a text is flagged. The three
-    fields after `purified` are None unless the text was purified.
+    flow's density there (None if it overflowed) and `threshold` the density below which a text is flagged. Without a
+    fitted flow, all three are None. The three fields after `purified` are None unless the text was purified.
+    `more_spans` counts the spans that are not listed.
     """
 
     flagged: bool
     reasons: tuple[str, ...]
-    p_value: float
+    p_value: float | None
     log_likelihood: float | None
-    threshold: float
+    threshold: float | None
     purified: bool = False
     converged: bool | None = None
     geodesic_length: float | None = None
     label_before_purification: str | None = None
     spans: tuple[Span, ...] = ()
+    more_spans: int = 0
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A label, the probabilities in class order, and the detection (None with the defence off)."""
+    """`labels` are those given, best first, and `label` is the first. Only a multi-label or one-logit head gives none.
 
-    label: str
+    `probs` are in class order. `reading` is the text as the classifier read it. With the defence off, that and
+    `detection` are None.
+    """
+
+    label: str | None
     probs: tuple[float, ...]
     abstained: bool
     windows: int
     detection: Detection | None
+    labels: tuple[str, ...] = ()
+    reading: str | None = None
 
     def as_item(self, index: int) -> dict[str, Any]:
-        """This verdict as one item of `data` in a `/classify` reply."""
-        return {"index": index, "num_classes": len(self.probs), **asdict(self)}
+        """This verdict as item number `index` of `data` in a `/classify` reply."""
+        fields = asdict(self)
+        del fields["reading"]
+        return {"index": index, "num_classes": len(self.probs), **fields}

@@ -6,7 +6,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from mc2f.models.defender import Defender
-from mc2f.models.text.reader.cleaner import OBFUSCATION
+from mc2f.models.detection.rules import RULES
 from mc2f.models.verdict import Verdict
 from mc2f.server.queue import RequestQueue
 
@@ -57,17 +57,19 @@ class Metrics:
         self._fpr.set(defender.fpr or 0)
         for label in defender.labels:
             self._texts.labels(label)
-        for reason in (*defender.bundle.manifest.calibration.signals, OBFUSCATION) if defender.bundle else ():
+        for reason in (*(defender.signals.names if defender.signals else ()), *RULES):
             self._flags.labels(reason)
         for converged in ("true", "false"):
             self._purified.labels(converged)
 
     def count(self, verdicts: Sequence[Verdict]) -> None:
         for verdict in verdicts:
-            self._texts.labels(verdict.label).inc()
+            for label in verdict.labels:
+                self._texts.labels(label).inc()
             if not (detection := verdict.detection):
                 continue
-            self._p_values.observe(detection.p_value)
+            if detection.p_value is not None:
+                self._p_values.observe(detection.p_value)
             if detection.flagged:
                 self._flagged.inc()
                 self._abstained.inc(verdict.abstained)

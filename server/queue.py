@@ -3,14 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from mc2f.models.classifier.network import Features
 from mc2f.models.defender import Defender
-from mc2f.models.text.rows import Row, Tokenized
+from mc2f.models.encoding import Encoding
+from mc2f.models.text.rows import Row
 from mc2f.models.verdict import Verdict
 from mc2f.server.errors import overloaded
 from mc2f.server.settings import Settings
@@ -25,15 +25,14 @@ class Job:
     """One request. Its rows are encoded a few at a time, in order. Cancelling `answer` drops the rest."""
 
     defender: Defender
-    items: Sequence[Tokenized]
+    encoding: Encoding
     answer: Future[list[Verdict]] = field(default_factory=Future)
-    features: list[Features] = field(default_factory=list)
     queued_at: float = field(default_factory=time.perf_counter)
-    taken: int = 0
+    started: bool = False
 
-    def __post_init__(self) -> None:
-        self.rows = [row for item in self.items for row in item.all_rows]
-        self.tokens_left = sum(map(len, self.rows))
+    @property
+    def tokens_left(self) -> int:
+        return self.encoding.tokens_left
 
 
 class RequestQueue:
@@ -76,6 +75,11 @@ class RequestQueue:
     def put(self, job: Job) -> None:
         with self._changed:
             self.check_room(job.tokens_left)
+            self.put_back(job)
+
+    def put_back(self, job: Job) -> None:
+        """Queue a `job` that was admitted already, and has turned out to have more rows."""
+        with self._changed:
             self._jobs.append(job)
             self._queued += self._weight(job.tokens_left)
             self._changed.notify()
@@ -91,9 +95,9 @@ class RequestQueue:
                 limit = max(limit, spent + 1)
                 for job in jobs:
                     while job.tokens_left and spent < limit:
-                        row = job.rows[job.taken]
+                        row = job.encoding.take()
                         batch.setdefault(job, []).append(row)
-                        job.taken, job.tokens_left, spent = job.taken + 1, job.tokens_left - len(row), spent + len(row)
+                        spent += len(row)
                     if spent >= limit:
                         break
             self._jobs = [job for job in live if job.tokens_left]

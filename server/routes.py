@@ -9,7 +9,6 @@ from fastapi import APIRouter, Request, Security
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
-from mc2f.models.defender import Policy
 from mc2f.models.verdict import Verdict
 from mc2f.server import schemas
 from mc2f.server.errors import Refusal
@@ -95,7 +94,7 @@ def classifying_routes(service: Service) -> APIRouter:
         answered = await service.answer(request, schemas.ExplainRequest, defender)
         undefended = None
         if scores:
-            bare = defender.with_policy(Policy(defence=False, protect=defender.policy.protect))
+            bare = defender.undefended()
             (verdict,) = await service.classify(request, bare, await service.tokenize(bare, answered.body.texts))
             undefended = item(0, verdict)
         return {"defended": item(0, answered.verdicts[0]), "undefended": undefended, "fpr": defender.fpr}

@@ -89,7 +89,7 @@ class Service:
         self, request: Request, defender: Defender, items: Sequence[Tokenized], deadline: float | None = None
     ) -> list[Verdict]:
         """Queue the work, and drop it if the deadline passes or the caller leaves."""
-        job = Job(defender, items)
+        job = Job(defender, defender.begin(items))
         self.backlog.put(job)
         answer, gone = asyncio.wrap_future(job.answer), asyncio.ensure_future(request.receive())
         patience = self.settings.deadline_seconds if deadline is None else deadline - asyncio.get_running_loop().time()

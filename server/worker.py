@@ -7,9 +7,6 @@ from concurrent.futures import InvalidStateError
 from contextlib import suppress
 from itertools import islice
 
-import torch
-
-from mc2f.models.classifier.network import FEATURES
 from mc2f.models.defender import Defender, Screened
 from mc2f.models.text.rows import Row
 from mc2f.server.errors import Refusal, unavailable
@@ -53,8 +50,8 @@ class Worker:
         self._thread.join(timeout=5 if self.defender else 0)
 
     def _warm(self, defender: Defender) -> Defender:
-        (item,) = items = [defender.tokenize(f"{_WARM_UP} (wram)")]  # the typo has the lexicon build its index
-        defender.resolve(defender.screen(items))
+        defender.warm_up()
+        (item,) = items = [defender.tokenize(_WARM_UP)]
         items *= defender.runtime.batch_tokens // item.cost + 1
         started = time.perf_counter()
         defender.screen(items)
@@ -78,11 +75,16 @@ class Worker:
 
     def _step(self, defender: Defender, batch: dict[Job, list[Row]]) -> None:
         for job in batch:
-            if not job.features:
+            if not job.started:
+                job.started = True
                 self._metrics.stage("queue").observe(time.perf_counter() - job.queued_at)
+        exhausted = [job for job in batch if not job.tokens_left]
         self._isolating(list(batch), lambda jobs: self._encode(defender, {job: batch[job] for job in jobs}))
+        for job in exhausted:
+            if job.tokens_left:  # its passages
+                self._backlog.put_back(job)
         for policy in dict.fromkeys(job.defender for job in batch):
-            encoded = [job for job in batch if job.defender is policy and not (job.tokens_left or job.answer.done())]
+            encoded = [job for job in batch if job.defender is policy and job.encoding.done]
             self._isolating(encoded, self._finish)
 
     def _isolating(self, jobs: list[Job], work: Callable[[list[Job]], None]) -> None:
@@ -102,21 +104,16 @@ class Worker:
     def _encode(self, defender: Defender, batch: dict[Job, list[Row]]) -> None:
         rows = [row for part in batch.values() for row in part]
         with self._metrics.stage("encode").time():
-            features = defender.runtime.encode(rows)
+            defender.encode({job.encoding: part for job, part in batch.items()})
         self._metrics.batch_rows.observe(len(rows))
         self._metrics.tokens.inc(sum(map(len, rows)))
-        first = 0
-        for job, part in batch.items():
-            job.features.append({name: values[first : first + len(part)] for name, values in features.items()})
-            first += len(part)
 
     def _finish(self, jobs: list[Job]) -> None:
         """Requests with nothing to purify are answered before the others are solved."""
         defender = jobs[0].defender
-        features = {name: torch.cat([part[name] for job in jobs for part in job.features]) for name in FEATURES}
         with self._metrics.stage("detect").time():
-            screened = iter(defender.screen([item for job in jobs for item in job.items], features))
-        by_job = [(job, list(islice(screened, len(job.items)))) for job in jobs]
+            screened = iter(defender.detect([text for job in jobs for text in job.encoding.texts]))
+        by_job = [(job, list(islice(screened, len(job.encoding.texts)))) for job in jobs]
         slow = {job: items for job, items in by_job if any(item.needs_solve for item in items)}
         _answer(defender, {job: items for job, items in by_job if job not in slow})
         if slow:

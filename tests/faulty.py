@@ -11,7 +11,7 @@ from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import EncoderRuntime
 
 FOLDER = Path(os.environ["FAULTS"])
-load, encode = Defender.load, EncoderRuntime.encode
+load, encode = Defender.open, EncoderRuntime.encode
 
 
 def wait_while(name):
@@ -39,5 +39,5 @@ def faulty_load(*arguments, **options):
     return defender
 
 
-Defender.load = faulty_load
+Defender.open = faulty_load
 main()

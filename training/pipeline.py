@@ -9,14 +9,14 @@ import torch
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
-from mc2f.models.defender import class_names
+from mc2f.models.policy import class_names
 from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
 from mc2f.training.data.splits import Example, Splits, make_splits
 from mc2f.training.defence.features import FrozenClassifier
-from mc2f.training.defence.procedure import Data, defend, lexicon_builder
+from mc2f.training.defence.procedure import Data, defend, reader_builder
 from mc2f.training.hardening.procedure import harden
 from mc2f.training.settings import Settings
 
@@ -45,8 +45,8 @@ def train(
         model.classifier.to(device)
         if settings.classifier:
             _check_labels(model, splits.training, classes, device)
-        lexicon_of = lexicon_builder(model.row_maker, data, settings)
-        model = replace(model, row_maker=model.row_maker.with_lexicon(lexicon_of(splits.training)))
+        reader_of = reader_builder(model.row_maker, data, settings)
+        model = replace(model, row_maker=model.row_maker.with_reader(reader_of(splits.training)))
         hardened = harden(model, splits.training, data.synonyms, settings, checkpoints)
         defend(
             model,
@@ -94,6 +94,8 @@ def _check_labels(model: Pretrained, examples: Sequence[Example], classes: Class
     each = max(5, _TEXTS_TO_CHECK_LABELS // len(classes.names))
     by_class = ([example for example in examples if example.label == label] for label in range(len(classes.names)))
     sample = [example for members in by_class for example in members[:each]]
-    reader = FrozenClassifier(model.row_maker, TorchRuntime(model.classifier, device))
-    predicted = [reading.predicted for reading in reader.read([text for text, _ in sample], "Checking the labels")]
+    task = model.classifier.task
+    frozen = FrozenClassifier(model.row_maker, TorchRuntime(model.classifier, device), task)
+    encoded = frozen.encode([text for text, _ in sample], "Checking the labels")
+    predicted = [int(task.combine(text.logits).argmax()) for text in encoded]
     check_better_than_chance([label for _, label in sample], predicted, classes.names)

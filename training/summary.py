@@ -32,7 +32,7 @@ def describe_accuracy(verdicts: Sequence[Verdict], truth: Sequence[str]) -> Iter
         yield f"recall of {label!r}: {_share(right[label], count)}"
 
 
-def _unpurified(verdict: Verdict) -> str:
+def _unpurified(verdict: Verdict) -> str | None:
     return (verdict.detection and verdict.detection.label_before_purification) or verdict.label
 
 

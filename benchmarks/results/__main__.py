@@ -13,7 +13,7 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 from benchmarks.results.grid import GRID, Grid
 from benchmarks.results.measuring import measure
 from benchmarks.results.subjects import Subject, Texts, read_texts
-from mc2f.cli.attack_options import MASKED_LM, SENTENCE_ENCODER, open_attacks
+from mc2f.cli.flags.attack import MASKED_LM, SENTENCE_ENCODER, open_attacks
 from mc2f.common.outputs import write_whole
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Runtime

@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.results.grid import UNDEFENDED, Cut, Grid, Size
 from mc2f.models.classifier.pretrained import Pretrained, load_encoder
-from mc2f.models.defender import Defender, Policy
+from mc2f.models.defender import Defender
+from mc2f.models.policy import Policy
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.tables import Dataset, TableOptions, read_dataset
 from mc2f.training.checkpoints import Checkpoints, digest

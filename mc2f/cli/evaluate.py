@@ -1,15 +1,17 @@
 """`mc2f evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
-from mc2f.cli import attack_options as attacking
-from mc2f.cli import options as shared
-from mc2f.cli import table_options as tables
+from mc2f.cli.flags import attack as attacking
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import table as tables
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.common.errors import UserError
-from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.training.evaluation.gate import Gate
 from mc2f.training.evaluation.suites import Protocol, Suite
 
@@ -24,11 +26,11 @@ def _gate(help: str, **more: Any) -> Any:
     return Option(help=help, rich_help_panel=f"Release gate (exit status {GATE_FAILED})", **more)
 
 
+@with_groups()
 def evaluate(
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
     out: Annotated[Path, Option(help="Folder for the report.")],
     bundle: shared.BundleOption = None,
-    classifier: Annotated[str | None, Option(metavar="ID_OR_PATH", help="A Hugging Face classifier instead.")] = None,
     url: Annotated[str | None, Option(help="A running /classify of your own instead.")] = None,
     guide: Annotated[str | None, Option(metavar="URL", help="With --url: its bundle served with --no-defence.")] = None,
     api_key: Annotated[str | None, Option(envvar="MC2F_API_KEY", help="The server's key.")] = None,
@@ -53,54 +55,42 @@ def evaluate(
     min_recall: Annotated[list[str] | None, _gate("Least worst-case recall. Repeatable.", metavar="CLASS=F")] = None,
     baseline: Annotated[Path | None, _gate("An earlier report, made with the same options.")] = None,
     tolerance: Annotated[float, _gate("How far accuracy may fall below the baseline's.")] = 0.02,
-    label_map: shared.LabelMapOption = None,
     synonyms: shared.SynonymsOption = None,
     seed: shared.SeedOption = 0,
     overwrite: shared.OverwriteOption = False,
-    text_column: tables.TextColumnOption = None,
-    label_column: tables.LabelColumnOption = None,
-    no_header: tables.NoHeaderOption = False,
-    format: tables.FormatOption = None,
-    encoding: tables.EncodingOption = None,
-    device: shared.DeviceOption = Device.AUTO,
-    runtime: shared.RuntimeOption = Runtime.AUTO,
-    precision: shared.PrecisionOption = Precision.AUTO,
-    no_defence: shared.NoDefenceOption = False,
-    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
-    protect: shared.ProtectOption = None,
+    *,
+    table: tables.LabelledTableFlags,
+    source: SourceFlags,
+    model: ModelFlags,
 ) -> None:
     """Attack a classifier with and without its defence, and write a report. After a kill, the same command resumes."""
     from mc2f.common.outputs import check_free
     from mc2f.tables import read_synonyms
 
-    if sum(map(bool, (bundle, classifier, url))) > 1 or (guide and not url):
+    if sum(map(bool, (bundle, source.classifier, url))) > 1 or (guide and not url):
         raise UserError("name one of --bundle, --classifier and --url; --guide goes with --url")
     attacking.require_report_extra()
     check_free(out, overwrite)
     gate = Gate.parse(min_accuracy, min_recall or (), baseline, tolerance)
-    layout = tables.table_options(text_column, label_column, no_header, format, encoding)
+    layout = table.options
     dataset = tables.load_dataset(data, layout, labelled=True)
     replays = {str(path): tables.load_dataset([path], layout, labelled=True) for path in replay or ()}
-    table = read_synonyms(synonyms) if synonyms else None
+    swaps = read_synonyms(synonyms) if synonyms else None
 
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.running import Rules
     from mc2f.training.checkpoints import digest
-    from mc2f.training.data.labels import parse_label_map
     from mc2f.training.evaluation import evaluating
     from mc2f.training.evaluation.page import verdict
     from mc2f.training.evaluation.subject import Subject
 
-    renames = parse_label_map(label_map or ())
+    renames = shared.parse_label_map(source.label_map)
     if url:
         labels = sorted({renames.get(label, label) for label in dataset.labels or ()})
         subject = Subject.remote(url, guide, api_key, labels, dataset.texts[0])
-    elif classifier:
-        engine = {"device": device, "runtime": runtime, "precision": precision}
-        subject = Subject.local(Defender.from_classifier(classifier, protect=protect or (), **engine))
     else:
-        options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
-        subject = Subject.local(Defender.load(bundle, **options))
+        spec = model.spec(bundle, replace(source, label_map=None))
+        subject = Subject.local(Defender.open(spec))
     design = evaluating.Design(
         suite,
         attack or (),
@@ -108,11 +98,11 @@ def evaluate(
         limit,
         attack_class or (),
         renames,
-        digest(table) if table else None,
+        digest(swaps) if swaps else None,
         {"masked language model": masked_lm, "sentence encoder": sentence_encoder},
         unseen,
     )
-    attacks = attacking.open_attacks(table, masked_lm, sentence_encoder, device, runtime)
+    attacks = attacking.open_attacks(swaps, masked_lm, sentence_encoder, model.device, model.runtime)
     report = evaluating.evaluate(subject, dataset, replays, attacks, design, gate, out, overwrite)
     echo(verdict(report))
     for line in (

@@ -5,13 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from mc2f.cli import attack_options as attacking
-from mc2f.cli import options as shared
-from mc2f.cli import table_options as tables
-from mc2f.models.options import Device, OnFlag, Precision, Runtime
+from mc2f.cli.flags import attack as attacking
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import table as tables
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags
 from mc2f.training.evaluation.suites import Protocol
 
 
+@with_groups(hidden={"no_defence", "on_flag", "protect", "threshold", "terms", "language"})
 def geometry(
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
     out: Annotated[Path, Option(help="Folder for the study.")],
@@ -27,17 +29,9 @@ def geometry(
     synonyms: shared.SynonymsOption = None,
     seed: shared.SeedOption = 0,
     overwrite: shared.OverwriteOption = False,
-    text_column: tables.TextColumnOption = None,
-    label_column: tables.LabelColumnOption = None,
-    no_header: tables.NoHeaderOption = False,
-    format: tables.FormatOption = None,
-    encoding: tables.EncodingOption = None,
-    device: shared.DeviceOption = Device.AUTO,
-    runtime: shared.RuntimeOption = Runtime.AUTO,
-    precision: shared.PrecisionOption = Precision.AUTO,
-    no_defence: shared.NoDefenceOption = False,
-    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
-    protect: shared.ProtectOption = None,
+    *,
+    table: tables.LabelledTableFlags,
+    model: ModelFlags,
 ) -> None:
     """Show where attacked texts lie among clean ones, in the features of the bundle's classifier alone."""
     from mc2f.common.outputs import check_free
@@ -45,21 +39,18 @@ def geometry(
 
     attacking.require_report_extra()
     check_free(out, overwrite)
-    dataset = tables.load_dataset(
-        data, tables.table_options(text_column, label_column, no_header, format, encoding), labelled=True
-    )
-    table = read_synonyms(synonyms) if synonyms else None
+    dataset = tables.load_dataset(data, table.options, labelled=True)
+    swaps = read_synonyms(synonyms) if synonyms else None
 
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.running import Rules
     from mc2f.training.checkpoints import digest
-    from mc2f.training.data.labels import parse_label_map
     from mc2f.training.geometry.study import Study
 
     rules = Rules(max_changed if protocol is Protocol.CAPPED else 1.0, budget, seed)
-    study = Study(attack, rules, limit, parse_label_map(label_map or ()), (digest(table), masked_lm, sentence_encoder))
-    defender = Defender.load(bundle, **shared.load_options(device, runtime, precision, no_defence, on_flag, protect))
-    attacks = attacking.open_attacks(table, masked_lm, sentence_encoder, device, runtime)
+    study = Study(attack, rules, limit, shared.parse_label_map(label_map), (digest(swaps), masked_lm, sentence_encoder))
+    defender = Defender.open(model.spec(bundle))
+    attacks = attacking.open_attacks(swaps, masked_lm, sentence_encoder, model.device, model.runtime)
     overall = study.run(defender, dataset, attacks, out, overwrite)["overall"]
     for comparison, distances in overall["distances"].items():
         echo(

@@ -3,21 +3,30 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Option, echo
 
-from mc2f.cli.options import OverwriteOption
+from mc2f.cli.flags.common import BundleArgument, OverwriteOption
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import SourceFlags
 
 
+@with_groups()
 def pack(
     out: Annotated[Path, Option(help="Folder for the copy.")],
-    bundle: Annotated[Path | None, Argument(help="Bundle folder.", show_default="the shipped sentiment bundle")] = None,
+    bundle: BundleArgument = None,
     overwrite: OverwriteOption = False,
+    *,
+    source: SourceFlags,
 ) -> None:
-    """Copy a bundle together with its base model's weights, so that it starts with no network."""
+    """Copy a bundle, or a --classifier, together with all its weights, so that it starts with no network."""
     from mc2f.common.outputs import staged_folder
-    from mc2f.models.bundle.storage import Bundle, write_bundle
+    from mc2f.models.bundle.storage import Bundle
+    from mc2f.models.bundle.unfitted import Unfitted
 
+    spec = source.spec(bundle)
     with staged_folder(out, overwrite) as folder:
-        source = Bundle.open(bundle)
-        write_bundle(folder, source.manifest, source.defence, source.load_classifier())
+        if spec.classifier:
+            Unfitted.open(spec.classifier, spec.revision, spec.task, spec.label_map).pack(folder)
+        else:
+            Bundle.open(spec.bundle).pack(folder)
     echo(f"Wrote {out}")

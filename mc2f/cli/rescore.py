@@ -1,5 +1,6 @@
 """`mc2f rescore`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from mc2f.cli import options as shared
-from mc2f.cli import table_options as tables
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import table as tables
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.common.errors import UserError
-from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.server.settings import Limits
 
 _RAY = "Many machines"
@@ -21,6 +23,7 @@ class EngineName(StrEnum):
     RAY = "ray"
 
 
+@with_groups()
 def rescore(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Files or folders, or - for standard input.")],
     out: Annotated[Path, Option(help="File to write: .csv, .tsv, .jsonl, .parquet or .xlsx.")],
@@ -39,16 +42,10 @@ def rescore(
         Option(min=1, help="Ray actors.", show_default="one for each GPU, or else CPU", rich_help_panel=_RAY),
     ] = None,
     overwrite: shared.OverwriteOption = False,
-    text_column: tables.TextColumnOption = None,
-    no_header: tables.NoHeaderOption = False,
-    format: tables.FormatOption = None,
-    encoding: tables.EncodingOption = None,
-    device: shared.DeviceOption = Device.AUTO,
-    runtime: shared.RuntimeOption = Runtime.AUTO,
-    precision: shared.PrecisionOption = Precision.AUTO,
-    no_defence: shared.NoDefenceOption = False,
-    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
-    protect: shared.ProtectOption = None,
+    *,
+    table: tables.TableFlags,
+    source: SourceFlags,
+    model: ModelFlags,
 ) -> None:
     """Add a verdict to every row of a file or folder. After a kill, the same command resumes."""
     from mc2f.common.outputs import check_free
@@ -60,10 +57,10 @@ def rescore(
     check_free(out, overwrite)
     if engine is EngineName.RAY and not find_spec("ray"):
         raise UserError("Ray is not installed; install mc2f's `ray` extra, as in pip install '.[cpu,ray]'")
-    layout = tables.table_options(text_column, None, no_header, format, encoding)
-    options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
+    layout = table.options
+    spec = model.spec(bundle, source)
     with list_sources(inputs, layout) as listing:
-        if out.exists() and any(source.spool is None and out.samefile(source.path) for source in listing.sources):
+        if out.exists() and any(each.spool is None and out.samefile(each.path) for each in listing.sources):
             raise UserError(f"{out} is also an input; write the output elsewhere")
         surveyed = Inputs.survey(listing, layout, max_text_characters)
 
@@ -77,14 +74,16 @@ def rescore(
         if previous:
             check_free(changes_path(out), overwrite)
         earlier = Previous(previous, surveyed.tables[0][1]) if previous else None
-        manifest = Bundle.open(bundle).manifest
-        settings = repr((layout, max_text_characters, options))
+        manifest = Bundle.open(spec.bundle).manifest
+        settings = repr((layout, max_text_characters, spec))
         job = Job(surveyed, output, prefix, f"{manifest.name}@{manifest.fingerprint}", settings, earlier)
         scorer: Engine
         if engine is EngineName.RAY:
-            scorer = RayEngine(bundle and bundle.absolute(), manifest.fingerprint, options, ray_address, workers)
+            scorer = RayEngine(
+                replace(spec, bundle=spec.bundle and spec.bundle.absolute()), manifest.fingerprint, ray_address, workers
+            )
         else:
-            scorer = local_engine(Defender.load(bundle, **options))
+            scorer = local_engine(Defender.open(spec))
         summary = job.run(scorer, overwrite)
     echo(f"Wrote {out}" + (f" and {changes_path(out)}" if earlier else ""))
     for line in (*summary.lines(), *(earlier.lines() if earlier else ())):

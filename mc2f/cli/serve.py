@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from mc2f.cli import options as shared
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.common.errors import UserError
-from mc2f.models.options import Device, OnFlag, Precision, Runtime
 from mc2f.server.settings import Expose, Limits, Settings
 
 CONTEXT = {"auto_envvar_prefix": "MC2F"}
@@ -17,10 +18,9 @@ def _limit(help: str, least: float = 1, **more: Any) -> Any:
     return Option(min=least, help=help, rich_help_panel="Limits", **more)
 
 
+@with_groups()
 def serve(
-    bundle: Annotated[
-        Path | None, Argument(envvar="MC2F_BUNDLE", help="Bundle folder.", show_default="the shipped sentiment bundle")
-    ] = None,
+    bundle: shared.BundleArgument = None,
     host: Annotated[str, Option(help="Address to listen on; 0.0.0.0 for all.")] = Settings.host,
     port: Annotated[str, Option(metavar="INTEGER", help="Port to listen on; 0 for any free one.")] = str(Settings.port),
     api_key: Annotated[
@@ -40,12 +40,9 @@ def serve(
     queue_tokens: Annotated[int | None, _limit("A fixed size for the queue.", show_default="by the rate")] = None,
     deadline_seconds: Annotated[float, _limit("Time until a request gets 504.", 0.001)] = Settings.deadline_seconds,
     drain_seconds: Annotated[float, _limit("Time to take requests after SIGTERM.", 0)] = Settings.drain_seconds,
-    device: shared.DeviceOption = Device.AUTO,
-    runtime: shared.RuntimeOption = Runtime.AUTO,
-    precision: shared.PrecisionOption = Precision.AUTO,
-    no_defence: shared.NoDefenceOption = False,
-    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
-    protect: shared.ProtectOption = None,
+    *,
+    source: SourceFlags,
+    model: ModelFlags,
 ) -> None:
     """Answer POST /classify over HTTP. Each option is also an MC2F_* environment variable."""
     settings = Settings(
@@ -61,12 +58,12 @@ def serve(
         audit_file=audit_file,
         audit_bytes=audit_bytes,
     )
-    options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
+    spec = model.spec(bundle, source)
 
     from mc2f.models.defender import Defender
     from mc2f.server import lifecycle
 
-    lifecycle.serve(lambda: Defender.load(bundle, **options), settings)
+    lifecycle.serve(lambda: Defender.open(spec), settings)
 
 
 def _port(value: str) -> int:

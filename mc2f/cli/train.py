@@ -7,15 +7,18 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from mc2f.cli import options as shared
-from mc2f.cli import table_options as tables
-from mc2f.models.options import Device, LoadOptions, OnFlag, Precision, Runtime
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import table as tables
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags
+from mc2f.models.options import ModelSpec
 from mc2f.training.settings import Preset, RecipeName, Settings
 
 _MODEL = "ID_OR_PATH"
 _HELD_OUT = "cut from DATA"
 
 
+@with_groups()
 def train(
     data: Annotated[list[Path], Argument(help="Labelled files.")],
     out: Annotated[Path, Option(help="Folder for the bundle.")],
@@ -48,22 +51,13 @@ def train(
     synonyms: shared.SynonymsOption = None,
     seed: shared.SeedOption = Settings.seed,
     overwrite: shared.OverwriteOption = False,
-    text_column: tables.TextColumnOption = None,
-    label_column: tables.LabelColumnOption = None,
-    no_header: tables.NoHeaderOption = False,
-    format: tables.FormatOption = None,
-    encoding: tables.EncodingOption = None,
-    device: shared.DeviceOption = Device.AUTO,
-    runtime: shared.RuntimeOption = Runtime.AUTO,
-    precision: shared.PrecisionOption = Precision.AUTO,
-    no_defence: shared.NoDefenceOption = False,
-    on_flag: shared.OnFlagOption = OnFlag.PURIFY,
-    protect: shared.ProtectOption = None,
+    *,
+    table: tables.LabelledTableFlags,
+    model: ModelFlags,
 ) -> None:
     """Train a classifier and its defence from labelled files. After a kill, the same command resumes."""
     from mc2f.common.outputs import check_free, write_whole
     from mc2f.tables import read_synonyms
-    from mc2f.training.data.labels import parse_label_map
 
     for path in filter(None, (out, export_partners)):
         check_free(path, overwrite)
@@ -72,7 +66,7 @@ def train(
         classifier=classifier,
         recipe=recipe,
         preset=preset,
-        label_map=parse_label_map(label_map or ()),
+        label_map=shared.parse_label_map(label_map),
         epochs=epochs,
         learning_rate=learning_rate,
         counterparts=counterparts,
@@ -81,7 +75,7 @@ def train(
         seed=seed,
         compact=compact,
     )
-    layout = tables.table_options(text_column, label_column, no_header, format, encoding)
+    layout = table.options
     labelled = tables.load_dataset(data, layout, labelled=True)
     to_validate = tables.load_dataset([validation], layout, labelled=True) if validation else None
     to_calibrate = tables.load_dataset([calibration], layout, labelled=False).texts if calibration else None
@@ -95,20 +89,24 @@ def train(
     sources = tuple(path.name for path in data)
     inputs = Data(labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ())
     trained = pipeline.train(
-        inputs, settings, out, Backend(device, runtime, precision), protect=protect or (), overwrite=overwrite
+        inputs,
+        settings,
+        out,
+        Backend(model.device, model.runtime, model.precision),
+        protect=model.protect or (),
+        overwrite=overwrite,
     )
     if export_partners:
         rows = (json.dumps({"text": new, "label": label, "original": old}) for old, new, label in trained.partners)
         write_whole(export_partners, "".join(f"{row}\n" for row in rows))
-    options = shared.load_options(device, runtime, precision, no_defence, on_flag, protect)
-    _summarise(out, dict(trained.validation), options)
+    _summarise(out, dict(trained.validation), model.spec(out))
 
 
-def _summarise(bundle: Path, validation: dict[str, int], options: LoadOptions) -> None:
+def _summarise(bundle: Path, validation: dict[str, int], spec: ModelSpec) -> None:
     from mc2f.models.defender import Defender
     from mc2f.training.summary import describe_accuracy, describe_detection
 
-    defender = Defender.load(bundle, **options)
+    defender = Defender.open(spec)
     verdicts = defender.classify(validation)
     truth = [defender.labels[label] for label in validation.values()]
     echo(f"Wrote {bundle} ({defender.fingerprint}). On {len(verdicts)} clean validation texts:")

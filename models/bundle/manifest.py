@@ -9,18 +9,20 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mc2f.common.errors import BundleError
 from mc2f.models.classifier.network import FEATURES, Pooling
-from mc2f.models.detection.probe import SUSPECT_WORDING
-from mc2f.models.manifold.srcnf import SIGNALS, Dimensions
-from mc2f.models.options import Precision
+from mc2f.models.detection.signals import SIGNALS
+from mc2f.models.manifold.srcnf import Dimensions
+from mc2f.models.options import Precision, TaskName
+from mc2f.models.text.reader import READER_VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 WEIGHT_FILES = ("config.json", "model.safetensors", "head.safetensors")
-CHANGES = "changes.safetensors"
+DELTAS = "changes.safetensors"
 
-# The newest version of each stage. A change to what one computes gets a new version and keeps the old one working,
-# because a bundle's thresholds hold only for the stages that it was calibrated with.
-STAGES = {"cleaning": 1, "lexicon": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
+# The newest version of each stage. Thresholds hold only for the stages that they were calibrated with, so a stage
+# that changes gets a new version and the old one keeps working. The exception is the reader, stored as "cleaning":
+# there is only the newest. A bundle without "lexicon" has no reader at all.
+STAGES = {"cleaning": READER_VERSION, "lexicon": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
 FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)
 
 
@@ -61,16 +63,24 @@ class CalibrationRecord(_Record):
 
 
 class Manifest(_Record):
+    """A field that format 1 lacks has the default that describes a bundle of that format.
+
+    `manifold`, `training` and `calibration` are None where nothing was fitted, as in a packed `--classifier`.
+    """
+
     format_version: int = FORMAT_VERSION
     name: str
     fingerprint: str = ""
     labels: tuple[str, ...]
+    task: TaskName = TaskName.SINGLE_LABEL
+    thresholds: dict[str, float] = {}
+    language: str = "en"
     classifier: ClassifierRecord
     stages: dict[str, int] = STAGES
     features: dict[str, int] = FEATURE_VERSIONS
-    manifold: Dimensions
-    training: TrainingRecord
-    calibration: CalibrationRecord
+    manifold: Dimensions | None = None
+    training: TrainingRecord | None = None
+    calibration: CalibrationRecord | None = None
     checksums: dict[str, str] = {}
 
     @property
@@ -78,15 +88,22 @@ class Manifest(_Record):
         """Whether the classifier's weights are in the bundle, rather than on the hub."""
         return WEIGHT_FILES[0] in self.checksums
 
+    @property
+    def reader_version(self) -> int | None:
+        """The version of the reader that the bundle was made with, or None if it uses no reader."""
+        return self.stages["cleaning"] if "lexicon" in self.stages else None
+
     def write(self, folder: Path) -> None:
-        content = self.model_dump(mode="json")
-        content["fingerprint"] = _fingerprint(content)
-        (folder / MANIFEST).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+        """Write it into `folder`, in the newest format and with a new fingerprint."""
+        write_manifest(folder, self.model_dump(mode="json") | {"format_version": FORMAT_VERSION})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / MANIFEST).is_file():
-            raise BundleError(f"{folder} is not a bundle: it has no {MANIFEST}; name a folder that `mc2f train` made")
+            raise BundleError(
+                f"{folder} is not a bundle: it has no {MANIFEST}; name a folder that `mc2f defend` or `mc2f train` "
+                "made, or give a Hugging Face model with --classifier"
+            )
         try:
             content = json.loads((folder / MANIFEST).read_bytes())
             if content["format_version"] > FORMAT_VERSION:
@@ -100,10 +117,17 @@ class Manifest(_Record):
         return manifest
 
     def _check_known(self, folder: Path) -> None:
-        known = STAGES | FEATURE_VERSIONS | dict.fromkeys((*SIGNALS, SUSPECT_WORDING), 1)
-        for name, version in (self.stages | self.features | dict.fromkeys(self.calibration.signals, 1)).items():
+        known = STAGES | FEATURE_VERSIONS | dict.fromkeys(SIGNALS, 1)
+        signals = dict.fromkeys(self.calibration.signals if self.calibration else (), 1)
+        for name, version in (self.stages | self.features | signals).items():
             if version > known.get(name, 0):
                 raise _too_new(folder, f"version {version} of {name!r}")
+
+
+def write_manifest(folder: Path, content: dict[str, Any]) -> None:
+    """Write a manifest's JSON `content` into `folder`, with the fingerprint of that content."""
+    stamped = content | {"fingerprint": _fingerprint(content)}
+    (folder / MANIFEST).write_text(json.dumps(stamped, indent=2) + "\n", "utf-8")
 
 
 def damaged(folder: Path, cause: str) -> BundleError:
@@ -116,7 +140,7 @@ def _too_new(folder: Path, part: str) -> BundleError:
 
 def _fingerprint(content: dict[str, Any]) -> str:
     """Hash all but the name and the weight files, for which the classifier's fingerprint stands: packing keeps it."""
-    weights = (*WEIGHT_FILES, CHANGES)
-    checksums = {name: digest for name, digest in content.get("checksums", {}).items() if name not in weights}
+    weights = (*WEIGHT_FILES, DELTAS)
+    checksums = {name: checksum for name, checksum in content.get("checksums", {}).items() if name not in weights}
     hashed = content | {"name": "", "fingerprint": "", "checksums": checksums}
     return sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,6 +1,8 @@
-"""A bundle: one trained defence in a folder of JSON and safetensors files."""
+"""A bundle: one defence in a folder of JSON and safetensors files."""
 
-from dataclasses import dataclass
+import json
+import shutil
+from dataclasses import dataclass, field
 from hashlib import file_digest
 from pathlib import Path
 from typing import Self
@@ -11,38 +13,47 @@ import safetensors.torch
 from numpy.typing import NDArray
 
 from mc2f.common.errors import BundleError
-from mc2f.models.bundle.manifest import CHANGES, WEIGHT_FILES, Manifest, damaged
-from mc2f.models.classifier.deltas import Changes, apply_changes
+from mc2f.models.bundle import migrations
+from mc2f.models.bundle.manifest import DELTAS, MANIFEST, WEIGHT_FILES, Manifest, damaged, write_manifest
+from mc2f.models.classifier.deltas import Deltas, apply_deltas
 from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.task import TASKS
 from mc2f.models.detection.detector import Detector, Fusion
-from mc2f.models.detection.observation import Sensors
-from mc2f.models.detection.probe import SUSPECT_WORDING, new_probe
-from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.detection.signals import Signals
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.reference import Reference
-from mc2f.models.text.reader.lexicon import Lexicon
+from mc2f.models.text.reader import Lexicon, Reader
 from mc2f.models.text.rows import RowMaker
+from mc2f.models.text.tokenizer import Tokenizer
 
 SHIPPED = Path(__file__).with_name("sentiment")
 
 _TOKENIZER = "tokenizer.json"
 _LEXICON = "lexicon.json"
-_SENSORS = "sensors.safetensors"
+_SIGNALS = "sensors.safetensors"
 _CALIBRATION = "calibration.safetensors"
 _REFERENCE = "reference.safetensors"
-_FILES = (_TOKENIZER, _LEXICON, _SENSORS, _CALIBRATION, _REFERENCE, CHANGES, *WEIGHT_FILES)
+_DEFENCE_FILES = (_TOKENIZER, _LEXICON, _SIGNALS, _CALIBRATION, _REFERENCE)
+_FILES = (*_DEFENCE_FILES, DELTAS, *WEIGHT_FILES)
+
+
+def _no_texts() -> NDArray[np.int64]:
+    return np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
 class Defence:
-    """All that a bundle adds to its classifier. `trained` and `calibrated` are the `identity` hashes of those texts."""
+    """All that a bundle adds to its classifier. `signals` and `detector` are None where nothing was fitted.
+
+    `trained` and `calibrated` are the `identity` hashes of those texts.
+    """
 
     row_maker: RowMaker
-    sensors: Sensors
-    detector: Detector
     reference: Reference
-    trained: NDArray[np.int64]
-    calibrated: NDArray[np.int64]
+    signals: Signals | None = None
+    detector: Detector | None = None
+    trained: NDArray[np.int64] = field(default_factory=_no_texts)
+    calibrated: NDArray[np.int64] = field(default_factory=_no_texts)
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | Path | None = None) -> Self:
-        """Check and read a bundle, the shipped one by default. The classifier's weights are left for later."""
+        """Check and read the bundle at `path`, or the shipped one. The classifier's weights are left for later."""
         folder = SHIPPED if path is None else Path(path)
         manifest = Manifest.read(folder)
         for name in filter(manifest.checksums.__contains__, _FILES):
@@ -61,27 +72,12 @@ class Bundle:
                 raise damaged(folder, f"{name} is missing")
             if _checksum(folder / name) != manifest.checksums[name]:
                 raise damaged(folder, f"{name} does not match its checksum")
-        signals = manifest.calibration.signals
-        probe = new_probe(manifest.manifold.features) if SUSPECT_WORDING in signals else None
-        sensors = Sensors(Manifold(manifest.manifold), probe).double().requires_grad_(False)
-        sensors.load_state_dict(safetensors.torch.load_file(folder / _SENSORS))
-        stored = safetensors.numpy.load_file(folder / _CALIBRATION)
-        fusion = Fusion(signals, stored["centres"], stored["spreads"])
-        lexicon = Lexicon.load(folder / _LEXICON) if _LEXICON in manifest.checksums else None
-        defence = Defence(
-            RowMaker((folder / _TOKENIZER).read_text("utf-8"), manifest.classifier.window, lexicon),
-            sensors,
-            Detector(fusion, manifest.calibration.fpr, stored["scores"], stored["classes"], stored["bands"]),
-            Reference.load(folder / _REFERENCE),
-            stored["trained"],
-            stored["calibrated"],
-        )
-        return cls(folder, manifest, defence)
+        return cls(folder, manifest, _read_defence(folder, manifest))
 
     @property
     def weights(self) -> Weights:
-        fingerprint, precision = self.manifest.classifier.fingerprint, self.manifest.calibration.precision
-        return Weights(self.load_classifier, fingerprint, self.defence.reference, precision)
+        precision = self.manifest.calibration.precision if self.manifest.calibration else None
+        return Weights(self.load_classifier, self.manifest.classifier.fingerprint, self.defence.reference, precision)
 
     def load_classifier(self) -> Classifier:
         """The classifier, from the bundle or the hub, checked to be the one that the defence was fitted to."""
@@ -91,57 +87,96 @@ class Bundle:
         if self.manifest.packed:
             classifier = pretrained.load_weights(self.folder, record.pooling)
         else:
-            classifier = pretrained.load_classifier(record.base, record.revision).classifier
-            apply_changes(classifier, safetensors.torch.load_file(self.folder / CHANGES) if CHANGES in stored else {})
+            classifier = pretrained.load_classifier(record.base, record.revision, self.manifest.task).classifier
+            apply_deltas(classifier, safetensors.torch.load_file(self.folder / DELTAS) if DELTAS in stored else {})
         if classifier.fingerprint() != record.fingerprint:
             raise BundleError(
                 f"the defence in {self.folder} was fitted to another classifier than the weights that it now loads; "
-                "restore those weights, or run `mc2f train` for the new ones"
+                "restore those weights, or run `mc2f defend` for the new ones"
             )
+        classifier.task = TASKS[self.manifest.task]()
         return classifier
 
-    def stored_weights(self) -> Classifier | Changes | None:
+    def stored_weights(self) -> Classifier | Deltas | None:
         """The weights in the form that this bundle holds them in."""
-        if CHANGES in self.manifest.checksums:
-            return safetensors.torch.load_file(self.folder / CHANGES)
+        if DELTAS in self.manifest.checksums:
+            return safetensors.torch.load_file(self.folder / DELTAS)
         return self.load_classifier() if self.manifest.packed else None
 
+    def pack(self, folder: Path) -> None:
+        """Copy it into `folder` with all its weights. The rest is copied as it is, which keeps the fingerprint."""
+        _clear(folder)
+        for name in filter(self.manifest.checksums.__contains__, _DEFENCE_FILES):
+            shutil.copyfile(self.folder / name, folder / name)
+        _write_weights(folder, self.load_classifier())
+        write_manifest(folder, json.loads((self.folder / MANIFEST).read_bytes()) | {"checksums": _seal(folder)})
 
-def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Classifier | Changes | None) -> None:
-    """Fill a folder, the manifest last. Without a whole classifier, the bundle refers to its base on the hub."""
+
+def _read_defence(folder: Path, manifest: Manifest) -> Defence:
+    lexicon = Lexicon.load(folder / _LEXICON) if _LEXICON in manifest.checksums else None
+    reader = Reader(lexicon, language=manifest.language) if manifest.reader_version else None
+    row_maker = RowMaker(Tokenizer.open((folder / _TOKENIZER).read_text("utf-8")), manifest.classifier.window, reader)
+    reference = Reference.load(folder / _REFERENCE)
+    if not (manifest.calibration and manifest.manifold):
+        return Defence(row_maker, reference)
+    names, stored = manifest.calibration.signals, safetensors.numpy.load_file(folder / _CALIBRATION)
+    weights = migrations.signal_weights(safetensors.torch.load_file(folder / _SIGNALS), manifest.format_version)
+    fusion = Fusion(names, stored["centres"], stored["spreads"])
+    detector = Detector(fusion, manifest.calibration.fpr, stored["scores"], stored["classes"], stored["bands"])
+    signals = Signals.restore(manifest.manifold, names, weights)
+    return Defence(row_maker, reference, signals, detector, stored["trained"], stored["calibrated"])
+
+
+def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Classifier | Deltas | None) -> None:
+    """Write the `defence`, the `weights` and, last, the `manifest` into `folder`.
+
+    Unless the weights are a whole classifier, the bundle refers to its base model on the hub.
+    """
+    _clear(folder)
+    (folder / _TOKENIZER).write_bytes(defence.row_maker.tokenizer.json.encode())
+    defence.reference.save(folder / _REFERENCE)
+    if defence.row_maker.reader and defence.row_maker.reader.lexicon:
+        defence.row_maker.reader.lexicon.save(folder / _LEXICON)
+    if defence.signals and (detector := defence.detector):
+        arrays = {
+            "centres": detector.fusion.centres,
+            "spreads": detector.fusion.spreads,
+            "scores": detector.scores,
+            "classes": detector.classes,
+            "bands": detector.bands,
+            "trained": np.sort(defence.trained),
+            "calibrated": np.sort(defence.calibrated),
+        }
+        # safetensors would write a strided array's buffer as it lies.
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        safetensors.numpy.save_file(contiguous, folder / _CALIBRATION)
+        state = {name: weight.contiguous() for name, weight in defence.signals.state_dict().items()}
+        safetensors.torch.save_file(state, folder / _SIGNALS)
+    _write_weights(folder, weights)
+    manifest.model_copy(update={"checksums": _seal(folder)}).write(folder)
+
+
+def _clear(folder: Path) -> None:
     for name in _FILES:  # an unfinished run of another kind may have left some
         (folder / name).unlink(missing_ok=True)
-    detector = defence.detector
-    arrays = {
-        "centres": detector.fusion.centres,
-        "spreads": detector.fusion.spreads,
-        "scores": detector.scores,
-        "classes": detector.classes,
-        "bands": detector.bands,
-        "trained": np.sort(defence.trained),
-        "calibrated": np.sort(defence.calibrated),
-    }
-    # safetensors would write a strided array's buffer as it lies.
-    safetensors.numpy.save_file(
-        {name: np.ascontiguousarray(each) for name, each in arrays.items()}, folder / _CALIBRATION
-    )
-    sensors = {name: weight.contiguous() for name, weight in defence.sensors.state_dict().items()}
-    safetensors.torch.save_file(sensors, folder / _SENSORS)
-    defence.reference.save(folder / _REFERENCE)
-    (folder / _TOKENIZER).write_bytes(defence.row_maker.tokenizer_json.encode())
-    if defence.row_maker.lexicon:
-        defence.row_maker.lexicon.save(folder / _LEXICON)
+
+
+def _write_weights(folder: Path, weights: Classifier | Deltas | None) -> None:
     if isinstance(weights, Classifier):
         from mc2f.models.classifier import pretrained
 
         pretrained.save_weights(weights, folder)
     elif weights:
-        safetensors.torch.save_file(weights, folder / CHANGES)
+        safetensors.torch.save_file(weights, folder / DELTAS)
+
+
+def _seal(folder: Path) -> dict[str, str]:
+    """Make the bundle's files equally readable, and give their checksums."""
     files = [name for name in _FILES if (folder / name).exists()]
     for name in files:
         # safetensors writes for its owner alone, and a server often runs as another user.
         (folder / name).chmod((folder / _TOKENIZER).stat().st_mode)
-    manifest.model_copy(update={"checksums": {name: _checksum(folder / name) for name in files}}).write(folder)
+    return {name: _checksum(folder / name) for name in files}
 
 
 def _checksum(path: Path) -> str:

@@ -39,7 +39,10 @@ class Head(nn.Module):
         with safe_open(path, "pt") as file:
             activation = file.metadata()["activation"]
         weights = load_file(path)
-        shapes = [weights[f"layers.{index}.weight"].shape for index in range(len(weights) // 2)]
-        head = cls(*(nn.Linear(inputs, outputs) for outputs, inputs in shapes), activation=activation)
+        layers = []
+        for index in range(sum(name.endswith(".weight") for name in weights)):
+            outputs, inputs = weights[f"layers.{index}.weight"].shape
+            layers.append(nn.Linear(inputs, outputs, bias=f"layers.{index}.bias" in weights))
+        head = cls(*layers, activation=activation)
         head.load_state_dict(weights)
         return head

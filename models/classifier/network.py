@@ -1,18 +1,25 @@
-"""A text classifier as two parts: an encoder that gives named pooled features, and a head that reads them."""
+"""A text classifier as two parts: an encoder that gives named features, and a head that reads them."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any, Literal, cast
 
+import torch
 from torch import Tensor, nn
 
+from mc2f.models.classifier.families import most_tokens
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.task import SingleLabel, Task
 
-Pooling = Literal["first", "mean"]
+# The first token's state, the mean of all, or whatever the model's own classifier does.
+Pooling = Literal["first", "mean", "model"]
 Features = dict[str, Tensor]
 
 POOLED = "pooled"  # the last layer, as the head reads it
 MIDDLE = "middle"  # the mean of an earlier layer, which still shows the wording
 FEATURES = (POOLED, MIDDLE)
+
+LONGEST_WINDOW = 512
 
 
 def middle_depth(layers: int) -> int:
@@ -29,14 +36,49 @@ class Encoder(nn.Module):
 
     @property
     def most_tokens(self) -> int:
-        backbone: Any = self.backbone
-        # RoBERTa's kin number their positions from just after the padding id.
-        return int(backbone.config.max_position_embeddings - getattr(backbone.embeddings, "padding_idx", -1) - 1)
+        return most_tokens(self.backbone) or LONGEST_WINDOW
+
+    @property
+    def ignores_padding(self) -> bool:
+        """Whether rows of different lengths may share a pass."""
+        return True
 
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
         output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)
-        last, middle = output.last_hidden_state, output.hidden_states[middle_depth(len(output.hidden_states) - 1)]
-        return {POOLED: last[:, 0] if self.pooling == "first" else _mean(last, mask), MIDDLE: _mean(middle, mask)}
+        last = output.last_hidden_state
+        pooled = last[:, 0] if self.pooling == "first" else _mean(last, mask)
+        return {POOLED: pooled, MIDDLE: _middle(output.hidden_states, mask)}
+
+
+class WholeEncoder(Encoder):
+    """A sequence classifier of any family, less its last linear layer. What it gives as logits are the features.
+
+    Two things that `pretrained` finds out about the model are kept in its config, and so are saved with it:
+    `mc2f_token_types`, the types of a row's first, inner and last tokens, and `mc2f_ignores_padding`.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(model, "model")
+        self.config: Any = model.config
+
+    @property
+    def ignores_padding(self) -> bool:
+        return bool(getattr(self.config, "mc2f_ignores_padding", True))
+
+    def forward(self, ids: Tensor, mask: Tensor) -> Features:
+        inputs = {"input_ids": ids.masked_fill(mask == 0, self.config.pad_token_id), "attention_mask": mask}
+        if types := getattr(self.config, "mc2f_token_types", None):
+            place, (first, inner, last) = mask.cumsum(dim=1), types
+            others = torch.where(place == place[:, -1:], last, inner)
+            inputs["token_type_ids"] = torch.where(place == 1, first, others)
+        output = self.backbone(**inputs, output_hidden_states=True)
+        states = output.encoder_hidden_states if self.config.is_encoder_decoder else output.hidden_states
+        return {POOLED: output.logits, MIDDLE: _middle(states, mask)}
+
+
+def _middle(states: Sequence[Tensor], mask: Tensor) -> Tensor:
+    whole = [state for state in states if state.shape[1] == mask.shape[1]]  # some models shorten the row on the way
+    return _mean(whole[middle_depth(len(whole) - 1)], mask)
 
 
 def _mean(states: Tensor, mask: Tensor) -> Tensor:
@@ -45,21 +87,24 @@ def _mean(states: Tensor, mask: Tensor) -> Tensor:
 
 
 class Classifier(nn.Module):
-    def __init__(self, encoder: Encoder, head: Head) -> None:
+    def __init__(self, encoder: Encoder, head: Head, task: Task | None = None) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
+        self.task = task or SingleLabel()
 
     @property
     def word_embeddings(self) -> nn.Embedding:
-        return cast(nn.Embedding, cast(Any, self.encoder.backbone).get_input_embeddings())
+        backbone: Any = self.encoder.backbone
+        reading_part = backbone.get_encoder() if backbone.config.is_encoder_decoder else backbone
+        return cast(nn.Embedding, reading_part.get_input_embeddings())
 
     def forward(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
         logits: Tensor = self.head(self.features(ids, mask, shift))
         return logits
 
     def features(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
-        """What the head reads. `shift` is added to the word embeddings: (rows, tokens, width)."""
+        """What the head reads of padded token `ids` with their `mask`. `shift` is added to the word embeddings."""
         with self.word_embeddings.register_forward_hook(lambda _, __, words: None if shift is None else words + shift):
             pooled: Tensor = self.encoder(ids, mask)[POOLED]
         return pooled

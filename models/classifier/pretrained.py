@@ -1,38 +1,27 @@
 """Hugging Face models, from the hub or a folder, as `Classifier`s. Importing this module takes seconds."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel
 
 from mc2f.common.errors import UserError
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import Classifier, Encoder, Pooling
-from mc2f.models.text.rows import RowMaker
+from mc2f.common.progress import say
+from mc2f.models.classifier.families import FAMILIES
+from mc2f.models.classifier.head import ACTIVATIONS, Head
+from mc2f.models.classifier.hub import check_folder, loading, pinned_revision
+from mc2f.models.classifier.network import LONGEST_WINDOW, POOLED, Classifier, Encoder, Pooling, WholeEncoder
+from mc2f.models.classifier.task import TASKS, Task
+from mc2f.models.options import TaskName, choice
+from mc2f.models.text.rows import RowMaker, pad
+from mc2f.models.text.tokenizer import Tokenizer
 
-LONGEST_WINDOW = 512
-
-# Each family's head is two linear layers on the first token: where they are, and the activation between them.
-_BERT_HEAD = ("bert.pooler.dense", "classifier", "tanh")
-_ROBERTA_HEAD = ("classifier.dense", "classifier.out_proj", "tanh")
-_DEBERTA_HEAD = ("pooler.dense", "classifier", "gelu")
-_HEADS = {
-    "bert": _BERT_HEAD,
-    "distilbert": ("pre_classifier", "classifier", "relu"),
-    "roberta": _ROBERTA_HEAD,
-    "xlm-roberta": _ROBERTA_HEAD,
-    "camembert": _ROBERTA_HEAD,
-    "mpnet": _ROBERTA_HEAD,
-    "deberta": _DEBERTA_HEAD,
-    "deberta-v2": _DEBERTA_HEAD,
-}
+_OTHER_HEADS = {"ForTokenClassification": "tags tokens", "ForQuestionAnswering": "answers questions"}
+_SAMPLES = ("a short one", "and a much longer one, which the first is padded to match in a batch")
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -48,71 +37,139 @@ class Pretrained:
     revision: str | None
 
 
-def load_classifier(source: str, revision: str | None = None) -> Pretrained:
-    """An existing sequence classifier, split into encoder and head."""
+def load_classifier(source: str, revision: str | None = None, task: str | None = None) -> Pretrained:
+    """The sequence classifier `source` (a hub id or a folder) at a `revision`. `task` overrules its config's."""
+    check_folder(source)
     with loading(source):
-        revision = revision or _current_revision(source)
-        config = _config(source, revision)
-        if config.problem_type == "multi_label_classification":
-            raise UserError(f"{source} has a multi-label head; mc2f defends classifiers that choose one label")
-        if config.problem_type == "regression" or config.num_labels < 2:
-            raise UserError(f"{source} has a regression head; mc2f defends classifiers with two or more classes")
-        model, report = AutoModelForSequenceClassification.from_pretrained(
-            source, revision=revision, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
+        revision = pinned_revision(source, revision)
+        config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+        _check_head(source, config)
+        chosen = _task(source, config, task)
+        model, report = _load(AutoModelForSequenceClassification, source, revision, config)
         if report["missing_keys"]:
             raise UserError(f"{source} has no trained classification head; fine-tune it with `mc2f train --encoder`")
-        *paths, activation = _HEADS[config.model_type]
-        head = Head(*map(model.get_submodule, paths), activation=getattr(config, "pooler_hidden_act", activation))
-        labels = tuple(str(config.id2label[index]) for index in range(config.num_labels))
-        classifier = Classifier(_encoder(model.base_model, "first"), head).eval()
-        return Pretrained(classifier, _row_maker(source, revision, classifier.encoder), labels, revision)
+        labels = _labels(source, config, report["mismatched_keys"])
+        words = _load_tokenizer(source, revision)
+        encoder, head = _split(model) if _is_known(config) else _split_whole(source, model, words)
+        return Pretrained(Classifier(encoder, head, chosen).eval(), _row_maker(words, encoder), labels, revision)
 
 
-def load_encoder(source: str, labels: tuple[str, ...]) -> Pretrained:
-    """A language model, mean-pooled under a new linear head."""
+def load_encoder(source: str, labels: tuple[str, ...], task: TaskName = TaskName.SINGLE_LABEL) -> Pretrained:
+    """The language model `source`, mean-pooled under a new linear head for these `labels` and this `task`."""
+    check_folder(source)
     with loading(source):
-        revision = _current_revision(source)
-        config = _config(source, revision)
-        backbone = AutoModel.from_pretrained(source, revision=revision, dtype=torch.float32, trust_remote_code=False)
-        classifier = Classifier(_encoder(backbone, "mean"), Head(nn.Linear(config.hidden_size, len(labels)))).eval()
-        return Pretrained(classifier, _row_maker(source, revision, classifier.encoder), labels, revision)
+        revision = pinned_revision(source, None)
+        config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+        if config.is_encoder_decoder:
+            raise UserError(f"{source} has an encoder and a decoder; give --encoder a model such as BERT or RoBERTa")
+        backbone, report = _load(AutoModel, source, revision, config)
+        absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        if absent := {name for name in absent if not name.startswith("pooler")}:
+            raise UserError(
+                f"{source} lacks {len(absent)} of the weights that its config.json calls for, such as {min(absent)}, "
+                "which would start at random; use a complete model"
+            )
+        encoder, head = _encoder(backbone, "mean"), Head(nn.Linear(config.hidden_size, len(labels)))
+        row_maker = _row_maker(_load_tokenizer(source, revision), encoder)
+        return Pretrained(Classifier(encoder, head, TASKS[task]()).eval(), row_maker, labels, revision)
 
 
 def save_weights(classifier: Classifier, folder: Path) -> None:
-    """Write `config.json`, `model.safetensors` and `head.safetensors`."""
+    """Write the `classifier` into `folder` as `config.json`, `model.safetensors` and `head.safetensors`."""
     cast(PreTrainedModel, classifier.encoder.backbone).save_pretrained(folder)
     classifier.head.save(folder / "head.safetensors")
 
 
 def load_weights(folder: Path, pooling: Pooling) -> Classifier:
-    backbone = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False)
-    return Classifier(_encoder(backbone, pooling), Head.load(folder / "head.safetensors")).eval()
+    """The classifier that `save_weights` wrote into `folder`, given its encoder's `pooling`."""
+    kind: Any = AutoModelForSequenceClassification if pooling == "model" else AutoModel
+    model = kind.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False)
+    if pooling == "model":
+        _cut_last_layer(model)
+    encoder = WholeEncoder(model) if pooling == "model" else _encoder(model, pooling)
+    return Classifier(encoder, Head.load(folder / "head.safetensors")).eval()
 
 
-@contextmanager
-def loading(source: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+def _load(kind: Any, source: str, revision: str | None, config: Any) -> tuple[Any, dict[str, Any]]:
+    """The model in float32, whatever it was saved in, and a report of the weights that were missing or misshapen."""
+    options = {"trust_remote_code": False, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    model, report = kind.from_pretrained(source, revision=revision, config=config, dtype=torch.float32, **options)
+    return model, report
+
+
+def _check_head(source: str, config: Any) -> None:
+    for ending, job in _OTHER_HEADS.items():
+        if any(name.endswith(ending) for name in config.architectures or ()):
+            raise UserError(f"{source} {job} ({config.architectures[0]}); name a model that classifies whole texts")
+    if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
+        raise UserError(f"{source} is a {config.model_type} model, which classifies no text; name one that does")
+
+
+def _task(source: str, config: Any, asked: str | None) -> Task:
+    """As in the transformers pipeline, the config's `problem_type` and the number of logits decide."""
+    if config.problem_type == "regression" and not asked:
+        cure = "if its output is a logit, pass --task one-logit" if config.num_labels == 1 else "name a classifier"
+        raise UserError(f"{source} has a regression head; {cure}")
+    several = TaskName.MULTI_LABEL if config.problem_type == "multi_label_classification" else TaskName.SINGLE_LABEL
+    name = choice(TaskName, asked) if asked else TaskName.ONE_LOGIT if config.num_labels == 1 else several
+    if name is not TaskName.MULTI_LABEL and (name is TaskName.ONE_LOGIT) != (config.num_labels == 1):
+        raise UserError(f"--task {name} does not fit {source}, whose head has {config.num_labels} logits; drop --task")
+    return TASKS[name]()
+
+
+def _labels(source: str, config: Any, mismatched: Any) -> tuple[str, ...]:
+    for name, stored, expected in mismatched:
+        if expected[0] != config.num_labels:
+            raise UserError(f"the weight {name} of {source} has another shape than config.json says; save it again")
         raise UserError(
-            f"cannot load the model {source!r} ({cause}); check its name or folder, the network, "
-            "and HF_TOKEN if it is private"
-        ) from error
+            f"the id2label of {source} names {config.num_labels} labels, but its head has {stored[0]}; "
+            "correct id2label in config.json"
+        )
+    labels = tuple(str(config.id2label.get(index)) for index in range(config.num_labels))
+    if set(config.id2label) != set(range(len(labels))) or len(set(labels)) < len(labels):
+        raise UserError(f"the id2label of {source} must number distinct labels from 0; correct it in config.json")
+    return labels
 
 
-def _current_revision(source: str) -> str | None:
-    return None if Path(source).is_dir() else Path(hf_hub_download(source, "config.json")).parent.name
+def _is_known(config: Any) -> bool:
+    return config.model_type in FAMILIES and getattr(config, "pooler_hidden_act", "tanh") in ACTIVATIONS
 
 
-def _config(source: str, revision: str | None) -> Any:
-    config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
-    if config.model_type not in _HEADS:
-        raise UserError(f"{source} is a {config.model_type} model; use one of these families: {', '.join(_HEADS)}")
-    return config
+def _split(model: Any) -> tuple[Encoder, Head]:
+    family = FAMILIES[model.config.model_type]
+    activation = getattr(model.config, "pooler_hidden_act", family.activation)
+    head = Head(*map(model.get_submodule, family.head), activation=activation)
+    return _encoder(model.base_model, "first"), head
+
+
+@torch.no_grad()
+def _split_whole(source: str, model: Any, words: Any) -> tuple[Encoder, Head]:
+    """Cut a model of an unknown family before its last layer, and check the two parts against the whole."""
+    config, samples = model.config, [words(text, return_tensors="pt") for text in _SAMPLES]
+    rows = [tuple(sample["input_ids"][0].tolist()) for sample in samples]
+    expected = torch.cat([model(**sample).logits for sample in samples])
+    if config.pad_token_id is None:  # a decoder takes the last token that is not this one
+        config.pad_token_id = next(token for token in (*words.all_special_ids, 0, 1) if token != rows[0][-1])
+    if "token_type_ids" in samples[0] and samples[0]["token_type_ids"].any():
+        config.mc2f_token_types = samples[0]["token_type_ids"][0, [0, 1, -1]].tolist()
+    config.use_cache = False
+    head, encoder = Head(_cut_last_layer(model)), WholeEncoder(model)
+
+    def agrees(*batches: list[tuple[int, ...]]) -> bool:
+        found = torch.cat([head(encoder(*pad(batch))[POOLED]) for batch in batches])
+        return found.shape == expected.shape and torch.allclose(found, expected, atol=1e-4)
+
+    if not agrees(*([row] for row in rows)):
+        raise UserError(f"the head of {source} does not end in a linear layer, which mc2f needs; use another model")
+    config.mc2f_ignores_padding = agrees(rows)
+    say(f"{config.model_type} models run through the generic path, in float32: slower than BERT or RoBERTa in int8.")
+    return encoder, head
+
+
+def _cut_last_layer(model: Any) -> nn.Linear:
+    *_, (path, layer) = (entry for entry in model.named_modules() if isinstance(entry[1], nn.Linear))
+    model.set_submodule(path, nn.Identity())
+    return cast(nn.Linear, layer)
 
 
 def _encoder(backbone: Any, pooling: Pooling) -> Encoder:
@@ -120,9 +177,12 @@ def _encoder(backbone: Any, pooling: Pooling) -> Encoder:
     return Encoder(backbone, pooling)
 
 
-def _row_maker(source: str, revision: str | None, encoder: Encoder) -> RowMaker:
-    tokenizer: Any = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
-    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+def _load_tokenizer(source: str, revision: str | None) -> Any:
+    words: Any = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
+    if len(words) <= len(words.all_special_tokens) + 1:
         raise UserError(f"{source} has no tokenizer files; save the model's tokenizer into the same folder")
-    window = min(encoder.most_tokens, tokenizer.model_max_length, LONGEST_WINDOW)
-    return RowMaker(tokenizer.backend_tokenizer.to_str(), window)
+    return words
+
+
+def _row_maker(words: Any, encoder: Encoder) -> RowMaker:
+    return RowMaker(Tokenizer.of(words), min(encoder.most_tokens, words.model_max_length, LONGEST_WINDOW))

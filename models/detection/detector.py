@@ -2,20 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mc2f.common.arrays import Array
 from mc2f.common.errors import UserError
-from mc2f.models.detection.observation import Array, Reading
-from mc2f.models.detection.probe import SUSPECT_WORDING
-from mc2f.models.manifold.srcnf import HIGH_RESIDUAL, LOW_LIKELIHOOD
-from mc2f.models.text.reader.cleaner import OBFUSCATION, UNUSUAL
+from mc2f.models.classifier.task import Task
+from mc2f.models.detection.rules import by_rules
+from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals
+from mc2f.models.encoding import Encoded
+from mc2f.models.text.reader import Reading
 from mc2f.models.verdict import Detection
 
-_FLAG_SHARES = {LOW_LIKELIHOOD: 2, HIGH_RESIDUAL: 1, SUSPECT_WORDING: 9}
+
+@dataclass(frozen=True)
+class Observation:
+    """What the detector knows of a text: each signal's score of its windows, its calibration group, and its reading."""
+
+    signals: dict[str, Array]
+    group: int
+    reading: Reading | None
+
+    @property
+    def band(self) -> int:
+        """The text's length: 0 for one window, 1 for two, 2 for up to four, 3 for up to eight, and so on."""
+        return (len(self.signals[LowLikelihood.name]) - 1).bit_length()
+
+
+def observe(texts: Sequence[Encoded], signals: Signals, task: Task) -> list[Observation]:
+    """Measure the `signals` of encoded `texts`."""
+    plain = type(task)()  # the calibration must hold whatever the operator protects
+    return [
+        Observation(scores, plain.group(plain.combine(text.logits)), text.reading)
+        for text, scores in zip(texts, signals.measure(texts, plain), strict=True)
+    ]
 
 
 def texts_needed(fpr: float) -> int:
@@ -33,17 +56,12 @@ def check_calibration_size(texts: int, fpr: float) -> None:
         )
 
 
-def length_band(windows: int) -> int:
-    """0 for one window, then 1 for two, 2 for up to four, 3 for up to eight, and so on."""
-    return (windows - 1).bit_length()
-
-
 @dataclass(frozen=True)
 class Fusion:
-    """Puts signals on one scale, on which the score is their maximum.
+    """Puts the signals on one scale. A text's score is the largest of them.
 
-    Each passes 0 on its own share of the flags, and -1 on its share of about half of all texts. So a weak signal
-    decides no more of the middling p-values than of the small ones.
+    Each signal has a share of the false positives. It is scaled to exceed 0 on that share of the flagged clean texts,
+    and -1 on that share of half of all clean texts. So its share holds for middling p-values as well as small ones.
     """
 
     signals: tuple[str, ...]
@@ -51,20 +69,20 @@ class Fusion:
     spreads: Array
 
     @classmethod
-    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
-        shares = np.array([_FLAG_SHARES[name] for name in signals])
+    def fit(cls, texts: Sequence[Observation], signals: tuple[str, ...], fpr: float) -> Self:
+        shares = np.array([SIGNALS[name].share for name in signals])
         rates = np.array([fpr, (1 + fpr) / 2])
         centres, lows = np.transpose(
             [
-                np.nanquantile([reading.signals[name].max() for reading in readings], 1 - rates * share)
+                np.nanquantile([text.signals[name].max() for text in texts], 1 - rates * share)
                 for name, share in zip(signals, shares / shares.sum(), strict=True)
             ]
         )
         return cls(signals, centres, np.maximum(centres - lows, 1e-6))
 
-    def scaled(self, reading: Reading) -> Array:
+    def scaled(self, text: Observation) -> Array:
         """(windows, signals). A signal that is not finite is as suspicious as can be."""
-        values = np.stack([reading.signals[name] for name in self.signals], axis=1)
+        values = np.stack([text.signals[name] for name in self.signals], axis=1)
         return np.where(np.isfinite(values), (values - self.centres) / self.spreads, np.inf)
 
     def unscaled(self, name: str, score: float) -> float:
@@ -92,33 +110,29 @@ class Detector:
     _groups: dict[tuple[int, int], tuple[Array, float]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
-    def fit(cls, readings: Sequence[Reading], signals: tuple[str, ...], fpr: float) -> Self:
-        check_calibration_size(len(readings), fpr)
-        fusion = Fusion.fit(readings, signals, fpr)
-        scores = np.array([fusion.scaled(reading).max() for reading in readings])
+    def fit(cls, texts: Sequence[Observation], signals: tuple[str, ...], fpr: float) -> Self:
+        check_calibration_size(len(texts), fpr)
+        fusion = Fusion.fit(texts, signals, fpr)
+        scores = np.array([fusion.scaled(text).max() for text in texts])
         # A rule's flags count toward the rate, so those texts rank above all others.
-        scores[[_disguised(reading) for reading in readings]] = scores.max()
-        classes = np.array([reading.predicted for reading in readings], dtype=np.int64)
-        bands = np.array([length_band(reading.windows) for reading in readings], dtype=np.int64)
+        scores[[bool(text.reading and text.reading.disguised) for text in texts]] = scores.max()
+        classes = np.array([text.group for text in texts], dtype=np.int64)
+        bands = np.array([text.band for text in texts], dtype=np.int64)
         order = scores.argsort()
         return cls(fusion, fpr, scores[order], classes[order], bands[order])
 
-    def judge(self, reading: Reading) -> Finding:
-        peers, cut = self._group(reading.predicted, length_band(reading.windows))
-        scaled = self.fusion.scaled(reading)
+    def judge(self, text: Observation) -> Finding:
+        peers, cut = self._group(text.group, text.band)
+        scaled = self.fusion.scaled(text)
         window = int(scaled.max(axis=1).argmax())
         score = float(scaled[window].max())
-        log_likelihood = -float(reading.signals[LOW_LIKELIHOOD][window])
+        log_likelihood = -float(text.signals[LowLikelihood.name][window])
         reasons = [name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut]
-        reasons += [OBFUSCATION] * _disguised(reading)
-        spans = reading.cleaned.spans if reading.cleaned else ()
-        detection = Detection(
-            flagged=bool(reasons),
-            reasons=tuple(reasons),
+        detection = replace(
+            by_rules(text.reading, reasons),
             p_value=(1 + len(peers) - int(peers.searchsorted(score))) / (len(peers) + 1),
             log_likelihood=log_likelihood if math.isfinite(log_likelihood) else None,
-            threshold=-self.fusion.unscaled(LOW_LIKELIHOOD, cut),
-            spans=tuple(span for span in spans if reasons or span.kind != UNUSUAL),
+            threshold=-self.fusion.unscaled(LowLikelihood.name, cut),
         )
         return Finding(detection, window)
 
@@ -138,7 +152,3 @@ class Detector:
                 if np.count_nonzero(members) >= 2 / self.fpr:
                     return self.scores.compress(members)
         return self.scores
-
-
-def _disguised(reading: Reading) -> bool:
-    return reading.cleaned is not None and reading.cleaned.disguised

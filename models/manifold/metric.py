@@ -54,7 +54,8 @@ class MixtureMetric(nn.Module):
         """Each Lₖ is linear in its expert's hidden units, so vᵀLₖ needs no matrix of its own for every point."""
         hidden, diagonal, scale = self._hidden(at)
         below = torch.einsum("...i,khij->...khj", vectors, self._triangles())
-        products = ((hidden.unsqueeze(-2) @ below).squeeze(-2) + vectors.unsqueeze(-2) * diagonal) / scale
+        # Not a matrix product, whose gradient would be an outer product: on a GPU, torch compiles a kernel for those.
+        products = ((hidden.unsqueeze(-1) * below).sum(dim=-2) + vectors.unsqueeze(-2) * diagonal) / scale
         by_expert = products.square().sum(dim=-1)
         weights: Tensor = self.gate(at).softmax(dim=-1)
         return (weights * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)

@@ -11,10 +11,6 @@ from mc2f.models.manifold.purifier import Purifier, path_length
 from mc2f.models.manifold.space import Space
 from mc2f.models.manifold.unrolled import UnrolledDensity
 
-LOW_LIKELIHOOD = "low_likelihood"
-HIGH_RESIDUAL = "high_residual"
-SIGNALS = (LOW_LIKELIHOOD, HIGH_RESIDUAL)
-
 _ROWS_AT_ONCE = 256  # bounds the memory that the purifier's gradients take
 
 
@@ -37,19 +33,12 @@ class Purified:
 
 
 class Manifold(nn.Module):
-    def __init__(self, shape: Dimensions) -> None:
+    def __init__(self, dimensions: Dimensions) -> None:
         super().__init__()
-        self.shape = shape
-        self.space = Space(shape.features, shape.dim)
-        self.flow = Flow(shape.dim, shape.flow_hidden, shape.flow_blocks, shape.flow_steps)
-        self.metric = MixtureMetric(shape.dim, shape.experts, shape.expert_hidden)
-
-    def signals(self, features: Tensor) -> dict[str, Tensor]:
-        """Named signs of trouble in each row; higher is more suspicious."""
-        return {
-            LOW_LIKELIHOOD: -self.log_density(self.space.project(features)),
-            HIGH_RESIDUAL: self.space.residual(features),
-        }
+        self.dimensions = dimensions
+        self.space = Space(dimensions.features, dimensions.dim)
+        self.flow = Flow(dimensions.dim, dimensions.flow_hidden, dimensions.flow_blocks, dimensions.flow_steps)
+        self.metric = MixtureMetric(dimensions.dim, dimensions.experts, dimensions.expert_hidden)
 
     def log_density(self, points: Tensor) -> Tensor:
         if points.is_cuda or next(self.flow.parameters()).requires_grad:

@@ -6,12 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from mc2f.common.arrays import Array
 from mc2f.models.manifold.flow import Field, Flow
-
-Array = NDArray[np.float64]
 
 # Kutta's 3/8 rule, which is torchdiffeq's `rk4`: each stage's time, its mix of earlier stages, and its weight.
 _STAGES = ((0, (), 1 / 8), (1 / 3, (1 / 3,), 3 / 8), (2 / 3, (-1 / 3, 1), 3 / 8), (1, (1, -1, 1), 1 / 8))

@@ -8,7 +8,7 @@ import torch
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.runtimes.base import Backend, EncoderRuntime, Weights
+from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
@@ -41,7 +41,10 @@ def resolve_backend(asked: Backend) -> Backend:
 
 
 def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
-    """A runtime that has reproduced the reference features. Left to choose, it says so if it has to give up int8."""
+    """A runtime for these `weights` that has reproduced their reference features.
+
+    Where `asked` leaves the choice open, it falls back from int8 to fp32 and from ONNX Runtime to torch, and says so.
+    """
     backend = resolve_backend(asked)
     # Rounding can pass for an attack, so thresholds hold for the precision that they were set in.
     if backend.precision is not Precision.FP32 and weights.calibrated_in not in {None, backend.precision}:
@@ -49,17 +52,26 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
             backend = replace(backend, precision=Precision.FP32)
         else:
             say(f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision.")
-    encoder = _open(weights, backend)
-    if asked.precision not in {Precision.AUTO, encoder.precision}:
-        raise UserError(f"{asked.precision} covers the BERT, DistilBERT and RoBERTa families; use --precision fp32")
-    error = weights.reference.error(encoder.encode(weights.reference.rows))
-    if error <= _TOLERANCE[encoder.precision]:
-        return encoder
-    fault = f"{encoder.name} in {encoder.precision} is {error:.1%} off this classifier's reference outputs"
-    if asked.precision is Precision.AUTO and encoder.precision is Precision.INT8:
-        say(f"warning: {fault}, so it runs in fp32.")
-        return open_runtime(weights, replace(asked, precision=Precision.FP32))
-    raise UserError(f"{fault}; use --runtime torch --precision fp32, or clear MC2F_CACHE_DIR")
+    int8 = False
+    try:
+        encoder = _open(weights, backend)
+        if asked.precision not in {Precision.AUTO, encoder.precision}:
+            raise UserError(f"{asked.precision} covers models built like BERT, and not this one; use --precision fp32")
+        int8 = encoder.precision is Precision.INT8
+        error = weights.reference.error(encoder.encode(weights.reference.rows))
+        if not error <= _TOLERANCE[encoder.precision]:
+            raise UnfitRuntime(
+                f"{encoder.name} in {encoder.precision} is {error:.1%} off this classifier's reference outputs"
+            )
+    except UnfitRuntime as fault:
+        if asked.precision is Precision.AUTO and int8:
+            say(f"warning: {fault}, so it runs in fp32.")
+            return open_runtime(weights, replace(asked, precision=Precision.FP32))
+        if asked.runtime is Runtime.AUTO and backend.runtime is Runtime.ONNX and asked.precision is not Precision.INT8:
+            say(f"warning: {fault}, so it runs on torch.")
+            return open_runtime(weights, replace(asked, runtime=Runtime.TORCH))
+        raise UserError(f"{fault}; use --runtime torch --precision fp32") from None
+    return encoder
 
 
 def _open(weights: Weights, backend: Backend) -> EncoderRuntime:

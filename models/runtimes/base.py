@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 import torch
 
+from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.options import Device, Precision, Runtime
@@ -18,8 +20,14 @@ from mc2f.models.text.rows import Row, RowMaker, length_batches
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 
+class UnfitRuntime(UserError):
+    """A runtime cannot run this model, or gives other features than the reference."""
+
+
 @dataclass(frozen=True)
 class Backend:
+    """Where, in what and how precisely the encoder runs."""
+
     device: Device = Device.AUTO
     runtime: Runtime = Runtime.AUTO
     precision: Precision = Precision.AUTO
@@ -44,7 +52,8 @@ class EncoderRuntime(ABC):
 
     name: Runtime
 
-    def __init__(self, head: Head, device: str, precision: Precision) -> None:
+    def __init__(self, head: Head, device: str, precision: Precision, *, pads: bool = True) -> None:
+        self._pads = pads  # whether rows of different lengths may share a batch
         self.device = str(device)
         self.precision = precision
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
@@ -55,7 +64,10 @@ class EncoderRuntime(ABC):
         """Features of one batch, whose rows are sorted by length."""
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        return length_batches(rows, self.batch_tokens)
+        batches = length_batches(rows, self.batch_tokens)
+        if self._pads:
+            return batches
+        return [list(equal) for batch in batches for _, equal in groupby(batch, lambda index: len(rows[index]))]
 
     def run_all(self, batches: Sequence[Sequence[Row]]) -> list[Features]:
         return list(map(self.run, batches))

@@ -1,9 +1,8 @@
 """Which short number formats this machine computes in natively. Emulated, they are slower than float32."""
 
-from typing import Any, cast
-
 import torch
 
+from mc2f.models.classifier.families import trains_in_bfloat16
 from mc2f.models.classifier.network import Classifier
 
 
@@ -19,8 +18,7 @@ def has_int8_dot_product() -> bool:
 
 def mixed_precision(classifier: Classifier) -> torch.autocast:
     device = classifier.word_embeddings.weight.device.type
-    # The first DeBERTa masks attention with a number that bfloat16 cannot hold.
-    able = cast(Any, classifier.encoder.backbone).config.model_type != "deberta"
+    able = trains_in_bfloat16(classifier.encoder.backbone)
     return torch.autocast(device, torch.bfloat16, enabled=able and has_bfloat16(device))
 
 

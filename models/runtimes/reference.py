@@ -12,7 +12,7 @@ from torch import Tensor
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.text.rows import Row, RowMaker, pad
 
-# No text of the user's goes into a bundle. Shuffled words stand in for the rare and the hostile.
+# No text of the user's goes into a bundle. Shuffled words take the place of unusual and attacked texts.
 _SENTENCES = (
     "The parcel came on time, and it was just what I wanted.",
     "What a waste of money! I will not be back.",
@@ -34,10 +34,10 @@ class Reference:
     def make(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
         words, generator = " ".join(_SENTENCES).split(), random.Random(0)
         texts = [*_SENTENCES, *(" ".join(generator.sample(words, 12)) for _ in range(_SHUFFLES))]
-        rows = tuple(row_maker(text).rows[0] for text in texts)
+        rows = tuple(row_maker.raw(text).rows[0] for text in texts)
         device = next(classifier.parameters()).device
-        features = classifier.eval().encoder(*(tensor.to(device) for tensor in pad(rows)))
-        return cls(rows, {name: feature.cpu().contiguous() for name, feature in features.items()})
+        alone = [classifier.eval().encoder(*(tensor.to(device) for tensor in pad([row]))) for row in rows]
+        return cls(rows, {name: torch.cat([features[name] for features in alone]).cpu() for name in FEATURES})
 
     def error(self, features: Features) -> float:
         """The worst feature's mean relative distance from the reference; NaN if any value is."""

@@ -2,96 +2,96 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from mc2f.models.text.normalisation import plain_form, prepare
-from mc2f.models.text.reader.cleaner import Cleaned, clean
-from mc2f.models.text.reader.lexicon import Lexicon
+from mc2f.models.text.reader import Reader, Reading
+from mc2f.models.text.tokenizer import Tokenizer
 
 Row = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Tokenized:
-    """A text's encoder rows, and its length in tokens with the special ones counted once.
+    """A text's windows as `rows`, and its length in `tokens` with the special ones counted once.
 
-    `raw_rows` are those of the text before cleaning, where they differ and a policy needs the label that they get.
+    With a reader, the windows are those of the `reading`. `sure_rows` are those of the reading without its guesses,
+    and `raw_rows` those of the text as it was sent. Each is empty where it would be the same, or is not needed.
     """
 
     rows: tuple[Row, ...]
     tokens: int
-    cleaned: Cleaned | None = None
+    reading: Reading | None = None
+    sure_rows: tuple[Row, ...] = ()
     raw_rows: tuple[Row, ...] = ()
 
     @property
     def all_rows(self) -> tuple[Row, ...]:
-        return self.rows + self.raw_rows
+        return self.rows + self.sure_rows + self.raw_rows
 
     @property
     def cost(self) -> int:
-        """Tokens that the encoder has to read."""
+        """Tokens that the encoder has to read, before any passages."""
         return sum(map(len, self.all_rows))
 
 
-def open_tokenizer(tokenizer_json: str) -> Tokenizer:
-    """One that neither cuts nor pads, whatever was saved with it, and reads a typed "[SEP]" as text."""
-    tokenizer: Tokenizer = Tokenizer.from_str(tokenizer_json)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True
-    return tokenizer
-
-
+@dataclass(frozen=True)
 class RowMaker:
-    """Tokenizes texts, after cleaning them if it has a lexicon. It never changes, so threads may share it."""
+    """Cuts texts into rows of at most `window` tokens, after the `reader` if it has one. Threads may share it."""
 
-    def __init__(self, tokenizer_json: str, window: int, lexicon: Lexicon | None = None) -> None:
-        self.lexicon = lexicon
-        self.tokenizer_json = tokenizer_json
-        self.window = window
-        self._tokenizer = open_tokenizer(tokenizer_json)
-        probe = self._tokenizer.encode("a")
-        content = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        self._prefix: Row = tuple(probe.ids[: content[0]])
-        self._suffix: Row = tuple(probe.ids[content[-1] + 1 :])
+    tokenizer: Tokenizer
+    window: int
+    reader: Reader | None = None
 
     def __call__(self, text: str, *, keep_raw: bool = False) -> Tokenized:
-        if self.lexicon is None:
-            return self.raw(text)
-        cleaned = clean(prepare(text), self.lexicon)
-        item = self._windows(cleaned.text)
-        raw_rows = self.raw(text).rows if keep_raw and cleaned.text != text else item.rows
-        return Tokenized(item.rows, item.tokens, cleaned, () if raw_rows == item.rows else raw_rows)
+        """The rows of a `text`. `keep_raw` asks for those of the text as it was sent, too."""
+        prepared = prepare(text)
+        if self.reader is None:
+            return self.windows([prepared.text])[0]
+        reading = self.reader.read(prepared)
+        versions = [reading.text, reading.sure_text, prepared.text if keep_raw else reading.text]
+        distinct = list(dict.fromkeys(versions))
+        item, sure, raw = map(dict(zip(distinct, self.windows(distinct), strict=True)).__getitem__, versions)
+        sure_rows, raw_rows = (() if other.rows == item.rows else other.rows for other in (sure, raw))
+        return Tokenized(item.rows, item.tokens, reading, sure_rows, raw_rows)
 
-    def with_lexicon(self, lexicon: Lexicon | None) -> "RowMaker":
-        return RowMaker(self.tokenizer_json, self.window, lexicon)
+    def with_reader(self, reader: Reader | None) -> Self:
+        return replace(self, reader=reader)
 
     def raw(self, text: str) -> Tokenized:
-        """The rows that the classifier would get without any defence."""
-        return self._windows(prepare(text).text)
+        """The rows that the classifier would get for a `text` without any defence."""
+        return self.windows([prepare(text).text])[0]
 
-    def _windows(self, text: str) -> Tokenized:
-        # The batch form releases the interpreter lock; the single form does not.
-        (encoding,) = self._tokenizer.encode_batch_fast([plain_form(text)], add_special_tokens=False)
-        ids = encoding.ids
-        specials = len(self._prefix) + len(self._suffix)
-        width = self.window - specials
-        rows = ((*self._prefix, *ids[start : start + width], *self._suffix) for start in window_starts(len(ids), width))
-        return Tokenized(tuple(rows), len(ids) + specials)
+    def windows(self, texts: Sequence[str]) -> list[Tokenized]:
+        """The rows of `texts` that have been prepared or read already."""
+        prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
+        width = self.window - len(prefix) - len(suffix)
+        return [
+            Tokenized(
+                tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width)),
+                len(prefix) + len(ids) + len(suffix),
+            )
+            for ids in self.tokenizer.ids(list(map(plain_form, texts)))
+        ]
 
 
 def window_starts(length: int, width: int) -> list[int]:
-    """Evenly spread full windows that cover `length` tokens and overlap by at least a quarter."""
+    """Where windows of `width` tokens start, so that they cover `length` tokens and overlap by a quarter or more."""
+    return spread_starts(length, width, width - width // 4)
+
+
+def spread_starts(length: int, width: int, stride: int) -> list[int]:
+    """Evenly spread starts of full stretches of `width` that cover `length`, at most `stride` apart."""
     if length <= width:
         return [0]
-    strides = math.ceil((length - width) / (width - width // 4))
+    strides = math.ceil((length - width) / stride)
     return [(length - width) * index // strides for index in range(strides + 1)]
 
 

@@ -6,13 +6,12 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.defender import Defender
-from mc2f.models.options import LoadOptions
+from mc2f.models.options import ModelSpec
 from mc2f.server.rescore.scoring import Score, score_texts
 
 # Ray Data takes no generator as a source, so the input goes in waves; each starts its actors anew.
@@ -26,9 +25,8 @@ _PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_py_gcs_connect_timeout_s": "
 class RayEngine:
     """Without an address here or in $RAY_ADDRESS, it starts a cluster of its own on this machine."""
 
-    bundle: Path | None
+    spec: ModelSpec
     fingerprint: str
-    options: LoadOptions
     address: str | None
     workers: int | None
 
@@ -50,7 +48,7 @@ class RayEngine:
     def _waves(self, ray: Any, chunks: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[Score]]]:
         ray.data.DataContext.get_current().enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        resources, device = ray.cluster_resources(), self.options.get("device", "auto")
+        resources, device = ray.cluster_resources(), self.spec.device
         kind = "GPU" if device == "cuda" or (device == "auto" and resources.get("GPU")) else "CPU"
         if not (workers := self.workers or int(resources.get(kind, 0))):
             raise UserError(f"the Ray cluster has no {kind}; add one, or give --workers for a cluster that scales up")
@@ -74,7 +72,7 @@ class _Scorer:
     def __init__(self, engine: RayEngine) -> None:
         self._defender: Defender | str
         try:
-            self._defender = Defender.load(engine.bundle, **engine.options)
+            self._defender = Defender.open(engine.spec)
             if self._defender.fingerprint != engine.fingerprint:
                 raise UserError("the bundle at that path is another one; put the same bundle on every node")
         except UserError as error:

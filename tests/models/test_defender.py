@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from mc2f import TextError, UserError
-from mc2f.models.defender import Policy
+from mc2f.models.policy import Policy
 from mc2f.models.text.rows import window_starts
 from tests import toy
 

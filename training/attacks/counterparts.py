@@ -47,7 +47,7 @@ def find_counterparts(
     seed: int,
 ) -> Iterator[Counterpart]:
     """One counterpart for each (text, class), in order and lazily. `synonyms` adds to WordNet's."""
-    box = WhiteBox(classifier, row_maker.with_lexicon(None))
+    box = WhiteBox(classifier, row_maker.with_reader(None))
     candidates = Synonyms((from_table(synonyms or {}), wordnet.synonyms))
     size = _TEXTS_AT_ONCE.get(next(classifier.parameters()).device.type, _TEXTS_AT_ONCE["cpu"])
     for first in range(0, len(examples), size):

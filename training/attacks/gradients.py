@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.detection.observation import deciding_logits
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.models.text.normalisation import plain_form, prepare
-from mc2f.models.text.rows import Row, RowMaker, length_batches, open_tokenizer, pad, window_starts
+from mc2f.models.text.rows import Row, RowMaker, length_batches, pad, window_starts
 from mc2f.training.attacks.draft import Draft, Swap
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
@@ -42,9 +41,9 @@ class WhiteBox:
         self._classifier = classifier
         self._row_maker = row_maker
         self._embeddings = classifier.word_embeddings
-        self._tokenizer = open_tokenizer(row_maker.tokenizer_json)
-        probe = self._tokenizer.encode("a").sequence_ids
-        self._prefix, self._specials = probe.index(0), probe.count(None)
+        self._tokenizer = row_maker.tokenizer
+        self._prefix = len(self._tokenizer.prefix)
+        self._specials = self._prefix + len(self._tokenizer.suffix)
 
     def answer(self, questions: Sequence[Question]) -> list[Margin]:
         margins: dict[int, Margin] = {}
@@ -58,9 +57,8 @@ class WhiteBox:
     def rank(self, draft: Draft, margin: Margin, options: dict[int, list[str]]) -> list[Swap]:
         """The swaps by their estimated gain in margin, best first; of those that give the same tokens, only one."""
         prepared = prepare(draft.text)
-        encoding = self._tokenizer.encode(plain_form(prepared.text), add_special_tokens=False)
-        ids, starts = encoding.ids, [start for start, _ in encoding.offsets]
-        ends = [end for _, end in encoding.offsets]
+        ids, spans = self._tokenizer.located(plain_form(prepared.text))
+        starts, ends = [start for start, _ in spans], [end for _, end in spans]
         gradient = self._per_token(margin.gradients, len(ids))
         gains: dict[Swap, float] = {}
         for place, words in options.items():
@@ -74,10 +72,9 @@ class WhiteBox:
         return sorted(gains, key=lambda swap: -gains[swap])
 
     def _spellings(self, words: list[str], current: list[int]) -> dict[str, list[int]]:
-        encodings = self._tokenizer.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
         distinct: dict[Row, str] = {}
-        for word, encoding in zip(words, encodings, strict=True):
-            distinct.setdefault(tuple(encoding.ids), word)
+        for word, ids in zip(words, self._tokenizer.ids([f" {word}" for word in words]), strict=True):
+            distinct.setdefault(tuple(ids), word)
         return {word: list(ids) for ids, word in distinct.items() if ids and list(ids) != current}
 
     def _mean_embeddings(self, spellings: list[list[int]]) -> Tensor:
@@ -106,10 +103,11 @@ class WhiteBox:
             gradients.update(zip(batch, slopes, strict=False))
         ends = pairwise(accumulate((len(item.rows) for item in items), initial=0))
         for question, item, (first, last) in zip(questions, items, ends, strict=True):
-            deciding = deciding_logits(np.array([logits[row] for row in range(first, last)]))
-            value = float(np.delete(deciding, question.label).max() - deciding[question.label])
+            task = self._classifier.task
+            deciding = task.combine(np.array([logits[row] for row in range(first, last)]))
+            value = float(task.margin(torch.from_numpy(deciding)[None], torch.tensor([question.label])))
             own = [gradients[row] for row in range(first, last)] if gradient else []
-            yield Margin(value, int(deciding.argmax()) != question.label, own, item.cost * (3 if gradient else 1))
+            yield Margin(value, question.label not in task.given(deciding), own, item.cost * (3 if gradient else 1))
 
     def _run(self, rows: list[Row], labels: list[int], gradient: bool) -> tuple[Tensor, list[Tensor]]:
         device = self._embeddings.weight.device
@@ -120,8 +118,7 @@ class WhiteBox:
         shift = self._embeddings.weight.new_zeros((*ids.shape, self._embeddings.embedding_dim), requires_grad=True)
         with torch.enable_grad():
             logits = self._classifier(ids, mask, shift)
-            true = torch.tensor(labels, device=device)[:, None]
-            margins = logits.scatter(1, true, -torch.inf).amax(dim=1) - logits.gather(1, true)[:, 0]
+            margins = self._classifier.task.margin(logits, torch.tensor(labels, device=device))
             (slopes,) = torch.autograd.grad(margins.sum(), shift)
         return logits.detach(), list(slopes.to(self._embeddings.weight.dtype))
 

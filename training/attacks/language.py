@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
+from mc2f.models.classifier.hub import loading
 from mc2f.models.classifier.network import POOLED
-from mc2f.models.classifier.pretrained import load_encoder, loading
+from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
 from mc2f.models.text.reader.edits import match_case
 from mc2f.models.text.rows import RowMaker

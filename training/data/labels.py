@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,15 +34,6 @@ class Classes:
 
 def examples_of(dataset: Dataset, classes: Classes) -> list[Example]:
     return list(map(Example, dataset.texts, map(classes.of, dataset.labels or [])))
-
-
-def parse_label_map(entries: Iterable[str]) -> dict[str, str]:
-    """Read `a=x,b=y` pairs. An entry with a single `=` is one pair, so that a label may hold a comma."""
-    pairs = [pair for entry in entries for pair in (entry.split(",") if entry.count("=") > 1 else [entry])]
-    parsed = [[side.strip() for side in pair.split("=")] for pair in pairs]
-    if not all(len(sides) == 2 and all(sides) for sides in parsed):
-        raise UserError("--label-map takes LABEL=CLASS pairs, such as 0=ham,1=spam")
-    return {sides[0]: sides[1] for sides in parsed}
 
 
 def new_classes(labels: Sequence[str], label_map: Mapping[str, str]) -> Classes:

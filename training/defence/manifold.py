@@ -94,10 +94,10 @@ def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Mani
     manifold = Manifold(Dimensions(features, dim=max(1, min(Dimensions.dim, features // 2, texts // 10)))).to(clean)
     points = manifold.space.fit(clean).project(clean)
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its centre, which serves
-        centres, members = kmeans2(points.double().cpu().numpy(), manifold.shape.experts, minit="points", rng=seed)
+        centres, members = kmeans2(points.double().cpu().numpy(), manifold.dimensions.experts, minit="points", rng=seed)
     offsets = [points[members == index] - points.new_tensor(centre) for index, centre in enumerate(centres)]
     # Shrunk toward the identity as if by one more point a dimension, so that even a tiny cluster has an inverse.
-    dim = manifold.shape.dim
+    dim = manifold.dimensions.dim
     covariances = [(part.T @ part + dim * torch.eye(dim).to(part)) / (len(part) + dim) for part in offsets]
     if method.metric:
         manifold.metric.start_from(points.new_tensor(centres), torch.stack(covariances))

@@ -1,20 +1,18 @@
-"""From a trained classifier to a bundle: attack it, fit the sensors, calibrate."""
+"""From a trained classifier to a bundle: attack it, fit the signals, calibrate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from mc2f.common.progress import say
 from mc2f.models.bundle.manifest import STAGES, ClassifierRecord, Manifest, TrainingRecord
 from mc2f.models.bundle.storage import Defence, write_bundle
-from mc2f.models.classifier.deltas import Changes, apply_changes, changes_between
+from mc2f.models.classifier.deltas import Deltas, apply_deltas, deltas_between
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier
-from mc2f.models.detection.probe import SUSPECT_WORDING
-from mc2f.models.manifold.srcnf import LOW_LIKELIHOOD, SIGNALS
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
-from mc2f.models.text.reader.lexicon import Lexicon
+from mc2f.models.text.reader import Reader
 from mc2f.models.text.rows import RowMaker
 from mc2f.tables import Dataset
 from mc2f.training.checkpoints import Checkpoints
@@ -23,7 +21,7 @@ from mc2f.training.data.splits import Example, Splits
 from mc2f.training.defence.calibration import calibrate, identities
 from mc2f.training.defence.features import FrozenClassifier
 from mc2f.training.defence.manifold import PUBLISHED, Method
-from mc2f.training.defence.signals import fit_sensors
+from mc2f.training.defence.signals import fit_signals
 from mc2f.training.hardening.procedure import thesauri_with
 from mc2f.training.lexicon.vocabulary import build_lexicon, dictionary
 from mc2f.training.settings import Preset, Settings
@@ -59,20 +57,20 @@ def defend(
     stored = _to_store(model, settings, changed=epochs > 0)
     attacked = _attack(model, splits.training, data, settings, checkpoints, resolve_backend(backend).device)
     weights = Weights.of(model.classifier, model.row_maker)
-    reader = FrozenClassifier(model.row_maker, open_runtime(weights, backend))
-    lexicon_of = lexicon_builder(model.row_maker, data, settings)
-    sensors = fit_sensors(reader, splits.training, attacked, lexicon_of, settings, checkpoints, method)
-    signals = (LOW_LIKELIHOOD,) if settings.preset is Preset.PAPER else SIGNALS
+    frozen = FrozenClassifier(model.row_maker, open_runtime(weights, backend), model.classifier.task)
+    reader_of = reader_builder(model.row_maker, data, settings)
+    signals = fit_signals(frozen, splits.training, attacked, reader_of, settings, checkpoints, method)
     calibration = calibrate(
-        replace(reader, sensors=sensors),
+        frozen,
         splits.calibration,
-        signals=signals if sensors.probe is None else (*signals, SUSPECT_WORDING),
+        signals=signals,
         fpr=settings.fpr,
         sources=data.calibration_sources or data.sources,
     )
     manifest = Manifest(
         name=name,
         labels=labels,
+        task=model.classifier.task.name,
         classifier=ClassifierRecord(
             base=settings.base if model.revision else Path(settings.base).resolve().name,
             revision=model.revision,
@@ -80,8 +78,8 @@ def defend(
             window=model.row_maker.window,
             fingerprint=weights.fingerprint,
         ),
-        stages={name: version for name, version in STAGES.items() if name != "lexicon" or model.row_maker.lexicon},
-        manifold=sensors.manifold.shape,
+        stages={name: version for name, version in STAGES.items() if name != "lexicon" or model.row_maker.reader},
+        manifold=signals.manifold.dimensions,
         training=TrainingRecord(
             recipe=settings.chosen_recipe,
             preset=settings.preset,
@@ -95,31 +93,30 @@ def defend(
     )
     trained = identities([example.text for example in splits.training])
     defence = Defence(
-        model.row_maker, sensors, calibration.detector, weights.reference, trained, calibration.identities
+        model.row_maker, weights.reference, signals, calibration.detector, trained, calibration.identities
     )
     write_bundle(folder, manifest, defence, stored)
 
 
-def lexicon_builder(
-    row_maker: RowMaker, data: Data, settings: Settings
-) -> Callable[[Sequence[Example]], Lexicon | None]:
+def reader_builder(row_maker: RowMaker, data: Data, settings: Settings) -> Callable[[Sequence[Example]], Reader | None]:
+    """Gives the function from training examples to the reader that knows their words."""
     if settings.preset is Preset.PAPER:
         return lambda _: None
-    known = dictionary(row_maker.tokenizer_json, data.synonyms or {})
+    known, thesauri = dictionary(row_maker.tokenizer, data.synonyms or {}), thesauri_with(data.synonyms)
     one_token = len(row_maker.raw("a").rows[0])
     is_fragmented = cache(lambda word: row_maker.raw(f"a {word}").tokens > one_token + 1)
-    return partial(build_lexicon, known=known, thesauri=thesauri_with(data.synonyms), is_fragmented=is_fragmented)
+    return lambda examples: Reader(build_lexicon(examples, known, thesauri, is_fragmented))
 
 
-def _to_store(model: Pretrained, settings: Settings, *, changed: bool) -> Classifier | Changes | None:
+def _to_store(model: Pretrained, settings: Settings, *, changed: bool) -> Classifier | Deltas | None:
     """Compact weights are rounded here, so that all that follows is fitted to the weights that will be served."""
     if model.revision and not changed:
         return None
     if not settings.compact:
         return model.classifier
     base = load_classifier(settings.base, model.revision).classifier
-    changes = changes_between(base, model.classifier)
-    apply_changes(base, changes)
+    changes = deltas_between(base, model.classifier)
+    apply_deltas(base, changes)
     model.classifier.load_state_dict(base.state_dict())
     return changes
 

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
-from mc2f.models.detection.observation import Array, deciding_window
 from mc2f.training.attacks.running import Target
 from mc2f.training.evaluation.figures import Json
 
@@ -51,9 +52,14 @@ def _scores(
 
 def _mahalanobis(model: Defender, texts: list[str], folds: Array, clean: int) -> Array:
     """To the nearest predicted class (Lee et al. 2018), fitted on clean texts other than a text's own original."""
-    readings = [item.reading for item in model.screen(list(map(model.tokenize, texts)))]
-    points = np.nan_to_num([each.features[deciding_window(each.logits)].cpu().numpy() for each in readings])
-    classes, distances = np.array([reading.predicted for reading in readings]), np.zeros(len(texts))
+    readings = [item.encoded for item in model.screen(list(map(model.tokenize, texts)))]
+    points = np.nan_to_num(
+        [each.features[POOLED][model.task.deciding_row(each.logits)].cpu().numpy() for each in readings]
+    )
+    classes, distances = (
+        np.array([model.task.group(model.task.combine(reading.logits)) for reading in readings]),
+        np.zeros(len(texts)),
+    )
     for fold in range(_FOLDS):
         fitted = (folds != fold) & (np.arange(len(texts)) < clean)
         means = {label: points[fitted & (classes == label)].mean(axis=0) for label in set(classes[fitted])}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mc2f.common.errors import UserError
 from mc2f.common.outputs import staged_folder
-from mc2f.models.defender import class_names
+from mc2f.models.policy import class_names
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.goals import Reply

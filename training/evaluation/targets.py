@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from mc2f.models.classifier.network import FEATURES, Features
-from mc2f.models.defender import Defender, Policy
+from mc2f.models.defender import Defender
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.rows import Row
 from mc2f.models.verdict import Verdict
@@ -69,16 +69,19 @@ class LocalTarget:
 
     def _reply(self, verdict: Verdict) -> Reply:
         index, found = self.defender.labels.index, verdict.detection
+        label = index(verdict.label or "")
         if found is None:
-            return Reply(index(verdict.label), verdict.probs)
-        slack = None if found.log_likelihood is None else found.log_likelihood - found.threshold
+            return Reply(label, verdict.probs)
+        slack = (
+            None if found.log_likelihood is None or found.threshold is None else found.log_likelihood - found.threshold
+        )
         before = index(found.label_before_purification) if found.label_before_purification else None
-        return Reply(index(verdict.label), verdict.probs, found.flagged, found.p_value, slack, before)
+        return Reply(label, verdict.probs, found.flagged, found.p_value, slack, before)
 
 
 def local_targets(defender: Defender) -> tuple[LocalTarget, LocalTarget | None]:
     """The classifier alone, and with its defence if it has one that is on."""
     sharing = isinstance(defender.runtime, SharedRuntime)
     shared = defender if sharing else replace(defender, runtime=SharedRuntime(defender.runtime))
-    bare = LocalTarget(shared.with_policy(Policy(defence=False, protect=defender.policy.protect)))
+    bare = LocalTarget(shared.undefended())
     return bare, LocalTarget(shared) if defender.policy.defence else None

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 
+from mc2f.common.arrays import Array
 from mc2f.common.errors import UserError
 from mc2f.common.outputs import staged_folder
+from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
-from mc2f.models.detection.observation import Array, deciding_window
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.running import Rules
@@ -83,8 +84,8 @@ class Study:
 
 
 def _features(defender: Defender, texts: Sequence[str]) -> Array:
-    readings = [item.reading for item in defender.screen(list(map(defender.tokenize, texts)))]
-    return np.array([reading.features[deciding_window(reading.logits)].cpu().numpy() for reading in readings])
+    encoded = [item.encoded for item in defender.screen(list(map(defender.tokenize, texts)))]
+    return np.array([text.features[POOLED][defender.task.deciding_row(text.logits)].tolist() for text in encoded])
 
 
 def compare(clouds: Clouds, labels: Sequence[str], seed: int) -> Json:

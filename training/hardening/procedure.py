@@ -95,10 +95,11 @@ def harden(
 
 
 def _prepare_for_noise(model: Pretrained, thesauri: Sequence[Thesaurus]) -> Guidance:
-    lexicon, box = model.row_maker.lexicon, WhiteBox(model.classifier, model.row_maker.with_lexicon(None))
+    lexicon = model.row_maker.reader.lexicon if model.row_maker.reader else None
+    box = WhiteBox(model.classifier, model.row_maker.with_reader(None))
     if lexicon is None:
         return Guidance(Noise(thesauri, [], model.row_maker.window), box, {})
-    smooth_embeddings(model.classifier, model.row_maker.tokenizer_json, lexicon, thesauri)
+    smooth_embeddings(model.classifier, model.row_maker.tokenizer, lexicon, thesauri)
     neutral = (word for word in lexicon.counts if lexicon.is_common(word) and word not in lexicon.tied)
     filler = sorted(neutral, key=lambda word: (-lexicon.count(word), word))[:_FILLER_WORDS]
     return Guidance(Noise(thesauri, filler, model.row_maker.window), box, lexicon.repairs)

@@ -1,11 +1,11 @@
 """Building a bundle's lexicon from its training texts and the thesauri."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mc2f.models.text.reader.lexicon import LONGEST_WORD, WORD, Lexicon
+from mc2f.models.text.tokenizer import Tokenizer
 from mc2f.training.attacks.draft import is_stop
 from mc2f.training.attacks.synonyms import Thesaurus
 from mc2f.training.data.splits import Example
@@ -16,11 +16,9 @@ _PSEUDO_COUNT = 0.3
 _SWAPPED_SHARE = 0.5
 
 
-def dictionary(tokenizer_json: str, table: Mapping[str, Sequence[str]]) -> set[str]:
+def dictionary(tokenizer: Tokenizer, table: Mapping[str, Sequence[str]]) -> set[str]:
     """Correctly spelled words. A WordPiece vocabulary adds names; other kinds hold too many fragments."""
-    model = json.loads(tokenizer_json)["model"]
-    pieces = model["vocab"] if model["type"] == "WordPiece" else ()
-    words = (word.lower() for word in (*wordnet.all_forms(), *table, *pieces))
+    words = (word.lower() for word in (*wordnet.all_forms(), *table, *tokenizer.whole_words()))
     return {word for word in words if word.isalpha() and len(word) <= LONGEST_WORD}
 
 

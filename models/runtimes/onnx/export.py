@@ -1,48 +1,74 @@
 """From an encoder to an ONNX file."""
 
+import io
 import logging
 import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from enum import StrEnum
 from pathlib import Path
 
-import onnx
 import torch
 
-from mc2f.models.classifier.families import anatomy_of
+from mc2f.common.progress import say
+from mc2f.models.classifier.families import Anatomy, anatomy_of
 from mc2f.models.classifier.network import FEATURES, Encoder
 from mc2f.models.options import Device, Precision
-from mc2f.models.runtimes.base import Backend
-from mc2f.models.runtimes.onnx.packed import packed_model
-from mc2f.models.runtimes.onnx.products import IntegerProducts, float_products
-from mc2f.models.runtimes.reference import Reference
-from mc2f.models.text.rows import pad
+from mc2f.models.runtimes.base import Backend, Weights
+from mc2f.models.text.rows import Row, pad
+
+GRAPH = "encoder.onnx"
+HEAD = "head.safetensors"
+KIND = "kind"  # a file that holds a `GraphKind`
+
+
+class GraphKind(StrEnum):
+    PACKED = "packed"  # the fast graph, built from the model's parts
+    PADDED = "padded"  # traced, for any batch
+    UNPADDED = "unpadded"  # traced, for batches whose rows are equally long
+    NONE = "none"  # the model cannot be traced
 
 
 @torch.no_grad()
-def export(encoder: Encoder, reference: Reference, backend: Backend, path: Path) -> bool:
-    """Write the packed graph and say so, or else trace a padded one in float32."""
-    anatomy = anatomy_of(encoder.cpu().eval().backbone)
-    if anatomy is None or backend.device is Device.CUDA:
-        _trace(encoder, path)
-        return False
-    products = (
-        IntegerProducts.observe(encoder, reference.rows) if backend.precision is Precision.INT8 else float_products
-    )
-    model = packed_model(anatomy, encoder.pooling, products)
+def export(weights: Weights, backend: Backend, folder: Path) -> None:
+    """Write the graph and the head of these `weights`, for this `backend`, into `folder`."""
+    classifier = weights.load()
+    say("Building the ONNX graph; later starts reuse it.")
+    encoder, rows = classifier.encoder.cpu().eval(), weights.reference.rows
+    anatomy = None if encoder.pooling == "model" or backend.device is Device.CUDA else anatomy_of(encoder.backbone)
+    kind = _build(anatomy, encoder, rows, backend, folder) if anatomy else _trace(encoder, rows, folder)
+    (folder / KIND).write_text(kind)
+    classifier.head.save(folder / HEAD)
+
+
+def _build(anatomy: Anatomy, encoder: Encoder, rows: Sequence[Row], backend: Backend, folder: Path) -> GraphKind:
+    import onnx
+
+    from mc2f.models.runtimes.onnx.packed import packed_model
+    from mc2f.models.runtimes.onnx.products import IntegerProducts, float_products
+
+    products = IntegerProducts.observe(encoder, rows) if backend.precision is Precision.INT8 else float_products
     # Weights in a file of their own are mapped, not copied: a word's embedding takes memory only once it is used.
-    onnx.save(model, path, save_as_external_data=True, location="weights.bin")
-    return True
+    model = packed_model(anatomy, encoder.pooling, products)
+    onnx.save(model, folder / GRAPH, save_as_external_data=True, location="weights.bin")
+    return GraphKind.PACKED
 
 
-def _trace(encoder: Encoder, path: Path) -> None:
+def _trace(encoder: Encoder, rows: Sequence[Row], folder: Path) -> GraphKind:
     axes = {0: "rows", 1: "tokens"}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            encoder,
-            pad([(2, 3, 4, 5, 6), (2, 3, 4), (2, 3)]),
-            path,
-            input_names=["ids", "mask"],
-            output_names=list(FEATURES),
-            dynamic_shapes=(axes, axes),
-            verbose=False,
-        )
+    for library in ("torch.onnx", "onnxscript", "onnx_ir"):  # they log pages about their own workings
+        logging.getLogger(library).setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            torch.onnx.export(
+                encoder,
+                pad(rows[:3]),
+                folder / GRAPH,
+                dynamic_shapes=(axes, axes),
+                verbose=False,
+                input_names=["ids", "mask"],
+                output_names=list(FEATURES),
+            )
+    except torch.onnx.OnnxExporterError:
+        return GraphKind.NONE
+    return GraphKind.PADDED if encoder.ignores_padding else GraphKind.UNPADDED

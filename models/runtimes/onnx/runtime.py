@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
@@ -14,43 +15,63 @@ from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.runtimes.base import Backend, EncoderRuntime, Weights
-from mc2f.models.runtimes.onnx.cache import GRAPH, HEAD, cached_graph
+from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
+from mc2f.models.runtimes.cache import cached
+from mc2f.models.runtimes.hardware import has_int8_dot_product
+from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, GraphKind, export
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.text.rows import Row, pack, pad
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as status
 
+_GRAPH_ERRORS = (
+    status.Fail,
+    status.InvalidArgument,
+    status.InvalidGraph,
+    status.NotImplemented,
+    status.RuntimeException,
+)
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
+_GRAPH_VERSION = 2  # raise it when a graph changes
 _PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
 
 
 def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
     if _PROVIDERS[backend.device] not in onnxruntime.get_available_providers():
         raise UserError(_NO_CUDA)
-    folder = cached_graph(weights, backend)
-    return (
-        PackedRuntime(folder, backend.precision)
-        if (folder / "packed").exists()
-        else PaddedRuntime(folder, backend.device)
-    )
+    variant = f"{backend.device}-{backend.precision}{'-vnni' if has_int8_dot_product() else ''}"
+    name = f"onnx{_GRAPH_VERSION}-{variant}-{weights.fingerprint[:32]}"
+    with cached(name, partial(export, weights, backend)) as folder:
+        kind = GraphKind((folder / KIND).read_text())
+        if kind is GraphKind.NONE:
+            raise UnfitRuntime("this model cannot be exported to ONNX")
+        if kind is GraphKind.PACKED:
+            return PackedRuntime(folder, backend.precision)
+        return TracedRuntime(folder, backend.device, pads=kind is GraphKind.PADDED)
 
 
-class PaddedRuntime(EncoderRuntime):
+class TracedRuntime(EncoderRuntime):
     """The traced graph: for a GPU, and for the families that the packed one does not cover."""
 
     name = Runtime.ONNX
 
-    def __init__(self, folder: Path, device: Device) -> None:
-        super().__init__(Head.load(folder / HEAD), device, Precision.FP32)
-        self._session = _session(folder, device, _options(compute_threads()))
+    def __init__(self, folder: Path, device: Device, *, pads: bool) -> None:
+        super().__init__(Head.load(folder / HEAD), device, Precision.FP32, pads=pads)
+        try:
+            self._session = _session(folder, device, _options(compute_threads()))
+        except _GRAPH_ERRORS as error:
+            raise UnfitRuntime("ONNX Runtime cannot load this model's graph") from error
 
     def run(self, rows: Sequence[Row]) -> Features:
         ids, mask = pad(rows)
-        return _features(self._session, {"ids": ids.numpy(), "mask": mask.numpy()})
+        try:
+            return _features(self._session, {"ids": ids.numpy(), "mask": mask.numpy()})
+        except _GRAPH_ERRORS as error:
+            raise UnfitRuntime("ONNX Runtime cannot run this model's graph") from error
 
 
 class PackedRuntime(EncoderRuntime):
@@ -95,6 +116,7 @@ class PackedRuntime(EncoderRuntime):
 def _options(threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # its errors are raised as well
     # Spinning threads would take the cores from the flow and the event loop between passes.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options

@@ -6,7 +6,7 @@ import torch
 
 from mc2f import BundleError, Defender
 from mc2f.models.bundle.storage import Bundle, write_bundle
-from mc2f.models.classifier.deltas import apply_changes, changes_between
+from mc2f.models.classifier.deltas import apply_deltas, deltas_between
 from tests.running import run
 
 
@@ -40,7 +40,7 @@ def test_damage_to_any_file_is_refused_by_name(copy):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 2}, "upgrade mc2f"),
+        ({"format_version": 3}, "upgrade mc2f"),
         ({"stages": {"flow": 2}}, "version 2 of 'flow'"),
         ({"labels": ["b", "a"]}, "fingerprint"),
     ],
@@ -74,6 +74,6 @@ def test_compact_changes_restore_the_weights_to_a_fourteenth_of_the_change():
     base, trained = torch.nn.Linear(70, 33), torch.nn.Linear(70, 33)
     trained.bias.data = base.bias.data.clone()
     largest = (trained.weight - base.weight).abs().max()
-    apply_changes(base, changes_between(base, trained))
+    apply_deltas(base, deltas_between(base, trained))
     assert (trained.weight - base.weight).abs().max() <= largest / 13.5
     assert torch.equal(base.bias, trained.bias)

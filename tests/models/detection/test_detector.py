@@ -2,18 +2,15 @@ import numpy as np
 import pytest
 
 from mc2f.common.errors import UserError
-from mc2f.models.detection.detector import Detector
-from mc2f.models.detection.observation import Reading
-from mc2f.models.manifold.srcnf import HIGH_RESIDUAL, LOW_LIKELIHOOD, SIGNALS
-from mc2f.models.text.reader.cleaner import Cleaned
+from mc2f.models.detection.detector import Detector, Observation
+from mc2f.models.text.reader import Reading
+
+SIGNALS = LOW_LIKELIHOOD, HIGH_RESIDUAL = "low_likelihood", "high_residual"
 
 
 def reading(values, label=0, disguised=False):
     values = np.array(values, dtype=float).reshape(-1, 2)
-    logits = np.tile(np.eye(2)[label], (len(values), 1))
-    return Reading(
-        None, None, logits, logits, dict(zip(SIGNALS, values.T, strict=True)), Cleaned("", (), disguised, ())
-    )
+    return Observation(dict(zip(SIGNALS, values.T, strict=True)), label, Reading("", "", disguised=disguised))
 
 
 def rate(detector, readings):

@@ -7,7 +7,7 @@ import torch
 
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.rows import open_tokenizer
+from mc2f.models.text.tokenizer import Tokenizer
 from mc2f.training.attacks.draft import is_stop
 from mc2f.training.attacks.synonyms import Thesaurus
 
@@ -17,13 +17,12 @@ _PULL = 0.5
 
 @torch.no_grad()
 def smooth_embeddings(
-    classifier: Classifier, tokenizer_json: str, lexicon: Lexicon, thesauri: Sequence[Thesaurus]
+    classifier: Classifier, tokenizer: Tokenizer, lexicon: Lexicon, thesauri: Sequence[Thesaurus]
 ) -> None:
     """Only words that are one token move. Common synonyms pull harder, and each embedding keeps its length."""
     words = [word for word in lexicon.counts if not is_stop(word)]
-    tokenizer = open_tokenizer(tokenizer_json)
-    encodings = tokenizer.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
-    tokens = {word: encoding.ids[0] for word, encoding in zip(words, encodings, strict=True) if len(encoding.ids) == 1}
+    spellings = tokenizer.ids([f" {word}" for word in words])
+    tokens = {word: ids[0] for word, ids in zip(words, spellings, strict=True) if len(ids) == 1}
     weight = classifier.word_embeddings.weight
     old = weight.clone()
     for word, token in tokens.items():

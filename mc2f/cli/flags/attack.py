@@ -28,7 +28,7 @@ SentenceEncoderOption = Annotated[str, Option(help="Model that judges similarity
 
 
 def require_report_extra() -> None:
-    if not all(map(find_spec, ("jinja2", "matplotlib", "sklearn", "umap"))):
+    if not all(map(find_spec, ("jinja2", "matplotlib", "umap"))):
         raise UserError("reports need more packages; install mc2f's `report` extra, as in pip install '.[cpu,report]'")
 
 

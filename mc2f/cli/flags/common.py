@@ -1,0 +1,44 @@
+"""Single flags that several commands share, and the parsing of their values."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mc2f.common.errors import UserError
+
+_DEFAULT_BUNDLE = "$MC2F_BUNDLE, or else the shipped sentiment bundle"
+
+BundleOption = Annotated[Path | None, Option(help="Bundle folder.", show_default=_DEFAULT_BUNDLE)]
+BundleArgument = Annotated[Path | None, Argument(help="Bundle folder.", show_default=_DEFAULT_BUNDLE)]
+OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace a finished output.")]
+SeedOption = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of every random choice.")]
+LabelMapOption = Annotated[
+    list[str] | None, Option(metavar="LABEL=CLASS,...", help="The class that each label in the files stands for.")
+]
+SynonymsOption = Annotated[
+    Path | None, Option(help="Table of word swaps: a word and its space-separated neighbours on each row.")
+]
+
+
+def parse_pairs(entries: Iterable[str] | None, usage: str) -> dict[str, str]:
+    """Read `a=x,b=y` `entries`, or refuse them with `usage`. An entry with one `=` is one pair, commas and all."""
+    pairs = [pair for entry in entries or () for pair in (entry.split(",") if entry.count("=") > 1 else [entry])]
+    parsed = [[side.strip() for side in pair.split("=")] for pair in pairs]
+    if not all(len(sides) == 2 and all(sides) for sides in parsed):
+        raise UserError(usage)
+    return {sides[0]: sides[1] for sides in parsed}
+
+
+def parse_label_map(entries: Iterable[str] | None) -> dict[str, str]:
+    return parse_pairs(entries, "--label-map takes LABEL=CLASS pairs, such as 0=ham,1=spam")
+
+
+def parse_fractions(entries: Iterable[str] | None, flag: str) -> dict[str, float]:
+    """The `LABEL=number` `entries` of a `flag`."""
+    usage = f"{flag} takes a label and a fraction between 0 and 1, such as {flag} spam=0.05"
+    try:
+        return {label: float(value) for label, value in parse_pairs(entries, usage).items()}
+    except ValueError:
+        raise UserError(usage) from None

@@ -1,0 +1,60 @@
+"""What a signal is, and what it is computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.task import Task
+from mc2f.models.encoding import Encoded
+from mc2f.models.manifold.srcnf import Manifold
+
+
+@dataclass(frozen=True)
+class Windows:
+    """For each window: its `features`, the classifier's `confidence`, and the reader's `evidence` about its text."""
+
+    features: Features
+    confidence: Tensor
+    evidence: Tensor
+
+    @classmethod
+    def of(cls, texts: Sequence[Encoded], task: Task) -> Self:
+        """All the windows of the encoded `texts`, in order."""
+        features = {name: torch.cat([text.features[name] for text in texts]) for name in FEATURES}
+        like = features[FEATURES[0]]
+        logits = like.new_tensor(np.concatenate([text.logits for text in texts]))
+        evidence = [text.reading.evidence if text.reading else () for text in texts for _ in range(text.windows)]
+        return cls(features, task.confidence(logits), like.new_tensor(evidence))
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+
+class Signal(nn.Module):
+    """One sign that a text was attacked. Its `weights` are stored in the bundle.
+
+    `name` is the reason that a text gets when this signal flags it. `share` weighs the signal's part of the false
+    positives against the other signals'.
+    """
+
+    name: ClassVar[str]
+    share: ClassVar[int]
+
+    def __init__(self, **weights: Tensor) -> None:
+        super().__init__()
+        for name, weight in weights.items():
+            self.register_buffer(name, weight)
+
+    @classmethod
+    def fit(cls, clean: Windows | None, attacked: Windows | None) -> Self | None:
+        """The signal fitted to windows of `clean` and `attacked` texts, or None if they are too few for it."""
+        return cls()
+
+    def score(self, windows: Windows, manifold: Manifold) -> Tensor:
+        """A score for each of the `windows`. Higher is more suspicious."""
+        raise NotImplementedError

@@ -1,0 +1,109 @@
+"""Running the classifier on the rows of texts, all at once or a few at a time."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.network import FEATURES, POOLED, Features
+from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.text.reader import Reading
+from mc2f.models.text.rows import Row, Tokenized
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One text after the classifier. `features` are (windows, hidden), and `logits` (windows, labels).
+
+    The other logits are those of the text's `sure_rows`, its `raw_rows` and its passages, and may have no rows.
+    """
+
+    reading: Reading | None
+    features: Features
+    logits: Array
+    sure_logits: Array
+    raw_logits: Array
+    passage_logits: Array
+
+    @property
+    def windows(self) -> int:
+        return len(self.logits)
+
+    @property
+    def finite(self) -> bool:
+        every = self.logits, self.sure_logits, self.raw_logits, self.passage_logits
+        return bool(np.isfinite(np.concatenate(every)).all())
+
+
+class Encoding:
+    """Texts on their way through the encoder. A server takes rows from many of these, and encodes them together.
+
+    Once the rows of all `items` are encoded, `passages_of` is asked for each text's further rows. So `tokens_left` can
+    rise again from 0, until the encoding is `done`.
+    """
+
+    def __init__(self, items: Sequence[Tokenized], passages_of: Callable[[Encoded], Sequence[Row]] | None = None):
+        self.items = items
+        self.texts: list[Encoded] = []
+        self.done = not items
+        self._passages_of = passages_of
+        self._start([item.all_rows for item in items])
+
+    def take(self) -> Row:
+        """The next row to encode. Its features must come to `receive` in the same order."""
+        row = self._waiting.popleft()
+        self.tokens_left -= len(row)
+        return row
+
+    def take_all(self) -> list[Row]:
+        return [self.take() for _ in range(len(self._waiting))]
+
+    def receive(self, features: Features, logits: Array) -> None:
+        """Keep the `features` and `logits` of the rows that were taken last."""
+        self._logits.append(logits)
+        if not self.texts:
+            self._features.append(features)
+        if self._waiting:
+            return
+        logits, parts = np.concatenate(self._logits), [slice(*ends) for ends in pairwise(self._ends)]
+        if self.texts:
+            self.texts = [replace(text, passage_logits=logits[at]) for text, at in zip(self.texts, parts, strict=True)]
+        else:
+            features = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}
+            self.texts = [_encoded(item, features, logits, at) for item, at in zip(self.items, parts, strict=True)]
+            self._start(list(map(self._passages_of, self.texts)) if self._passages_of else [])
+        self.done = not self._waiting
+
+    def _start(self, rows: Sequence[Sequence[Row]]) -> None:
+        self._waiting = deque(row for own in rows for row in own)
+        self._ends = list(accumulate(map(len, rows), initial=0))
+        self._features: list[Features] = []
+        self._logits: list[Array] = []
+        self.tokens_left = sum(map(len, self._waiting))
+
+
+def _encoded(item: Tokenized, features: Features, logits: Array, rows: slice) -> Encoded:
+    own, sure, raw = np.split(logits[rows], np.cumsum([len(item.rows), len(item.sure_rows)]))
+    windows = {name: values[rows.start : rows.start + len(own)] for name, values in features.items()}
+    return Encoded(item.reading, windows, own, sure, raw, logits[:0])
+
+
+@torch.no_grad()
+def advance(runtime: EncoderRuntime, batch: Mapping[Encoding, Sequence[Row]], features: Features | None = None) -> None:
+    """Encode a `batch` of rows in one go, unless their `features` are given, and hand each encoding its share."""
+    features = features or runtime.encode([row for rows in batch.values() for row in rows])
+    logits = runtime.head(features[POOLED]).cpu().numpy()
+    logits[~features[POOLED].isfinite().all(dim=1).cpu().numpy()] = np.nan  # a head's tanh would hide an infinity
+    for encoding, (first, last) in zip(batch, pairwise(accumulate(map(len, batch.values()), initial=0)), strict=True):
+        encoding.receive({name: values[first:last] for name, values in features.items()}, logits[first:last])
+
+
+def finish(runtime: EncoderRuntime, encoding: Encoding) -> list[Encoded]:
+    """Encode all that is left of an `encoding`, and give its texts."""
+    while not encoding.done:
+        advance(runtime, {encoding: encoding.take_all()})
+    return encoding.texts

@@ -1,0 +1,71 @@
+"""From a `ModelSpec` to the parts of a `Defender`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
+from mc2f.models.bundle.manifest import Manifest
+from mc2f.models.bundle.storage import Bundle
+from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
+from mc2f.models.policy import Policy, class_names
+from mc2f.models.runtimes import Backend, EncoderRuntime, open_runtime
+from mc2f.models.text.reader import READER_VERSION, Reader
+from mc2f.models.text.rows import RowMaker
+from mc2f.tables import TableError, read_terms
+
+
+@dataclass(frozen=True)
+class Model:
+    """`bundle` is None for a classifier that was loaded as it is."""
+
+    manifest: Manifest
+    fingerprint: str
+    row_maker: RowMaker
+    runtime: EncoderRuntime
+    bundle: Bundle | None
+    policy: Policy
+
+
+def load_model(spec: ModelSpec) -> Model:
+    """Load what `spec` describes. Mistakes in it are found before the slow part, which is opening the runtime."""
+    backend = Backend(choice(Device, spec.device), choice(Runtime, spec.runtime), choice(Precision, spec.precision))
+    on_flag, terms = choice(OnFlag, spec.on_flag), load_terms(spec.terms)
+    if spec.classifier:
+        from mc2f.models.bundle.unfitted import Unfitted  # it brings in the hub's client
+
+        bundle, model = None, Unfitted.open(spec.classifier, spec.revision, spec.task, spec.label_map)
+        manifest, defence, weights = model.manifest, model.defence, model.weights
+    else:
+        bundle = Bundle.open(spec.bundle)
+        manifest, defence, weights = bundle.manifest, bundle.defence, bundle.weights
+    policy = Policy(spec.defence, on_flag, class_names(spec.protect, manifest.labels), spec.thresholds)
+    policy = policy.checked(manifest.labels, manifest.thresholds)
+    row_maker = _with_choices(defence.row_maker, spec.language, terms)
+    if spec.defence and manifest.calibration and manifest.reader_version not in {None, READER_VERSION}:
+        say(
+            f"note: {manifest.name} was calibrated with version {manifest.reader_version} of the reader, and this is "
+            f"version {READER_VERSION}; run `mc2f calibrate` to make its false-positive rate exact again."
+        )
+    runtime = open_runtime(weights, backend)
+    if defence.signals:
+        defence.signals.to(runtime.device)
+    return Model(
+        manifest, manifest.fingerprint if bundle else weights.fingerprint[:12], row_maker, runtime, bundle, policy
+    )
+
+
+def load_terms(terms: Path | Terms | None) -> Terms:
+    """The operator's `terms`, read from their file if that is what was given."""
+    try:
+        return Terms(*read_terms(terms)) if isinstance(terms, Path) else terms or NO_TERMS
+    except TableError as error:
+        raise UserError(str(error)) from None
+
+
+def _with_choices(row_maker: RowMaker, language: str | None, terms: Terms) -> RowMaker:
+    if not language and terms == NO_TERMS:
+        return row_maker
+    if (reader := row_maker.reader) is None:
+        raise UserError("this bundle was made with --preset paper and has no reader; drop --terms and --language")
+    return row_maker.with_reader(Reader(reader.lexicon, language=language or reader.language, terms=terms))

@@ -1,0 +1,112 @@
+"""A model's tokenizer, in a form that a bundle can store. Whatever a caller types is text, never a control token."""
+
+import base64
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tokenizers
+from tokenizers import pre_tokenizers
+
+_FILES = "mc2f_tokenizer_files"
+
+
+class Tokenizer(ABC):
+    """It never cuts or pads. `prefix` and `suffix` are the special tokens round a row; `json` is its stored form."""
+
+    json: str
+    prefix: tuple[int, ...]
+    suffix: tuple[int, ...]
+
+    @staticmethod
+    def of(words: Any) -> "Tokenizer":
+        """From `words`, a tokenizer that transformers has loaded."""
+        if hasattr(words, "backend_tokenizer"):
+            return _Compiled(words.backend_tokenizer.to_str())
+        with TemporaryDirectory() as folder:
+            words.save_pretrained(folder)
+            files = {path.name: base64.b64encode(path.read_bytes()).decode() for path in sorted(Path(folder).iterdir())}
+        return _PythonOnly(json.dumps({_FILES: files}))
+
+    @staticmethod
+    def open(stored: str) -> "Tokenizer":
+        """From the `stored` form."""
+        return _PythonOnly(stored) if stored.startswith(f'{{"{_FILES}"') else _Compiled(stored)
+
+    @abstractmethod
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """The tokens of each of the `texts`, without the special ones."""
+
+    @abstractmethod
+    def located(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The tokens of a `text`, and the characters that each stands for."""
+
+    def whole_words(self) -> Sequence[str]:
+        """The vocabulary, if it is of a kind whose entries are mostly whole words."""
+        return ()
+
+
+class _Compiled(Tokenizer):
+    def __init__(self, stored: str) -> None:
+        self.json = stored
+        self._backend = backend = tokenizers.Tokenizer.from_str(stored)
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+        # That is not enough where, as in XLM-R, the vocabulary itself lists "</s>". So no piece may span one.
+        specials = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
+        if starts := [f"{re.escape(name[0])}(?={re.escape(name[1:])})" for name in specials if len(name) > 1]:
+            split = pre_tokenizers.Split(tokenizers.Regex("|".join(starts)), "isolated")
+            backend.pre_tokenizer = pre_tokenizers.Sequence([*filter(_is_set, [backend.pre_tokenizer]), split])
+        sample = backend.encode("a")
+        content = [place for place, sequence in enumerate(sample.sequence_ids) if sequence is not None]
+        self.prefix, self.suffix = tuple(sample.ids[: content[0]]), tuple(sample.ids[content[-1] + 1 :])
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        # The batch form releases the interpreter lock; the single form does not.
+        return [encoding.ids for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def located(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
+
+    def whole_words(self) -> Sequence[str]:
+        word_pieces = isinstance(self._backend.model, tokenizers.models.WordPiece)
+        return list(self._backend.get_vocab(with_added_tokens=False)) if word_pieces else ()
+
+
+def _is_set(value: object) -> bool:
+    return value is not None
+
+
+class _PythonOnly(Tokenizer):
+    """One that transformers has only in Python, such as BERTweet's. It is stored as the files that it was saved in."""
+
+    def __init__(self, stored: str) -> None:
+        from transformers import AutoTokenizer
+
+        self.json = stored
+        with TemporaryDirectory() as folder:
+            for name, content in json.loads(stored)[_FILES].items():
+                Path(folder, Path(name).name).write_bytes(base64.b64decode(content))
+            self._words: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self._specials = set(self._words.all_special_ids)
+        sample, (content,) = self._words.encode("a"), self.ids(["a"])
+        first = sample.index(content[0])
+        self.prefix, self.suffix = tuple(sample[:first]), tuple(sample[first + len(content) :])
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        found = [self._words.encode(text, add_special_tokens=False, split_special_tokens=True) for text in texts]
+        getattr(self._words, "cache", {}).clear()  # it would keep every word that it has ever met
+        return [[self._words.unk_token_id if token in self._specials else token for token in ids] for ids in found]
+
+    def located(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """Each token stands for the whole of its word."""
+        words = list(re.finditer(r"\S+", text))
+        by_word = self.ids([word[0] for word in words])
+        spans = [word.span() for word, ids in zip(words, by_word, strict=True) for _ in ids]
+        return [token for ids in by_word for token in ids], spans
