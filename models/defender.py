@@ -3,7 +3,7 @@
 `classify` reads from top to bottom:
 
 1. `tokenize`: the reader reads the text, and it is cut into rows.
-2. `begin` and `encode`: the classifier scores the rows, and then the passages if they could matter.
+2. `begin` and `encode`: the classifier scores the rows, and then repairs and passages if they could matter.
 3. `detect`: the detector says whether the text looks attacked.
 4. `resolve`: flagged texts are purified, and each text gets its verdict.
 """
@@ -21,16 +21,15 @@ from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.network import POOLED, Features
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, Finding, observe
-from mc2f.models.detection.rules import by_rules
+from mc2f.models.detection.rules import by_rules, with_repairs
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoding import Encoded, Encoding, advance, finish
+from mc2f.models.encoding import Encoded, Encoding, FollowUp, advance, finish
 from mc2f.models.loading import load_model
 from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms
 from mc2f.models.policy import Policy
 from mc2f.models.purification import purify_texts
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.normalisation import identity
-from mc2f.models.text.passages import passages
 from mc2f.models.text.rows import Row, RowMaker, Tokenized
 from mc2f.models.verdict import Detection, Verdict
 
@@ -148,7 +147,7 @@ class Defender:
 
     def begin(self, items: Sequence[Tokenized]) -> Encoding:
         """The rows of tokenized `items`, for a caller who wants them encoded a few at a time."""
-        return Encoding(items, self._passages)
+        return Encoding(items, self._follow_up)
 
     def encode(self, batch: Mapping[Encoding, Sequence[Row]]) -> None:
         """Encode a `batch` of rows that were taken from any number of encodings."""
@@ -185,15 +184,11 @@ class Defender:
                 verdicts[index] = self._verdict(moved, logits, detection)
         return verdicts
 
-    def _passages(self, text: Encoded) -> list[Row]:
-        if (
-            text.reading is None
-            or self.policy.on_flag is OnFlag.OBSERVE
-            or not decision.needs_passages(text, self.task)
-        ):
-            return []
-        parts = [text.reading.text[start:end] for start, end in passages(text.reading.text)]
-        return [row for item in self.row_maker.windows(parts) for row in item.rows]
+    def _follow_up(self, text: Encoded) -> FollowUp:
+        if text.reading is None or self.policy.on_flag is OnFlag.OBSERVE:
+            return FollowUp()
+        versions = decision.repair_to_try(text, self.task), decision.passages_to_try(text, self.task)
+        return FollowUp(*([row for item in self.row_maker.windows(texts) for row in item.rows] for texts in versions))
 
     def _logits(self, text: Encoded) -> Array:
         return (decision.as_sent if self.policy.on_flag is OnFlag.OBSERVE else decision.decide)(text, self.task)
@@ -208,6 +203,9 @@ class Defender:
     def _verdict(self, text: Encoded, logits: Array, detection: Detection | None) -> Verdict:
         labels = tuple(self.labels[index] for index in self.task.given(logits))
         held = self.policy.on_flag is OnFlag.ABSTAIN and set(self.policy.protect).isdisjoint(labels)
+        reading = text.reading.text if text.reading else None
+        if text.reading and detection and decision.is_repaired(text, self.task):
+            reading, detection = text.reading.repaired_text, with_repairs(detection, text.reading)
         return Verdict(
             label=labels[0] if labels else None,
             probs=tuple(self.task.probabilities(logits).tolist()),
@@ -215,7 +213,7 @@ class Defender:
             windows=text.windows,
             detection=detection,
             labels=labels,
-            reading=text.reading.text if text.reading else None,
+            reading=reading,
         )
 
     def warm_up(self) -> None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from mc2f.models.text.rows import Row, Tokenized
 class Encoded:
     """One text after the classifier. `features` are (windows, hidden), and `logits` (windows, labels).
 
-    The other logits are those of the text's `sure_rows`, its `raw_rows` and its passages, and may have no rows.
+    The other logits are those of its `sure_rows`, its `raw_rows` and its `FollowUp`. Any of them may have no rows.
     """
 
     reading: Reading | None
@@ -27,6 +28,7 @@ class Encoded:
     logits: Array
     sure_logits: Array
     raw_logits: Array
+    repaired_logits: Array
     passage_logits: Array
 
     @property
@@ -35,23 +37,30 @@ class Encoded:
 
     @property
     def finite(self) -> bool:
-        every = self.logits, self.sure_logits, self.raw_logits, self.passage_logits
+        every = self.logits, self.sure_logits, self.raw_logits, self.repaired_logits, self.passage_logits
         return bool(np.isfinite(np.concatenate(every)).all())
+
+
+class FollowUp(NamedTuple):
+    """Rows that are worth encoding only after some answers: a text's windows once `repaired`, and its `passages`."""
+
+    repaired: Sequence[Row] = ()
+    passages: Sequence[Row] = ()
 
 
 class Encoding:
     """Texts on their way through the encoder. A server takes rows from many of these, and encodes them together.
 
-    Once the rows of all `items` are encoded, `passages_of` is asked for each text's further rows. So `tokens_left` can
+    Once the rows of all `items` are encoded, `follow_up` is asked for each text's further rows. So `tokens_left` can
     rise again from 0, until the encoding is `done`.
     """
 
-    def __init__(self, items: Sequence[Tokenized], passages_of: Callable[[Encoded], Sequence[Row]] | None = None):
+    def __init__(self, items: Sequence[Tokenized], follow_up: Callable[[Encoded], FollowUp] | None = None) -> None:
         self.items = items
         self.texts: list[Encoded] = []
         self.done = not items
-        self._passages_of = passages_of
-        self._start([item.all_rows for item in items])
+        self._follow_up = follow_up
+        self._start([(item.rows, item.sure_rows, item.raw_rows) for item in items])
 
     def take(self) -> Row:
         """The next row to encode. Its features must come to `receive` in the same order."""
@@ -69,27 +78,32 @@ class Encoding:
             self._features.append(features)
         if self._waiting:
             return
-        logits, parts = np.concatenate(self._logits), [slice(*ends) for ends in pairwise(self._ends)]
+        logits = np.concatenate(self._logits)
+        by_text = [[logits[at] for at in places] for places in self._places]
         if self.texts:
-            self.texts = [replace(text, passage_logits=logits[at]) for text, at in zip(self.texts, parts, strict=True)]
+            self.texts = [
+                replace(text, repaired_logits=repaired, passage_logits=passages)
+                for text, (repaired, passages) in zip(self.texts, by_text, strict=True)
+            ]
         else:
             features = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}
-            self.texts = [_encoded(item, features, logits, at) for item, at in zip(self.items, parts, strict=True)]
-            self._start(list(map(self._passages_of, self.texts)) if self._passages_of else [])
+            for item, (windows, *_), (own, sure, raw) in zip(self.items, self._places, by_text, strict=True):
+                own_features = {name: values[windows] for name, values in features.items()}
+                self.texts.append(Encoded(item.reading, own_features, own, sure, raw, own[:0], own[:0]))
+            self._start(list(map(self._follow_up, self.texts)) if self._follow_up else [])
         self.done = not self._waiting
 
-    def _start(self, rows: Sequence[Sequence[Row]]) -> None:
-        self._waiting = deque(row for own in rows for row in own)
-        self._ends = list(accumulate(map(len, rows), initial=0))
+    def _start(self, rows: Sequence[Sequence[Sequence[Row]]]) -> None:
+        """Queue each text's `rows`, which come in several kinds, and note where each kind's logits will be."""
+        self._waiting = deque[Row]()
+        self._places: list[list[slice]] = [[] for _ in rows]
+        for places, kinds in zip(self._places, rows, strict=True):
+            for kind in kinds:
+                places.append(slice(len(self._waiting), len(self._waiting) + len(kind)))
+                self._waiting += kind
         self._features: list[Features] = []
         self._logits: list[Array] = []
         self.tokens_left = sum(map(len, self._waiting))
-
-
-def _encoded(item: Tokenized, features: Features, logits: Array, rows: slice) -> Encoded:
-    own, sure, raw = np.split(logits[rows], np.cumsum([len(item.rows), len(item.sure_rows)]))
-    windows = {name: values[rows.start : rows.start + len(own)] for name, values in features.items()}
-    return Encoded(item.reading, windows, own, sure, raw, logits[:0])
 
 
 @torch.no_grad()

@@ -113,7 +113,9 @@ class Bundle:
 
 
 def _read_defence(folder: Path, manifest: Manifest) -> Defence:
-    lexicon = Lexicon.load(folder / _LEXICON) if _LEXICON in manifest.checksums else None
+    lexicon = None
+    if _LEXICON in manifest.checksums:
+        lexicon = migrations.lexicon(Lexicon.load(folder / _LEXICON), manifest.stages["lexicon"])
     reader = Reader(lexicon, language=manifest.language) if manifest.reader_version else None
     row_maker = RowMaker(Tokenizer.open((folder / _TOKENIZER).read_text("utf-8")), manifest.classifier.window, reader)
     reference = Reference.load(folder / _REFERENCE)

@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist, jensenshannon, pdist
 from sklearn.cluster import KMeans
 
-from mc2f.models.detection.observation import Array
+from mc2f.common.arrays import Array
 
 NEIGHBOURS = 20
 _CELLS = 8

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from mc2f.common.arrays import Array
 from mc2f.common.progress import say
-from mc2f.models.detection.observation import Array
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.geometry.measures import NEIGHBOURS
 from mc2f.training.reports.pages import plot, render

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mc2f.models.options import NO_TERMS, Terms
 from mc2f.models.text.normalisation import Prepared
-from mc2f.models.text.reader.cleaner import EVIDENCE, UNUSUAL, clean
+from mc2f.models.text.reader.cleaner import EVIDENCE, REPAIRED, UNUSUAL, clean
 from mc2f.models.text.reader.lexicon import Lexicon
 from mc2f.models.verdict import Span
 
@@ -19,6 +19,8 @@ class Reading:
 
     `more_spans` counts the changes that `spans` leaves out. `disguised` says that some change undid more than a slip,
     and `watched` that the text holds a watched term. `evidence` describes the wording, for the probe.
+
+    `repaired_text` has common synonyms in place of rare words, if there are any, and `repairs` are those changes.
     """
 
     text: str
@@ -28,6 +30,8 @@ class Reading:
     disguised: bool = False
     watched: bool = False
     evidence: tuple[float, ...] = ()
+    repaired_text: str | None = None
+    repairs: tuple[Span, ...] = ()
 
 
 class Reader:
@@ -37,5 +41,9 @@ class Reader:
         self.lexicon, self.language, self.terms = lexicon, language, terms
 
     def read(self, prepared: Prepared) -> Reading:
-        cleaned = clean(prepared, self.lexicon or Lexicon({}))
-        return Reading(cleaned.text, cleaned.text, cleaned.spans, 0, cleaned.disguised, False, cleaned.evidence)
+        lexicon = self.lexicon or Lexicon({})
+        cleaned = clean(prepared, lexicon)
+        spans = tuple(span for span in cleaned.spans if span.kind != REPAIRED)
+        repairs = tuple(span for span in cleaned.spans if span.kind == REPAIRED)
+        text, repaired = cleaned.unrepaired, cleaned.text if repairs else None
+        return Reading(text, text, spans, 0, cleaned.disguised, False, cleaned.evidence, repaired, repairs)

@@ -54,6 +54,7 @@ class Cleaned:
     spans: tuple[Span, ...]
     disguised: bool
     evidence: tuple[float, ...]
+    unrepaired: str
 
 
 def clean(prepared: Prepared, lexicon: Lexicon) -> Cleaned:
@@ -71,10 +72,11 @@ def clean(prepared: Prepared, lexicon: Lexicon) -> Cleaned:
         for word, value in zip(words, odds, strict=True)
         if value >= _UNUSUAL_ODDS and word[0].lower() not in lexicon.repairs
     ]
+    unrepaired = rewrite.text
     rewrite = rewrite.apply(_repaired(rewrite.text, lexicon))
     spans = sorted([*rewrite.spans, *unusual][:_MOST_SPANS], key=lambda span: span.start)
     unknown = sum(not lexicon.knows(word[0]) for word in words)
-    return Cleaned(rewrite.text, tuple(spans), disguised, _evidence(odds, slips, unknown))
+    return Cleaned(rewrite.text, tuple(spans), disguised, _evidence(odds, slips, unknown), unrepaired)
 
 
 def _evidence(odds: list[float], slips: int, unknown: int) -> tuple[float, ...]:
