@@ -19,9 +19,10 @@ from mc2f.training.attacks.searches import (
     exhaustive,
     saliency,
 )
-from mc2f.training.attacks.synonyms import Synonyms, from_table
+from mc2f.training.attacks.synonyms import Synonyms
 from mc2f.training.attacks.typos import Typos
 from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.thesaurus import from_table
 
 _HARMLESS = (
     "See you on Tuesday.",

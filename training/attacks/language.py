@@ -15,9 +15,10 @@ from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
 from mc2f.models.text.reader.edits import match_case
 from mc2f.models.text.rows import RowMaker
-from mc2f.training.attacks.draft import Draft, is_stop
+from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.searches import Candidates, Constraint
 from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.stop_words import is_stop
 
 _CONTEXT_WORDS = 15
 _MOST_GUESSES = 50

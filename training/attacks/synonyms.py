@@ -1,20 +1,11 @@
 """Candidates that replace a whole word with a neighbour from WordNet or a table."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
 from mc2f.models.text.reader.edits import match_case
 from mc2f.training.attacks.draft import Draft
-
-Thesaurus = Callable[[str], Sequence[str]]
-
-
-def from_table(table: Mapping[str, Sequence[str]]) -> Thesaurus:
-    folded: dict[str, list[str]] = {}
-    for word, neighbours in table.items():
-        folded.setdefault(word.lower(), []).extend(neighbours)
-    return lambda word: folded.get(word, ())
+from mc2f.training.lexicon.thesaurus import Thesaurus
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from mc2f.common.progress import progress
 from mc2f.models.classifier.pretrained import Pretrained
-from mc2f.training.attacks.counterparts import find_counterparts
 from mc2f.training.checkpoints import Checkpoints
+from mc2f.training.data.pair_attack import find_counterparts
 from mc2f.training.data.splits import Example
 
 # A text, the version that fools the classifier if one was found, and the last version that does not.

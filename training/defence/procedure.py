@@ -22,7 +22,7 @@ from mc2f.training.defence.calibration import calibrate, identities
 from mc2f.training.defence.features import FrozenClassifier
 from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.defence.signals import fit_signals
-from mc2f.training.hardening.procedure import thesauri_with
+from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.lexicon.vocabulary import build_lexicon, dictionary
 from mc2f.training.settings import Preset, Settings
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from mc2f.common.progress import say
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.training.attacks.gradients import WhiteBox
-from mc2f.training.attacks.synonyms import Thesaurus, from_table
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.pairs import attack_examples
 from mc2f.training.data.splits import Example
@@ -17,7 +16,7 @@ from mc2f.training.hardening.swap.guidance import Guidance
 from mc2f.training.hardening.swap.noise import Noise
 from mc2f.training.hardening.swap.smoothing import smooth_embeddings
 from mc2f.training.hardening.trainer import Schedule, tune
-from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.thesaurus import Thesaurus, thesauri_with
 from mc2f.training.settings import RecipeName, Settings
 
 FGM = Ascent(size=0.15)  # at 0.5, a short run on MiniLM ends by giving every text the same label
@@ -47,10 +46,6 @@ class Hardened:
 
     epochs: int
     partners: dict[str, str]
-
-
-def thesauri_with(table: Mapping[str, Sequence[str]] | None) -> tuple[Thesaurus, ...]:
-    return (from_table(table), wordnet.synonyms) if table else (wordnet.synonyms,)
 
 
 def harden(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mc2f.training.attacks.draft import is_stop
-from mc2f.training.attacks.synonyms import Thesaurus
+from mc2f.training.lexicon.stop_words import is_stop
+from mc2f.training.lexicon.thesaurus import Thesaurus
 
 RARE = 5  # a word in fewer training texts may be repaired
 _COMMON = 3

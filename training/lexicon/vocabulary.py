@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mc2f.models.text.reader.lexicon import LONGEST_WORD, WORD, Lexicon
 from mc2f.models.text.tokenizer import Tokenizer
-from mc2f.training.attacks.draft import is_stop
-from mc2f.training.attacks.synonyms import Thesaurus
-from mc2f.training.data.splits import Example
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.repairs import Usage, choose_repairs
+from mc2f.training.lexicon.stop_words import is_stop
+from mc2f.training.lexicon.thesaurus import Thesaurus
 
 _PSEUDO_COUNT = 0.3
 _SWAPPED_SHARE = 0.5
@@ -23,7 +22,7 @@ def dictionary(tokenizer: Tokenizer, table: Mapping[str, Sequence[str]]) -> set[
 
 
 def build_lexicon(
-    examples: Sequence[Example],
+    examples: Sequence[tuple[str, int]],
     known: Iterable[str],
     thesauri: Sequence[Thesaurus],
     is_fragmented: Callable[[str], bool],

@@ -1,7 +1,7 @@
 """Synonyms from Princeton WordNet 3.0, inflected like the word that they replace.
 
-The `wn` package supplies the database files. Its own reader is not used: it parses all of them at once, and keeps
-them in `builtins`.
+The `wn` package supplies the database files, and they are read here. Its own reader parses all of them at once, and
+keeps them in `builtins`. Its later releases and NLTK's reader want a download into a data folder of their own.
 """
 
 from collections.abc import Iterator

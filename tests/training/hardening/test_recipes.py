@@ -10,9 +10,8 @@ from torch.nn.functional import cross_entropy
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.text.rows import pad
-from mc2f.training.attacks.counterparts import find_counterparts
 from mc2f.training.attacks.gradients import WhiteBox
-from mc2f.training.attacks.synonyms import from_table
+from mc2f.training.data.pair_attack import find_counterparts
 from mc2f.training.data.splits import Example
 from mc2f.training.hardening.procedure import FGM, FREELB, RECIPES
 from mc2f.training.hardening.recipes import Batch, SwapRecipe
@@ -20,6 +19,7 @@ from mc2f.training.hardening.subspace import hsic
 from mc2f.training.hardening.swap.blending import step_back
 from mc2f.training.hardening.swap.guidance import Guidance
 from mc2f.training.hardening.swap.noise import Noise
+from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
 
 

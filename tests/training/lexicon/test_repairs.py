@@ -1,7 +1,7 @@
 import pytest
 
-from mc2f.training.attacks.synonyms import from_table
 from mc2f.training.data.splits import Example
+from mc2f.training.lexicon.thesaurus import from_table
 from mc2f.training.lexicon.vocabulary import build_lexicon
 
 ONCE = [f"word{first}{second}" for first in "abcdefgh" for second in "abcde"]

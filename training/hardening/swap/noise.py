@@ -6,8 +6,8 @@ from random import Random
 
 from mc2f.models.text.reader.edits import match_case
 from mc2f.training.attacks.draft import Draft
-from mc2f.training.attacks.synonyms import Thesaurus
 from mc2f.training.attacks.typos import SLIPS
+from mc2f.training.lexicon.thesaurus import Thesaurus
 
 _SWAPPED_SHARES = (0.3, 0.8)
 _TYPO_SHARE = 0.04

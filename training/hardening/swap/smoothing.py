@@ -8,8 +8,8 @@ import torch
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.text.reader.lexicon import Lexicon
 from mc2f.models.text.tokenizer import Tokenizer
-from mc2f.training.attacks.draft import is_stop
-from mc2f.training.attacks.synonyms import Thesaurus
+from mc2f.training.lexicon.stop_words import is_stop
+from mc2f.training.lexicon.thesaurus import Thesaurus
 
 _NEAREST = 12
 _PULL = 0.5

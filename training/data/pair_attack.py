@@ -14,8 +14,9 @@ from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.attacks.lockstep import lockstep
-from mc2f.training.attacks.synonyms import Synonyms, from_table
+from mc2f.training.attacks.synonyms import Synonyms
 from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.thesaurus import from_table
 
 MAX_CHANGED = 0.15
 _ROUNDS = 3
