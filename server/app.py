@@ -14,7 +14,7 @@ from mc2f.server.middleware import RequestMiddleware
 from mc2f.server.routes import classifying_routes
 from mc2f.server.service import Service
 
-_PLAYGROUND = Path(__file__).with_name("playground")
+_PLAYGROUND = Path(__file__).with_name("playground") / "static"
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 
 
