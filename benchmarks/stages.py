@@ -30,9 +30,10 @@ from mc2f.training.attacks.running import Rules, Target, run_attack
 from mc2f.training.attacks.searches import Greedy
 from mc2f.training.attacks.synonyms import Synonyms
 from mc2f.training.data.splits import Example
-from mc2f.training.evaluation.targets import LocalTarget, Remembering, SharedRuntime
+from mc2f.training.evaluation.targets import LocalTarget, Remembering
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
+from mc2f.training.shared_runtime import SharedRuntime
 from mc2f.training.summary import describe_accuracy
 
 PLAIN, HARDENED, DEFENDED = "plain", "hardening", "purifier"

@@ -18,9 +18,9 @@ from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import examples_of, new_classes
 from mc2f.training.data.splits import Example, Splits, distinct, interleaved, make_splits
 from mc2f.training.defence.procedure import Data, defend
-from mc2f.training.evaluation.targets import SharedRuntime
 from mc2f.training.hardening.procedure import harden
 from mc2f.training.settings import Preset, Settings
+from mc2f.training.shared_runtime import SharedRuntime
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,14 @@
 """A model in this process, as something to attack."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-
-from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.defender import Defender
-from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.rows import Row
 from mc2f.models.verdict import Verdict
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.running import Target
+from mc2f.training.shared_runtime import SharedRuntime
 
-_REMEMBERED_ROWS = 40_000
 _REMEMBERED_CHARACTERS = 50_000_000
 _TEXTS_AT_ONCE = 512
 
@@ -33,26 +28,6 @@ class Remembering:
             self._replies.update(zip(new, self.target.ask(new), strict=True))
             self._characters += sum(len(text) + 400 for text in new)
         return [self._replies[text] for text in texts]
-
-
-class SharedRuntime(EncoderRuntime):
-    """Encodes a row once, whichever system asks: cleaning maps many texts to one row, and leaves most alone."""
-
-    def __init__(self, inner: EncoderRuntime) -> None:
-        super().__init__(inner.head, inner.device, inner.precision)
-        self.name, self._inner = inner.name, inner
-        self._features: dict[Row, torch.Tensor] = {}
-
-    def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        return [list(range(len(rows)))]
-
-    def run(self, rows: Sequence[Row]) -> Features:
-        if len(self._features) > _REMEMBERED_ROWS:
-            self._features = dict(list(self._features.items())[_REMEMBERED_ROWS // 2 :])
-        if new := [row for row in dict.fromkeys(rows) if row not in self._features]:
-            features = self._inner.encode(new)
-            self._features.update(zip(new, torch.stack([features[name] for name in FEATURES], 1).float(), strict=True))
-        return dict(zip(FEATURES, torch.stack([self._features[row] for row in rows]).unbind(1), strict=True))
 
 
 class LocalTarget:
