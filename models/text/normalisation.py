@@ -1,4 +1,4 @@
-"""Cleaning: what happens to a text before the tokenizer sees it."""
+"""What happens to every text before the reader and the tokenizer see it, with or without a defence."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -8,10 +8,9 @@ from typing import Literal
 
 import regex
 
+from mc2f.common.characters import has_surrogate, is_readable
 from mc2f.common.errors import TextError
 
-_SURROGATE = regex.compile(r"\p{Cs}")
-_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]")
 _CONTROL = regex.compile(r"[^\P{Cc}\s]")
 # Normalising takes quadratic time in a run of marks. No writing has more than 30 (Unicode's stream-safe format).
 _SURPLUS_MARK = regex.compile(r"(?<=\p{M}{30})\p{M}")
@@ -20,19 +19,15 @@ _TYPOGRAPHY = str.maketrans("\xa0\u202f\u2018\u2019\u201c\u201d", "  ''\"\"")
 
 @dataclass(frozen=True)
 class Prepared:
-    """A cleaned text; `offsets[i]` is where its character `i` stood in the original."""
+    """A text without control characters; `offsets[i]` is where its character `i` stood in the original."""
 
     text: str
     offsets: Sequence[int]
 
 
-def is_readable(text: str) -> bool:
-    return bool(_VISIBLE.search(text))
-
-
 def prepare(text: str) -> Prepared:
     """Drop control characters other than white space, and refuse a text with nothing to read."""
-    if _SURROGATE.search(text):
+    if has_surrogate(text):
         raise TextError("the text holds a lone surrogate, which is not Unicode; send well-formed UTF-8")
     if not is_readable(text):
         raise TextError("the text is empty, blank or only invisible characters; give a text with something to read")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal, Protocol
 
-from mc2f.models.text.normalisation import is_readable
+from mc2f.common.characters import is_readable
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.goals import Goal, Reply

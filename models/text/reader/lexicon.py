@@ -1,10 +1,8 @@
 """What a bundle knows about words. All of them are in lower case."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -36,19 +34,6 @@ class Lexicon:
     def is_common(self, word: str) -> bool:
         return self.count(word) >= _COMMON
 
-    def near(self, word: str) -> set[str]:
-        """Training words that equal this one once at most a letter is taken from each."""
-        return {other for key in (word, *_shortened(word)) for other in self._by_shortening.get(key, ())}
-
-    @cached_property
-    def _by_shortening(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for word, count in self.counts.items():
-            if count > 1 and word.isalpha():
-                for key in {word, *_shortened(word)}:
-                    index[key].append(word)
-        return index
-
     def save(self, path: Path) -> None:
         content = {"counts": self.counts, "tied": sorted(self.tied), "repairs": self.repairs, "odds": self.odds}
         path.write_text(json.dumps(content, ensure_ascii=False, sort_keys=True, separators=(",", ":")), "utf-8")
@@ -57,7 +42,3 @@ class Lexicon:
     def load(cls, path: Path) -> Self:
         content = json.loads(path.read_bytes())
         return cls(content["counts"], frozenset(content["tied"]), content["repairs"], content["odds"])
-
-
-def _shortened(word: str) -> Iterator[str]:
-    return (word[:place] + word[place + 1 :] for place in range(len(word)))

@@ -1,5 +1,6 @@
 """Disguised numbers. Phone numbers, short codes and prices are much of what gives spam away."""
 
+import re
 import string
 import unicodedata
 from collections.abc import Iterator
@@ -8,7 +9,8 @@ from itertools import pairwise
 import regex
 from confusable_homoglyphs.confusables import confusables_data
 
-from mc2f.models.text.reader.characters import INVISIBLE
+from mc2f.models.text.reader import kinds
+from mc2f.models.text.reader.characters.invisible import INVISIBLE
 from mc2f.models.text.reader.edits import Edit
 
 # Before anything but ASCII, the character may be part of a keycap emoji or of another script's spelling.
@@ -25,13 +27,27 @@ _FALSE = f"[{''.join(_PASSES_FOR)}]"
 # A single Cyrillic letter after digits may end a house number.
 _FALSE_DIGITS = regex.compile(rf"{_FALSE}{{3,}}+|{_FALSE}++(?=[0-9])|(?<=[0-9])(?!\p{{Cyrillic}}\b){_FALSE}++")
 _FOREIGN_WORD = regex.compile(rf"\b(?!{_FALSE}++\b)[[\p{{L}}\p{{M}}]--\p{{Latin}}]{{2,}}+\b", regex.V1)
-_SPACED = regex.compile(r"(?<!\w)[0-9]([ .\-_*])[0-9](?:\1[0-9](?!\w)){3,}+")
+_CIRCLED = r"[\p{Numeric_Type=Digit}--\p{Decomposition_Type=Super}--\p{Decomposition_Type=Sub}]"
+_ENCLOSED = rf"(?P<digit>[0-9]\ufe0f?\u20e3|{_CIRCLED}|[0-9])"
+_ENCLOSED_RUN = regex.compile(
+    rf"{_ENCLOSED}(?:(?:(?<![0-9])[ \-](?![0-9](?![\ufe0f\u20e3])))?{_ENCLOSED}){{2,}}+", regex.V1
+)
+
+_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_DIGIT_WORDS = dict(zip(_NAMES, string.digits, strict=True)) | {"oh": "0", "o": "0"}
+_DIGIT = rf"(?P<digit>{'|'.join(_DIGIT_WORDS)}|[0-9])"
+_SPELLED = regex.compile(rf"(?<!\w){_DIGIT}(?:[ .\-_*]?{_DIGIT}){{4,24}}(?!\w)", regex.IGNORECASE)
+_DIGITS_APART = re.compile(r"[0-9](?:o|(?<=o.)|[ .\-_*][0-9][ .\-_*][0-9]\b)")
+_TWO_NAMES = re.compile(rf"(?:{'|'.join(_NAMES)})[ .\-_*]?(?:{'|'.join(_NAMES)}|oh|[0-9])")
+_DIALLED = regex.compile(r"\b(?:call|dial|ring|phone|te?xt|sms|whatsapp|number|code|to|on)\W{1,3}$", regex.IGNORECASE)
+_SHORT_CODE, _PHONE_NUMBER = 5, 7
 
 
 def invisible(text: str) -> Iterator[Edit]:
+    """Invisible characters after a digit. They are a disguise inside a number, unless typesetting puts them there."""
     for match in _HIDING.finditer(text):
         inside = text[match.end() : match.end() + 1].isalnum() and not _TYPESETTING.fullmatch(match[0])
-        yield Edit(*match.span(), "", "invisible_characters" if inside else None)
+        yield Edit(*match.span(), "", kinds.INVISIBLE if inside else None)
 
 
 def restyled(text: str) -> Iterator[Edit]:
@@ -39,21 +55,48 @@ def restyled(text: str) -> Iterator[Edit]:
     for match in _STYLED.finditer(text):
         before, after = text[max(0, match.start() - 1) : match.start()], text[match.end() : match.end() + 1]
         if len(match[0]) > 1 or before.isdigit() or after.isdigit():
-            yield Edit(*match.span(), unicodedata.normalize("NFKC", match[0]), "styled_letters")
+            yield Edit(*match.span(), unicodedata.normalize("NFKC", match[0]), kinds.STYLED)
 
 
 def look_alikes(text: str) -> Iterator[Edit]:
     """Letters that pass for digits, beside a digit or three in a row, unless the text has words of another script."""
     for match in () if _FOREIGN_WORD.search(text) else _FALSE_DIGITS.finditer(text):
-        yield Edit(*match.span(), "".join(_PASSES_FOR[letter] for letter in match[0]), "look_alikes")
+        yield Edit(*match.span(), "".join(_PASSES_FOR[letter] for letter in match[0]), kinds.LOOK_ALIKES)
 
 
-def spaced(text: str) -> Iterator[Edit]:
-    """Five or more digits set apart. People spell numbers out too, so it counts as a slip. Counting is left alone, and
-    so are five digits with dots or dashes, which may be a version or a football formation.
+def enclosed(text: str) -> Iterator[Edit]:
+    """Three or more digits in circles or on keycaps. Fewer, or counted in order, they number a list."""
+    for match in _ENCLOSED_RUN.finditer(text):
+        digits = "".join(str(unicodedata.digit(digit[0])) for digit in match.captures("digit"))
+        if not match[0].isascii() and not _is_counting(digits):
+            yield Edit(*match.span(), digits, kinds.STYLED, disguise=len(digits) >= _SHORT_CODE)
+
+
+def spelled(text: str) -> Iterator[Edit]:
+    """A number whose digits are set apart, written as words, or have an O for zero.
+
+    People dictate numbers so too, so it counts as a slip. Scores, versions and counting are left alone.
     """
-    for match in _SPACED.finditer(text):
-        digits = match[0][::2]
-        counting = len({int(second) - int(first) for first, second in pairwise(digits)}) == 1
-        if not counting and len(digits) >= 5 + (match[1] in ".-"):
-            yield Edit(*match.span(), digits, "split_word")
+    lower = text.lower()
+    for match in _SPELLED.finditer(text) if _DIGITS_APART.search(lower) or _TWO_NAMES.search(lower) else ():
+        pieces = [piece.lower() for piece in match.captures("digit")]
+        digits = "".join(_DIGIT_WORDS.get(piece, piece) for piece in pieces)
+        words = sum(len(piece) > 1 for piece in pieces)
+        apart = len(match[0]) >= 2 * len(digits) - 1 and len(set(match[0][1::2])) == 1
+        dialled = _DIALLED.search(text, max(0, match.start() - 16), match.start())
+        if (
+            len(digits) < (_SHORT_CODE if dialled else _PHONE_NUMBER)
+            or _is_counting(digits)
+            or 2 * pieces.count("o") > len(pieces)
+        ):
+            continue
+        if words > 1 or (words and len(digits) >= _PHONE_NUMBER and dialled):
+            yield Edit(*match.span(), digits, kinds.SPELLED_NUMBER, disguise=False)
+        elif apart and len(digits) >= _SHORT_CODE + (match[0][1] in ".-"):
+            yield Edit(*match.span(), digits, kinds.SPLIT, disguise=False)
+        elif "o" in pieces and not words and len(digits) >= _PHONE_NUMBER:
+            yield Edit(*match.span(), match[0].lower().replace("o", "0"), kinds.LOOK_ALIKES, disguise=False)
+
+
+def _is_counting(digits: str) -> bool:
+    return len({int(second) - int(first) for first, second in pairwise(digits)}) == 1

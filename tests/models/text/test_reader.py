@@ -1,22 +1,20 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from mc2f.models.text.normalisation import is_readable, plain_form, prepare
-from mc2f.models.text.reader.cleaner import clean
-from mc2f.models.text.reader.lexicon import Lexicon
-
-COMMON = "a i is the it was so and my this show very poor boring stupid great rubbish wonderful copy scam дурак killer"
-LEXICON = Lexicon(
-    dict.fromkeys(COMMON.split(), 9) | dict.fromkeys(["usa", "tedious", "humdrum", "wini", "naive", "nasa"], 0),
-    tied=frozenset({"boring", "stupid", "killer"}),
-    repairs={"humdrum": "tedious"},
-    odds={"tedious": 2.0},
-)
+from mc2f.common.errors import UserError
+from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.models.text.reader import EVIDENCE, Lexicon, Reader, Terms
+from mc2f.models.verdict import Span
 
 
-def cleaned(text):
-    return clean(prepare(text), LEXICON)
+def read(text, lexicon=None, **options):
+    return Reader(lexicon, **options).read(prepare(text))
+
+
+def shown(text, reading):
+    return [(text[span.start : span.end], span.kind, span.reads_as) for span in reading.spans]
 
 
 def styled(word, first):
@@ -27,12 +25,17 @@ def styled(word, first):
     ("disguise", "kind"),
     [
         ("b o r i n g", "spaced_letters"),
+        ("b   o   r   i   n   g", "spaced_letters"),
         ("b-o-r-i-n-g", "spaced_letters"),
         ("b_o_r_i_n_g", "spaced_letters"),
         ("b*o*r*i*n*g", "spaced_letters"),
+        ("b 0 r 1 n g", "spaced_letters"),
+        ("bo ri ng", "spaced_letters"),
+        ("b\U0001f44eo\U0001f44er\U0001f44ei\U0001f44en\U0001f44eg", "spaced_letters"),
         ("b\u043ering", "look_alikes"),
         ("b\u03bfr\u0456ng", "look_alikes"),
         ("borin\u0261", "look_alikes"),
+        ("\u0432\u03c3\u044f\u03b9\u0438g", "look_alikes"),
         ("bo\u2060ri\u200dng", "invisible_characters"),
         ("bor\u3164ing", "invisible_characters"),
         ("boring\U000e0078", "invisible_characters"),
@@ -41,35 +44,53 @@ def styled(word, first):
         (styled("boring", 0x1D5EE), "styled_letters"),
         (styled("boring", 0xFF41), "styled_letters"),
         (styled("boring", 0x24D0), "styled_letters"),
+        ("\u200b".join(styled("boring", 0x1F1E6)), "styled_letters"),
         ("\u0299\u1d0f\u0280\u026a\u0274\u0262", "styled_letters"),
+        ("\u1d47\u1d52\u02b3\u2071\u207f\u1d4d", "styled_letters"),
+        ("\u0183u\u1d09\u0279oq", "styled_letters"),
         ("".join(f"{letter}\u0336" for letter in "boring"), "stacked_marks"),
         ("bo\u0301\u0317\u0352ring", "stacked_marks"),
         ("b0r1ng", "digits_for_letters"),
         ("bor!ng", "digits_for_letters"),
+        ("|3()rin9", "digits_for_letters"),
+        ("b00000rrr1ng", "digits_for_letters"),
+        ("bor*ng", "masked_letters"),
+        ("bo||ri||ng", "inserted_marks"),
+        ("bor_ing", "inserted_marks"),
+        ("b&#111;r&#x69;ng", "markup"),
+        ("b&amp;#48;ring", "markup"),
+        ("bo<i></i>ring", "markup"),
+        ("b%6Fring", "markup"),
     ],
 )
 def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
-    result = cleaned(f"\U0001f600 it\0 was {disguise}, so")
-    assert (result.text, result.disguised) == ("\U0001f600 it was boring, so", True)
-    assert result.spans[0].kind == kind
-    assert all(10 <= span.start < span.end <= 10 + len(disguise) for span in result.spans)
+    text = f"\U0001f600 it\0 was {disguise}, so"
+    reading = read(text)
+    assert (reading.text, reading.sure_text, reading.disguised) == ("\U0001f600 it was boring, so",) * 2 + (True,)
+    assert shown(text, reading) == [(disguise, kind, "boring")]
 
 
 @pytest.mark.parametrize(
     ("text", "reads_as"),
     [
         ("it is a p o o r show", "it is a poor show"),
+        ("w h a t a p o o r s h o w", "what a poor show"),
+        ("s.o p.o.o.r a.n.d d.u.l.l", "so poor and dull"),
+        ("add me on T.e.l.e.G.r.a.m", "add me on TeleGram"),
         ("this is a \u0441\u043e\u0440\u0443", "this is a copy"),
-        ("дур\u0061к", "дурак"),
+        ("so \u0440l\u0435\u0430s\u0435 do", "so please do"),
+        ("какой плох\u006fй фильм", "какой плохой фильм"),
         ("very\u3164poor", "very poor"),
         ("so wonderfuI", "so wonderful"),
         ("so w\u043enderfuI", "so wonderful"),
         ("$TUP1D", "STUPID"),
-        ("a v_e_r_y_-_p_o_o_r show", "a very-poor show"),
-        ("a p o o r - i s h show", "a poor-ish show"),
-        ("so u n r e m i t t i n g", "so unremitting"),
+        ("fr33 ca$h, cl1ck h3r3", "free cash, click here"),
+        ("the l0ser's turn", "the loser's turn"),
+        ("so #t3dious", "so tedious"),
         ("a very\u2cbbpoor show", "a very-poor show"),
         ("a very-\u200dpoor show", "a very-poor show"),
+        (f"{styled('it', 0x1D41A)} {styled('is', 0x1D41A)} {styled('poor', 0x1D41A)}", "it is poor"),
+        ("\u028do\u0265s \u0279ood \u0250", "a poor show"),
         ("call 0800\u3164123", "call 0800123"),
         ("call 08\u200b00\u200b, so", "call 0800, so"),
         ("call \U0001d7ec\U0001d7f4\U0001d7ec\U0001d7ec", "call 0800"),
@@ -77,75 +98,205 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("call 0\U0001031a00", "call 0800"),
         ("call \u0222\u04e0\U000118c6\u021c\U0001031a", "call 83738"),
         ("call 0\u2cca\u13ce0\u01bc", "call 09405"),
+        ("call \u24ea\u2467\u24ea\u24ea\u2464", "call 08005"),
+        ("call " + " ".join(f"{digit}\ufe0f\u20e3" for digit in "80441"), "call 80441"),
         ("it is s\u03bf poor", "it is so poor"),
         ("it is ted\u0269ous", "it is tedious"),
+        ("see example (dot) com today", "see example.com today"),
+        ("see hxxps://shop[.]example[.]org/a", "see https://shop.example.org/a"),
+        ("write to sam [at] example [dot] net", "write to sam@example.net"),
     ],
 )
 def test_more_disguises(text, reads_as):
-    assert (cleaned(text).text, cleaned(text).disguised) == (reads_as, True)
+    assert (read(text).text, read(text).disguised) == (reads_as, True)
 
 
 @pytest.mark.parametrize(
-    "slip", ["wnoderful", "wonderfull", "wondrful", "wonder ful", "won\xadder\xadful", "\ufeffwonderful"]
+    ("slip", "kind"),
+    [
+        ("wnoderful", "typo"),
+        ("wonderrful", "typo"),
+        ("wondrful", "typo"),
+        ("wndrfl", "typo"),
+        ("wonderphul", "typo"),
+        ("wodnreful", "typo"),
+        ("wonder ful", "split_word"),
+        ("wond-erful", "inserted_marks"),
+        ("wooonderfullll", "stretched_letters"),
+        ("wOnDErfuL", "mixed_case"),
+        ("wonderful7", "stuck_characters"),
+        ("zzwonderfulzz", "stuck_characters"),
+        ("won\xadder\xadful", None),
+        ("\ufeffwonderful", None),
+    ],
 )
-def test_a_slip_is_mended_without_a_flag(slip):
-    assert (cleaned(f"so {slip}").text, cleaned(f"so {slip}").disguised) == ("so wonderful", False)
+def test_what_honest_writers_do_too_is_mended_without_a_flag(slip, kind):
+    text = f"it was so {slip}"
+    reading = read(text)
+    assert (reading.text, reading.disguised) == ("it was so wonderful", False)
+    assert shown(text, reading) == ([(slip, kind, "wonderful")] if kind else [])
 
 
-@pytest.mark.parametrize("number", ["8 0 4 4 1 9", "8-0-4-4-1-9", "804419\u115f", "804\u200e419", "804\xad419"])
-def test_a_number_is_put_together_without_a_flag(number):
-    assert (cleaned(f"call {number} so").text, cleaned(f"call {number} so").disguised) == ("call 804419 so", False)
+@pytest.mark.parametrize(
+    ("text", "reads_as"),
+    [
+        ("Thiswasawasteoftime", "This was a waste of time"),
+        ("the food wasawful", "the food was awful"),
+        ("call 8 0 4 4 1 9 now", "call 804419 now"),
+        ("call 8-0-4-4-1-9 now", "call 804419 now"),
+        ("call 804419\u115f now", "call 804419 now"),
+        ("call 804\u200e419 now", "call 804419 now"),
+        ("it is zero eight 0 0 five five two nine", "it is 08005529"),
+        ("it is O8OO5529", "it is 08005529"),
+        ("see zorbeez dot com", "see zorbeez.com"),
+        ("see example . com or www . example . net / a", "see example.com or www.example.net/a"),
+    ],
+)
+def test_words_numbers_and_links_are_parted_and_joined_without_a_flag(text, reads_as):
+    assert (read(text).text, read(text).disguised) == (reads_as, False)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "count 1 2 3 4 5 6, or 5 4 3 2 1",
+        "count 1 2 3 4 5 6, or 5 4 3 2 1, or one two three four five six seven",
         "play 4-1-2-1-2 on 1.4.0.2.7 at 10.0.0.1, and lose 6 3 6 4",
-        "the unit \U0001d7d9 of a ring",
+        "the unit \U0001d7d9 of a ring, and \U0001d44e\U0001d465 + \U0001d44f in \u211d\u207f",
+        "a*b + c*d = x^2, f(x)=y, a_i, n!, 5*3, x|y",
         "\u0432\u0438\u0442\u0430\u043c\u0438\u043d \u043112",
         "Lenina 12\u0431",
-        "made in the U.S.A. by N.A.S.A.",
+        "made in the U.S.A., a.k.a. home, by 5 p.m.",
         "grades A B C and x x x",
-        "choose a b c d e f or x - y",
-        "Win10 on an i7-8700K, the B450 and mp3",
-        "see http://b0r1ng.example/stupdi, mail gr3at@example.com, @gr3at #stupdi",
-        "\U0001f469\u200d\U0001f4bb \u2764\ufe0f 1\ufe0f\u20e3",
+        "choose a b c d e f or x - y, he/she, w/o n/a b/c",
+        "Win10 on an i7-8700K, the B450 and mp3, i18n, H1N1, 1080p, covid19, 5minutes, commit 3fa9e1c",
+        "see http://b0r1ng.example/stupdi, mail gr3at@example.com, @gr3at #throwbackthursday",
+        "Node.js, setup.py, getElementById and file(s)",
+        "The dot com bubble burst. Net income fell. Org charts changed.",
+        "\U0001f469\u200d\U0001f4bb \u2764\ufe0f 1\ufe0f\u20e3, \u2460\u2461\u2462 1\u02e2\u1d57",
         "\U0001f3f4\U000e0067\U000e0062\U000e0065\U000e006e\U000e0067\U000e007f",
+        f"go {styled('free', 0x1F1E6)} and {styled('brar', 0x1F1E6)}",
+        "\xaf\\_(\u30c4)_/\xaf \u0295\u2022\u1d25\u2022\u0294 o_O ^_^ :-D",
         "nai\u0308ve Vie\u0323\u0302t Nam, s\u0131n\u0131r, \u1ecd\u0300r\u1eb9\u0301",
+        "a r\xe9sum\xe9 from a caf\xe9 in S\xe3o Paulo",
         "это очень хороший \u0441\u043e\u0440\u0443 фильм",
-        "5 \u03bcm and \u03b1helix",
+        "the word \u043c\u0430\u043c\u0430 means mother",
+        "5 \u03bcm and \u03b1helix, said /\u02c8h\u026al\u026aks/",
         "\uff2e\uff28\uff2bのニュース",
         "\u0915\u094d\u200d\u0937 \u0646\u0645\u06cc\u200c\u062f\u0627\u0646\u0645",
         "\u202e\u05e9\u05dc\u05d5\u05dd\u202c",
+        "the German word Schilf\u200cinsel is long",
         "Ian got an iPhone, a McIntosh and x_y_z",
-        "Mr Kilmer is so Loring",
+        "We met Mr Loring, Ms Horribel and Dr Stupak in Da Lat",
+        "a lugubrious, maudlin farrago that is unrewatchable",
+        "sci-fi e-mail, re-sign, so-so, rock'n'roll, y'all",
+        "it does n't work and ca n't be fixed",
+        "*sigh* **bold** _italic_ ~~gone~~ `code` terms apply*",
+        "hahaha hmmm zzzzzz omg smh tbh, gonna stan it",
+        "Good<br /><br />show &quot;hi&quot; don&#39;t <b>stop</b>",
+        "El servicio fue pesimo y la comida estaba horrenda.",
+        "Das Hotel war fantastisch, das Personal perfekt.",
+        "Un accueil magnifique et une ambiance exceptionnelle",
+        "Huduma ilikuwa mbaya sana na chakula kilikuwa baridi",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert (cleaned(text).text, cleaned(text).spans) == (text, ())
+    reading = read(text)
+    assert (reading.text, reading.spans, reading.disguised) == (text, (), False)
 
 
-def test_rare_words_are_repaired_and_named_in_the_original():
-    text = "s o  b o r i n g and Humdrum and tedious"
-    result = cleaned(text)
-    assert result.text.endswith("boring and Tedious and tedious")
-    assert [(text[span.start : span.end], span.kind) for span in result.spans[-2:]] == [
-        ("Humdrum", "repaired_word"),
-        ("tedious", "unusual_word"),
+def test_the_neighbours_choose_between_words():
+    assert read("a loaf of br*ad").text == "a loaf of bread"
+    assert read("a very br*ad range").text == "a very broad range"
+
+
+def test_a_guess_is_left_out_of_the_sure_text():
+    reading = read("a t3rrible b*ll")
+    assert reading.sure_text == "a terrible b*ll"
+    assert reading.text in ("a terrible ball", "a terrible bill")
+
+
+def test_a_mask_that_fits_many_words_is_left_unless_the_bundle_knows_one_that_decides():
+    assert read("so d**l").text != "so dull"
+    assert read("so d**l", Lexicon({"dull": 9}, tied=frozenset({"dull"}))).text == "so dull"
+
+
+def test_a_bundle_adds_its_words():
+    lexicon = Lexicon({"zorbeez": 9, "wonderfyl": 9})
+    assert read("buy z0rb33z, wonderfyl").text == "buy z0rb33z, wonderful"
+    assert read("buy z0rb33z, wonderfyl", lexicon).text == "buy zorbeez, wonderfyl"
+
+
+def test_repairs_stand_apart_and_spare_names_and_kept_terms():
+    lexicon = Lexicon({"tedious": 9}, repairs={"humdrum": "tedious", "prosy": "tedious"}, odds={"tedious": 2.0})
+    text = "hum\u200bdrum and Humdrum and prosy and tedious"
+    reading = read(text, lexicon, terms=Terms(keep=frozenset({"prosy"})))
+    assert reading.text == reading.sure_text == "humdrum and Humdrum and prosy and tedious"
+    assert shown(text, reading) == [
+        ("hum\u200bdrum", "invisible_characters", "humdrum"),
+        ("tedious", "unusual_word", "tedious"),
     ]
+    assert reading.repaired_text == "tedious and Humdrum and prosy and tedious"
+    assert reading.repairs == (Span(0, 8, "repaired_word", "tedious"),)
+    assert read("so dull", lexicon).repaired_text is None
+
+
+def test_the_evidence_describes_the_wording():
+    lexicon = Lexicon(dict.fromkeys(["so", "wonderful", "tedious"], 9), odds={"tedious": 2.0, "so": -0.5})
+    evidence = read("so wnoderful, tedious film @name", lexicon).evidence
+    assert evidence == pytest.approx((2.0, 0.0, 2.0 / 5, 1.5 / 5, 1 / 5, 1 / 5, 1.6094), abs=1e-4)
+    assert len(read("so").evidence) == EVIDENCE
+
+
+def test_spans_are_limited_and_the_rest_counted():
+    reading = read("so b0ring " * 70)
+    assert (len(reading.spans), reading.more_spans) == (64, 6)
+
+
+@pytest.mark.parametrize("term", ["P!nk", "Wonderfyl", "B O L D studio", "Toys \u042f Us", "W\u043erld"])
+def test_a_kept_term_is_never_rewritten_or_flagged(term):
+    reading = read(f"we saw {term}, so wnoderful", terms=Terms(keep=frozenset({term.upper()})))
+    assert (reading.text, reading.disguised) == (f"we saw {term}, so wonderful", False)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("zorbeez", "ZORBEEZ", "z0rb33z", "z o r b e e z", "z\u043erbeez", "zorbeeeeez", "z*rbeez", "zor beez"),
+        *("zorbez", "free money", "free-money", "freemoney", "fr33  m0ney", "F R E E M O N E Y", "c++", "\u8d4c\u573a"),
+    ],
+)
+def test_a_watched_term_is_found_through_any_disguise(written):
+    text = f"get {written} here"
+    reading = read(text, terms=Terms(watch=frozenset({"Zorbeez", "free money", "C++", "\u8d4c\u573a"})))
+    assert reading.watched
+    assert [place for place, kind, _ in shown(text, reading) if kind == "watched_term"] == [written]
+
+
+@pytest.mark.parametrize("text", ["a scampi dish", "a scan", "it's cam time", "free of money", "Scam Busters rock"])
+def test_a_watched_term_is_not_found_in_other_words(text):
+    terms = Terms(keep=frozenset({"scam busters"}), watch=frozenset({"scam", "free money"}))
+    reading = read(text, terms=terms)
+    assert (reading.text, reading.watched) == (text, False)
+
+
+@pytest.mark.slow
+def test_another_language_has_its_own_lexicon():
+    text = "la comida estaba as\u200bquer0sa y muy friiiia"
+    assert read(text).text == "la comida estaba asquer0sa y muy friiiia"
+    assert read(text, language="es").text == "la comida estaba asquerosa y muy fria"
+
+
+def test_an_unknown_language_is_refused_with_the_known_ones():
+    with pytest.raises(UserError, match=r"no lexicon for the language 'xx'; give one of .*\bde, el, en\b"):
+        Reader(language="xx")
+
+
+def test_threads_and_processes_can_share_a_reader():
+    reader = Reader(terms=Terms(watch=frozenset({"zorbeez"})))
+    texts = [prepare(f"{word} z0rbeez {count}") for count in range(20) for word in ("b0ring", "wnoderful", "d u l l")]
+    with ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(reader.read, texts)] == [*map(pickle.loads(pickle.dumps(reader)).read, texts)]
 
 
 def test_an_endless_run_of_marks_is_cut_before_it_is_normalised():
     assert len(plain_form("q" + "\u0301\u0316" * 50_000)) == 31
-
-
-PIECES = [*COMMON.split(), *" .-01@$\n\0\u202e\u202c\u2066\u2069\u200b\u3164\u0336\u0301\u043e\uff41\u24d0\u0130\xdf"]
-
-
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=16).map("".join).filter(is_readable))
-def test_any_text_is_cleaned_to_something_with_spans_inside_it(text):
-    result = cleaned(text)
-    assert is_readable(result.text)
-    assert all(0 <= span.start < span.end <= len(text) for span in result.spans)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
+from mc2f.models.text.reader import kinds
 from mc2f.models.text.reader.edits import Edit
 
 _OVERRIDE = "\u202e"
@@ -17,6 +18,7 @@ _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 
 
 def reordered(text: str) -> Iterator[Edit]:
+    """Edits that put `text` in the order in which it is shown. Right-to-left writing keeps its controls."""
     if _OVERRIDE not in text:
         return
     for line in _FROM_A_CONTROL.finditer(text):
@@ -34,7 +36,7 @@ def reordered(text: str) -> Iterator[Edit]:
                 if stack:
                     stack[-1][1].append(shown)
                 elif _OVERRIDE in text[start : unit.end()] and _is_left_to_right(shown):
-                    yield Edit(start, unit.end(), shown, "bidi_override")
+                    yield Edit(start, unit.end(), shown, kinds.BIDI_OVERRIDE)
                 if unit.end() < line.end():
                     break
 

@@ -1,0 +1,1 @@
+"""Disguises made of unusual characters, told from ordinary writing by Unicode's own properties and tables."""

@@ -1,0 +1,182 @@
+"""The reader: from a text as it was sent to the text that a person would read."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, repeat
+
+from mc2f.common.characters import is_readable
+from mc2f.models.options import NO_TERMS, Terms
+from mc2f.models.text.normalisation import Prepared
+from mc2f.models.text.reader import kinds, links, numbers
+from mc2f.models.text.reader.characters import bidi, invisible, letters, markup
+from mc2f.models.text.reader.edits import Edit, Rewrite
+from mc2f.models.text.reader.evidence import evidence, prose_words
+from mc2f.models.text.reader.lexicon import Lexicon
+from mc2f.models.text.reader.terms import TermFinder, tokens_of
+from mc2f.models.text.reader.words.frequencies import ENGLISH, general_frequencies
+from mc2f.models.text.reader.words.prose import ProseReader
+from mc2f.models.text.reader.words.vocabulary import Vocabulary, vocabulary_of
+from mc2f.models.verdict import Span
+
+READER_VERSION = 2
+MOST_SPANS = 64
+
+_MOST_ROUNDS = 6
+_UNUSUAL_ODDS = 1.0
+
+_Stage = Callable[[str, Vocabulary], Iterable[Edit]]
+_MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
+_UNICODE: tuple[_Stage, ...] = (
+    lambda text, _: bidi.reordered(text),
+    letters.flags,
+    invisible.hidden,
+    letters.dashes,
+    letters.upside_down,
+    letters.restyled,
+    lambda text, _: numbers.enclosed(text),
+    lambda text, _: numbers.restyled(text),
+    lambda text, _: numbers.look_alikes(text),
+    lambda text, _: numbers.invisible(text),
+)
+_ADDRESSES: tuple[_Stage, ...] = (links.mended, lambda text, _: numbers.spelled(text))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`text` is the likeliest reading, and `sure_text` the one without guesses.
+
+    `spans` place the words that changed, and the watched and unusual ones, in the text as sent; `more_spans` counts
+    the changed and watched ones beyond the limit. `disguised` says that some change undid more than a slip, and
+    `watched` that a watched term was found. `evidence` describes the wording, for the detector's probe.
+
+    `repaired_text` has common synonyms in place of rare words, if there are any, and `repairs` are those changes.
+    """
+
+    text: str
+    sure_text: str
+    spans: tuple[Span, ...] = ()
+    more_spans: int = 0
+    disguised: bool = False
+    watched: bool = False
+    evidence: tuple[float, ...] = ()
+    repaired_text: str | None = None
+    repairs: tuple[Span, ...] = ()
+
+
+class Reader:
+    """Reads texts as a person would. Threads may share it.
+
+    A bundle's `lexicon` adds to the general one of `language`, and `terms` are the operator's own words.
+    """
+
+    def __init__(self, lexicon: Lexicon | None = None, *, language: str = ENGLISH, terms: Terms = NO_TERMS) -> None:
+        self.lexicon, self.language, self.terms = lexicon, language, terms
+        self._lexicon = lexicon or Lexicon({})
+        watched = {token for term in terms.watch for token in tokens_of(term) if len(token) > 2}
+        self._vocabulary = vocabulary_of(general_frequencies(language), self._lexicon, watched)
+        self._prose = ProseReader(self._vocabulary)
+        self._keep, self._watch = TermFinder(terms.keep), TermFinder(terms.watch, loosely=True)
+
+    def __reduce__(self) -> tuple[Callable[..., "Reader"], tuple[object, ...]]:
+        """Another process loads the general lexicon for itself."""
+        return _reader, (self.lexicon, self.language, self.terms)
+
+    def read(self, prepared: Prepared) -> Reading:
+        """The reading of a `prepared` text."""
+        sent = Rewrite.of(prepared)
+        sure, rewrite = self._undo_disguises(sent)
+        if rewrite is not sent and not is_readable(rewrite.text):
+            sure = rewrite = sent  # it held only references to invisible characters
+        words = prose_words(rewrite.text)
+        lowered = [word.lower() for _, word in words]
+        odds = [*map(self._lexicon.odds.get, lowered, repeat(0.0))]
+        known = self.lexicon.counts if self.lexicon else self._vocabulary.targets
+        slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in rewrite.changes)
+        summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, lowered)))
+        unusual = [
+            rewrite.span(edit.start, edit.end, kinds.UNUSUAL)
+            for edit in self._allowed(rewrite.text, _unusual(words, odds))
+        ]
+        watched = self._watched(sent, rewrite)
+        repaired_text, repairs = self._repaired(rewrite, words)
+        changed = rewrite.changed_words()
+        reported = [*watched, *changed]
+        spans = [*reported, *_apart_from(unusual, changed)][:MOST_SPANS]
+        return Reading(
+            text=rewrite.text,
+            sure_text=sure.text,
+            spans=tuple(sorted(spans, key=lambda span: span.start)),
+            more_spans=max(len(reported) - MOST_SPANS, 0),
+            disguised=any(change.disguise for change in rewrite.changes),
+            watched=bool(watched),
+            evidence=summary,
+            repaired_text=repaired_text,
+            repairs=repairs,
+        )
+
+    def _undo_disguises(self, rewrite: Rewrite) -> tuple[Rewrite, Rewrite]:
+        """The text after the sure edits, and after the guesses too. One edit may uncover another, hence the rounds."""
+        word_edits = self._prose.for_one_text()
+        sure = None
+        for _ in range(_MOST_ROUNDS):
+            before, guesses = rewrite, list[Edit]()
+            for stage in (*_MARKUP, *(() if rewrite.text.isascii() else _UNICODE), *_ADDRESSES, word_edits):
+                if edits := self._allowed(rewrite.text, stage(rewrite.text, self._vocabulary)):
+                    guesses += [edit for edit in edits if not edit.sure]
+                    rewrite = rewrite.apply(edit for edit in edits if edit.sure or sure)
+            if rewrite is before:
+                if not guesses:
+                    break
+                sure, rewrite = rewrite, rewrite.apply(sorted(guesses, key=lambda edit: edit.start))
+        return sure or rewrite, rewrite
+
+    def _allowed(self, text: str, edits: Iterable[Edit]) -> list[Edit]:
+        """The edits that touch no term to keep."""
+        if not (edits := list(edits)) or not self.terms.keep:
+            return edits
+        kept = [*self._keep.find(text)]
+        return [edit for edit, clash in zip(edits, _overlaps(edits, kept), strict=True) if not clash]
+
+    def _repaired(self, rewrite: Rewrite, words: list[tuple[int, str]]) -> tuple[str | None, tuple[Span, ...]]:
+        """The text with its rare words replaced, and those changes. A word with a capital may be a name, and stays."""
+        found = (
+            Edit(start, start + len(word), common, kinds.REPAIRED)
+            for start, word in words
+            if (common := self._lexicon.repairs.get(word))
+        )
+        if not self._lexicon.repairs or not (edits := self._allowed(rewrite.text, found)):
+            return None, ()
+        spans = [replace(rewrite.span(edit.start, edit.end, kinds.REPAIRED), reads_as=edit.text) for edit in edits]
+        return rewrite.apply(edits).text, tuple(spans[:MOST_SPANS])
+
+    def _watched(self, sent: Rewrite, read: Rewrite) -> list[Span]:
+        if not self.terms.watch:
+            return []
+        spans: list[Span] = []
+        for rewrite in (read,) if read is sent else (read, sent):
+            found = [Edit(*place, "", kinds.WATCHED) for place in self._watch.find(rewrite.text)]
+            allowed = self._allowed(rewrite.text, found)
+            spans += _apart_from([rewrite.span(edit.start, edit.end, kinds.WATCHED) for edit in allowed], spans)
+        return spans
+
+
+def _reader(lexicon: Lexicon | None, language: str, terms: Terms) -> Reader:
+    return Reader(lexicon, language=language, terms=terms)
+
+
+def _unusual(words: list[tuple[int, str]], odds: list[float]) -> Iterator[Edit]:
+    for (start, word), value in zip(words, odds, strict=True):
+        if value >= _UNUSUAL_ODDS:
+            yield Edit(start, start + len(word), word, kinds.UNUSUAL)
+
+
+def _apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
+    clashes = _overlaps(spans, [(other.start, other.end) for other in others])
+    return [span for span, clash in zip(spans, clashes, strict=True) if not clash]
+
+
+def _overlaps(items: Iterable[Edit | Span], places: list[tuple[int, int]]) -> Iterator[bool]:
+    """For each item, whether it overlaps one of `places`, which are in order of their starts."""
+    starts, furthest = [start for start, _ in places], [0, *accumulate((end for _, end in places), max)]
+    return (furthest[bisect_left(starts, item.end)] > item.start for item in items)

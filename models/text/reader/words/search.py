@@ -1,0 +1,311 @@
+"""The search for the words that a spelling may stand for.
+
+It walks the spelling and the tree of known words together, and keeps the cheapest way to each beginning of a word
+(Viterbi, with a beam). Each trick is one more kind of step, so tricks combine without a rule for each mixture.
+"""
+
+import math
+from collections import defaultdict
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+import regex
+
+from mc2f.models.text.reader.words import shapes
+from mc2f.models.text.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Vocabulary
+
+# The tricks that a reading undoes, as bits. An enum.Flag would take most of the search's time.
+LOOK_ALIKE, SPACING, SIGN, MASK, MARK, STUCK, REPEAT, RUN_ON, GAP, ACCENT, SLIP, CASE = (1 << bit for bit in range(12))
+
+_VOWELS = "aeiou"
+_ANY = "any letter"
+_MASKS = {"*": 0.5, "\u2217": 0.5, "\u2731": 0.5, "#": 0.9, "\u2022": 1.5} | dict.fromkeys("@%&?_-!", 2.2) | {"$": 3.5}
+_VOWEL_MASKS = "_-?!"
+_FIRST_MARK, _FURTHER_MARK = 2.0, 0.3
+_FIRST_RUN_ON, _FURTHER_RUN_ON = 2.2, 0.8
+_DOUBLING, _DROPPED_VOWEL = 1.8, 2.3
+_SWAPPED, _OMITTED, _EXTRA, _EXTRA_VOWEL, _REPLACED, _REPLACED_VOWEL = 2.9, 3.6, 3.9, 3.3, 4.4, 3.4
+_AT_THE_START = 0.8  # people seldom get the first letter wrong
+_COMMON_PART = 5.2  # a long name splits by chance into words that cost more
+_SCRAMBLED = 4.6
+_TIED = 2.0  # whoever masks a word knows that it would decide the label
+_BEAM, _NARROW_BEAM, _MOST_CANDIDATES = 20, 4, 6
+_LONG_RUN = regex.compile(r"([^*#])\1{3,}", regex.IGNORECASE | regex.DOTALL)
+_STRETCHED = regex.compile(rf"{STRETCH.pattern}|^(?:(\p{{L}})\2){{3,}}$")
+_RESPELLINGS = defaultdict(list)
+for _respelling in shapes.RESPELLINGS:
+    _RESPELLINGS[_respelling[0][0]].append(_respelling)
+
+
+class Candidate(NamedTuple):
+    """`cost` is that of the `words` and of the edits together, and `slips` the part of it that is due to slips."""
+
+    cost: float
+    words: str
+    tricks: int
+    slips: float = 0.0
+
+
+class _Step(NamedTuple):
+    letters: str  # empty to pass over a character, or _ANY
+    cost: float
+    trick: int
+    length: int = 1
+
+
+# Cost so far, the part of it due to slips, tricks, finished words, and the cost of the commonest word within reach.
+_State = tuple[float, float, int, str, float]
+
+
+def candidates(spelling: str, vocabulary: Vocabulary, bound: float, *, thorough: bool = True) -> list[Candidate]:
+    """The cheapest readings of `spelling` that cost less than `bound`. Spaces in it are taken to part its letters.
+
+    Unless the search is `thorough`, it allows no slips and has a narrow beam, which makes it several times as fast.
+    """
+    return _Search(spelling, vocabulary, bound, thorough).run()
+
+
+@lru_cache(maxsize=4096)
+def _steps(character: str) -> tuple[_Step, ...]:
+    """What one character may be, the plainest reading first."""
+    folded = character.casefold()
+    if character == " ":
+        return (_Step("", 0.05, SPACING),)
+    steps = [_Step(folded, 0.0, 0)] if character.isalpha() else []
+    if character in shapes.SIGNS:
+        usual = character in "013457@$"
+        steps += [
+            _Step(letter, (1.0 if usual else 1.4) + 0.3 * rank, SIGN)
+            for rank, letter in enumerate(shapes.SIGNS[character])
+        ]
+    elif not character.isascii():
+        cost, trick = (1.8, ACCENT) if shapes.is_accented(character) else (0.4, LOOK_ALIKE)
+        steps += [_Step(letter, cost, trick) for letter in shapes.resembles(character)]
+    if not character.isalnum():
+        steps.append(_Step("", _FIRST_MARK, MARK))
+    if character in _MASKS:
+        steps.append(_Step(_ANY, _MASKS[character], MASK))
+    if not character.isalpha():
+        steps.append(_Step(character.replace("\u2019", "'"), 0.0, 0))
+    return tuple(steps)
+
+
+def _cheapest(states: dict[str, _State], beam: int) -> dict[str, _State]:
+    """The states within the beam. A mask opens so many ways that those have a beam of their own."""
+    ranked = sorted(states.items(), key=lambda item: item[1][0] + item[1][4])
+    masked = [item for item in ranked if item[1][2] & MASK]
+    return dict([item for item in ranked if not item[1][2] & MASK][:beam] + masked[:beam])
+
+
+class _Search:
+    def __init__(self, spelling: str, vocabulary: Vocabulary, bound: float, thorough: bool) -> None:
+        self.vocabulary, self.bound = vocabulary, bound
+        self.spelling = _LONG_RUN.sub(r"\1\1\1", spelling)
+        self.lower = "".join(character.lower()[0] for character in self.spelling)
+        self.spaced = " " in spelling
+        self.respellings = _RESPELLINGS if thorough and vocabulary.english else {}
+        self.stretched = bool(_STRETCHED.search(self.lower.replace(" ", ""))) or self.spelling != spelling
+        self.steps = [self._steps_at(place) for place in range(len(self.spelling))]
+        self.plain = [self._plain(steps) for steps in self.steps]
+        self.plain_costs = [*accumulate([step.cost for step in reversed(self.plain)], initial=0.0)][::-1]
+        self.plain_tricks = sum({step.trick for step in self.plain})
+        self.letters = letters = "".join([step.letters for step in self.plain])
+        self.length = len(letters)
+        self.vowelless = not any(vowel in letters[1:] for vowel in "aeiouy")
+        self.most_slips = self._most_slips() if thorough else 0.0
+        self.beam = _BEAM if thorough else _NARROW_BEAM
+        self.found: dict[str, Candidate] = {}
+
+    def _most_slips(self) -> float:
+        """A short spelling is a slip or two away from too many words, and one that is half signs from any."""
+        if self.spaced or self.length < 3 or 2 * sum(map(str.isalpha, self.lower)) <= self.length or "*" in self.lower:
+            return 0.0
+        return min({3: 3.0, 4: 4.0}.get(self.length, 5.3 if self.length < 9 else 6.8), self.bound - CHEAPEST_RESPELLED)
+
+    def _steps_at(self, place: int) -> tuple[_Step, ...]:
+        character, steps = self.spelling[place], _steps(self.spelling[place])
+        if not character.isalpha():
+            drawn = [item for item in shapes.DRAWINGS.items() if self.spelling.startswith(item[0], place)]
+            steps += tuple(_Step(letter, 1.2, SIGN, len(drawing)) for drawing, letter in drawn)
+            if character == "8" and sum(map(str.isalpha, self.lower)) > 2 and self.vocabulary.english:
+                steps += (_Step("ate", 1.8, SIGN), _Step("at", 2.0, SIGN))
+            return steps
+        if character == "I" and not self.spelling.isupper():
+            steps += (_Step("l", 1.0 if place else 2.5, LOOK_ALIKE),)
+        for written, meant, cost in self.respellings.get(self.lower[place], ()):
+            if self.lower.startswith(written, place):
+                steps += (_Step(meant, cost, SLIP, len(written)),)
+        return steps
+
+    def _plain(self, steps: tuple[_Step, ...]) -> _Step:
+        borrowed = len(steps) > 1 and steps[1].trick == LOOK_ALIKE and not steps[0].letters.isascii()
+        step = steps[1] if borrowed and self.vocabulary.english else steps[0]
+        return step._replace(cost=_FIRST_MARK / 2) if step.trick == MARK else step
+
+    def run(self) -> list[Candidate]:
+        states: list[dict[str, _State]] = [{} for _ in range(len(self.spelling) + 1)]
+        states[0][""] = (0.0, 0.0, 0, "", 0.0)
+        for place, here in enumerate(states):
+            if len(here) > self.beam:
+                here = _cheapest(here, self.beam)
+            if here and self.most_slips:
+                self._slip_once(here, place)
+                self._restore_letters(here, place)
+            if here and place < len(self.spelling):
+                self._end_word(here, place)
+                self._advance(here, place, states)
+        for word, (cost, slips, tricks, done, _) in here.items():
+            self._offer(done, word, cost, tricks, slips)
+        self._rearrange()
+        self._unmask()
+        ranked = sorted(self.found.values())
+        # The other ways to part the same letters are seldom words that anyone would write.
+        phrase = next((one for one in ranked if one.tricks & RUN_ON), None)
+        return [one for one in ranked if one is phrase or not one.tricks & RUN_ON][:_MOST_CANDIDATES]
+
+    def _advance(self, here: dict[str, _State], place: int, states: list[dict[str, _State]]) -> None:
+        """Take each state over the character at `place`."""
+        following, bound = self.vocabulary.following, self.bound
+        for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
+            nexts = following(prefix)
+            for letters, cost, trick, length in self.steps[place]:
+                there, slips = states[place + length], slipped
+                if trick == SLIP:
+                    slips += cost
+                    if done or slips > self.most_slips:
+                        continue
+                elif tricks & trick:
+                    cost = min(cost, _FURTHER_MARK if trick == MARK else 0.7)  # whoever used a trick will use it again
+                cost += so_far
+                if (letters == _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
+                    continue  # the same sign would hide a letter in one place and nothing in another
+                if letters == _ANY:
+                    hidden = _VOWELS if self.spelling[place] in _VOWEL_MASKS else nexts
+                    reached = [(prefix + one, nexts[one]) for one in hidden if prefix and one in nexts and one != "'"]
+                elif not letters:
+                    reached = [(prefix, ahead)] if place + 1 < len(self.spelling) else []
+                else:
+                    best = nexts.get(letters[0], math.inf)
+                    if len(letters) > 1 and best < math.inf:
+                        best = following(prefix + letters[:-1]).get(letters[-1], math.inf)
+                    reached = [(prefix + letters, best)]
+                    if prefix[-1:] == letters and trick != SLIP:
+                        self._repeat(there, prefix, (cost, slips, tricks | trick, done, ahead), place)
+                for longer, best in reached:
+                    if cost + best < bound and (longer not in there or cost < there[longer][0]):
+                        there[longer] = (cost, slips, tricks | trick, done, best)
+
+    def _repeat(self, there: dict[str, _State], prefix: str, state: _State, place: int) -> None:
+        """Pass over a letter that repeats the one before it."""
+        cost, slips, tricks, done, ahead = state
+        if (tricks & MASK or self.spaced) and not self.stretched:
+            return
+        if self.stretched or not self.lower[place - 1 : place + 1].isalpha():
+            # Of three letters, two are kept more often than one, since many words have them so.
+            third = place > 1 and self.lower[place - 2] == self.lower[place] and prefix[-2:-1] != prefix[-1]
+            state = (cost + (0.7 if third else 0.3 if self.stretched else 0.8), slips, tricks | REPEAT, done, ahead)
+        elif not done and slips + _DOUBLING <= self.most_slips:
+            state = (cost + _DOUBLING, slips + _DOUBLING, tricks | SLIP, done, ahead)
+        else:
+            return
+        if state[0] + ahead < self.bound and (prefix not in there or state[0] < there[prefix][0]):
+            there[prefix] = state
+
+    def _restore_letters(self, here: dict[str, _State], place: int) -> None:
+        """Add the states that put a dropped vowel back, or the second of a double letter."""
+        following = self.vocabulary.following
+        pending = [*here.items()]
+        for prefix, (so_far, slipped, tricks, done, _) in pending:
+            vowel = _DROPPED_VOWEL if not self.vowelless else 0.7 if slipped else 2.0
+            if done or not prefix or slipped + min(vowel, _DOUBLING) > self.most_slips:
+                continue
+            nexts = following(prefix)
+            for letter in _VOWELS + prefix[-1]:
+                if letter in nexts:
+                    cost = min(_DOUBLING, vowel if letter in _VOWELS else _DOUBLING) if letter == prefix[-1] else vowel
+                    longer, total = prefix + letter, so_far + cost
+                    allowed = total + nexts[letter] < self.bound and slipped + cost <= self.most_slips
+                    if allowed and (longer not in here or total < here[longer][0]):
+                        here[longer] = (total, slipped + cost, tricks | SLIP, done, nexts[letter])
+                        if self.vowelless:
+                            pending.append((longer, here[longer]))
+
+    def _slip_once(self, here: dict[str, _State], place: int) -> None:
+        """Offer the words that one slip of the finger at `place` leads to, if the rest is read plainly.
+
+        Such a slip may be any letter at all. Followed step by step, it would make the search ten times as slow.
+        """
+        spelled, extra = self.vocabulary.spelled, _AT_THE_START * (not place)
+        rest = "".join([step.letters for step in self.plain[place:]])
+        for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
+            so_far += self.plain_costs[place]
+            allowed = min(self.most_slips - slipped, self.bound - so_far - ahead) - extra
+            if done or allowed < _SWAPPED:
+                continue
+            nexts, tail = self.vocabulary.following(prefix), rest[1:]
+            vowel = rest[:1] in _VOWELS and bool(rest)
+            words = [(prefix + rest[1:2] + rest[:1] + rest[2:], _SWAPPED)] if rest[1:2] != rest[:1] else []
+            words += [(prefix + tail, _EXTRA_VOWEL if vowel and tail else _EXTRA)] if rest else []
+            if allowed >= _REPLACED_VOWEL:
+                words += [(word, _OMITTED) for letter in nexts if (word := prefix + letter + rest) in spelled]
+                words += [
+                    (word, _REPLACED_VOWEL if letter in _VOWELS and (vowel or rest[0] == "x") else _REPLACED)
+                    for letter in nexts
+                    if (word := prefix + letter + tail) in spelled and rest and letter != rest[0]
+                ]
+            for word, cost in words:
+                if cost <= allowed and word in spelled:
+                    cost += extra
+                    self._offer("", word, so_far + cost, tricks | self.plain_tricks | SLIP, slipped + cost)
+
+    def _end_word(self, here: dict[str, _State], place: int) -> None:
+        """Add the state that begins a new word, after the cheapest that ends at `place`."""
+        if not (self.spaced or self.length > 4):
+            return
+        for word, (cost, slips, tricks, done, _) in [*here.items()]:
+            if not slips and not tricks & MASK and word and (alone := self._cost_among_others(word)) < math.inf:
+                # A gap between spaced letters is as much a gap between words. So is a wider one.
+                cost += alone + (0.5 if self.spaced else _FURTHER_RUN_ON if done else _FIRST_RUN_ON)
+                if cost + 1.5 < self.bound and ("" not in here or cost < here[""][0]):
+                    here[""] = (cost, 0.0, tricks | RUN_ON, f"{done}{word} ", 1.5)
+
+    def _cost_among_others(self, word: str) -> float:
+        vocabulary = self.vocabulary
+        if word in vocabulary.solid or (word in vocabulary.spelled and len(word) > (2 if self.spaced else 5)):
+            cost = vocabulary.targets[word]
+            return cost if self.spaced else cost + max(cost - _COMMON_PART, 0.0)
+        return vocabulary.cost(word) + 1.5 if self.spaced and len(word) == 1 else math.inf
+
+    def _rearrange(self) -> None:
+        """Offer the words that are written backwards, or with their inner letters shuffled."""
+        if self.length > 4 and self.most_slips > 0 and self.bound > _SCRAMBLED + CHEAPEST_RESPELLED + 1:
+            letters = self.letters
+            backwards = [letters[::-1]] if letters[::-1] in self.vocabulary.solid else []
+            inside = sorted(letters)
+            for word in [one for one in self.vocabulary.with_outline(letters) if sorted(one) == inside] + backwards:
+                self._offer("", word, self.plain_costs[0] + _SCRAMBLED, self.plain_tricks | SLIP, _SCRAMBLED)
+
+    def _unmask(self) -> None:
+        """Offer the words that fit a row of asterisks, which opens more ways than the beam can hold."""
+        if "**" in self.lower:
+            pattern = "".join(
+                "*" if one == "*" else step.letters for one, step in zip(self.lower, self.plain, strict=True)
+            )
+            shown = [(place, letter) for place, letter in enumerate(pattern) if letter != "*"]
+            cost = _MASKS["*"] * pattern.count("*") + sum(step.cost for step in self.plain if step.letters)
+            for word in self.vocabulary.with_outline(pattern):
+                if all(word[place] == letter for place, letter in shown):
+                    self._offer("", word, cost, MASK | (self.plain_tricks & ~MARK), 0.0)
+
+    def _offer(self, done: str, word: str, cost: float, tricks: int, slips: float) -> None:
+        vocabulary = self.vocabulary
+        if done:
+            cost += self._cost_among_others(word) if word else math.inf
+        elif word in (vocabulary.spelled if tricks & (SLIP | REPEAT | MASK) else vocabulary.targets) and word[1:]:
+            cost += vocabulary.appeal(word) - (_TIED if tricks & MASK and word in vocabulary.tied else 0.0)
+        else:
+            return
+        words = done + word
+        if cost < self.bound and (words not in self.found or cost < self.found[words].cost):
+            self.found[words] = Candidate(cost, words, tricks, slips)
