@@ -1,6 +1,8 @@
 # Targets: cpu (the default), gpu, and ray for re-scoring on a cluster.
 FROM python:3.11-slim AS base
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
+# The images have no C compiler, which torch would need to build Triton kernels on a GPU.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 
 FROM base AS source
 RUN python -m venv /opt/venv

@@ -9,8 +9,9 @@ x-server: &server
   tmpfs: ["/tmp:mode=1777"]
   stop_grace_period: 75s
   environment: ["MC2F_BUNDLE=${MC2F_BUNDLE:-/opt/bundle}", MC2F_API_KEY, MC2F_ON_FLAG, MC2F_PROTECT, MC2F_EXPOSE]
-  # To serve ./bundles/NAME, set MC2F_BUNDLE=/bundles/NAME.
-  volumes: ["./bundles:/bundles:ro"]
+  # To serve ./bundles/NAME, set MC2F_BUNDLE=/bundles/NAME. Docker must not create the folder, or root would own it.
+  volumes:
+    - {type: bind, source: ./bundles, target: /bundles, read_only: true, bind: {create_host_path: false}}
   networks:
     default:
       aliases: [mc2f-metrics]

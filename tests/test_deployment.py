@@ -1,14 +1,20 @@
 """The manifests against a real API server. No kubelet runs, so no pod starts."""
 
 import json
+import os
 import re
 import subprocess
+from unittest.mock import patch
 
 import httpx
 import pytest
+import typer
 import yaml
 
-from tests.running import ROOT, free_port, program, run, started, until
+from mc2f.cli import app
+from tests.running import ROOT, free_port, program, started, until
+
+pytestmark = pytest.mark.slow
 
 K8S = ROOT / "k8s"
 
@@ -40,6 +46,14 @@ def kubectl(tmp_path_factory):
         yield call
 
 
+def check_variables(variables):
+    """`mc2f serve` must know each of them by its whole name, and accept its value."""
+    serve = typer.main.get_command(app).commands["serve"]
+    with patch.dict(os.environ, {name: value for name, value in variables.items() if value is not None}):
+        parsed = serve.make_context("serve", []).params
+    assert variables.keys() <= {f"MC2F_{name.upper()}" for name in parsed}
+
+
 def apply(kubectl, namespace, *source):
     """Into a namespace that warns of any pod below the restricted security standard, with warnings as errors."""
     kubectl("create", "namespace", namespace)
@@ -52,7 +66,7 @@ def apply(kubectl, namespace, *source):
 @pytest.mark.parametrize(
     "path", ["base", *(f"overlays/{folder.name}" for folder in sorted((K8S / "overlays").iterdir()))]
 )
-def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, server, path, capsys):
+def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, server, path):
     items = apply(kubectl, path.rpartition("/")[2], "-k", K8S / path)["items"]
     named = {item["kind"]: item for item in items if item["metadata"]["name"] == "mc2f"}
     template = named["Deployment"]["spec"]["template"]
@@ -71,9 +85,7 @@ def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, serv
         item["data"] for item in items if item["metadata"]["name"] == container["envFrom"][0]["configMapRef"]["name"]
     )
     assert template["spec"]["terminationGracePeriodSeconds"] > int(settings["MC2F_DRAIN_SECONDS"]) + 60
-    run("serve", "--help")
-    shown = capsys.readouterr().out
-    assert all(name[:14] in shown for name in settings)
+    check_variables(settings)
 
 
 def test_the_jobs_are_accepted(kubectl, tmp_path):
@@ -96,6 +108,10 @@ def test_compose_is_valid_and_names_targets_and_files_that_exist():
     services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"].values()
     targets = re.findall(r"^FROM \S+ AS (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
     assert {service["build"]["target"] for service in services if "build" in service} == {"cpu", "gpu"} <= set(targets)
-    mounted = [volume["source"] for service in services if "build" not in service for volume in service["volumes"]]
-    assert len(mounted) == 5
-    assert all((ROOT / path).is_file() for path in mounted)
+    mounted = {volume["source"] for service in services for volume in service["volumes"] if volume["type"] == "bind"}
+    assert str(ROOT / "bundles") in mounted
+    for path in mounted:  # Docker would create a missing one, as root's
+        assert subprocess.check_output([program("git"), "ls-files", path], cwd=ROOT), f"a fresh clone lacks {path}"
+    for service in services:
+        if "build" in service:
+            check_variables(service["environment"])
