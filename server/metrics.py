@@ -16,7 +16,7 @@ _STATUSES = ("200", "429", "500", "503", "504")
 
 
 class Metrics:
-    def __init__(self, backlog: RequestQueue, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, queue: RequestQueue, is_ready: Callable[[], bool]) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(namespace="mc2f", registry=self.registry)
         counter, gauge, histogram = (
@@ -30,21 +30,24 @@ class Metrics:
         self.batch_rows = histogram("batch_rows", "Rows in a batch.", buckets=[2**power for power in range(11)])
         self.tokens = counter("encoded_tokens", "Tokens that the encoder has read.")
         self.failures = counter("inference_failures", "Requests on which the model failed.")
-        self._texts = counter("texts", "Texts classified.", ["label"])
+        self._texts = counter("texts", "Texts classified, by their first label; empty for none.", ["label"])
+        self._labels = counter("labels", "Labels given; a text may have several or none.", ["label"])
         self._flagged = counter("flagged_texts", "Texts flagged, for whatever reasons.")
         self._flags = counter("flags", "Flags by reason; a text may have several.", ["reason"])
         self._abstained = counter("abstained_texts", "Texts marked for review.")
         self._purified = counter("purifications", "Texts purified.", ["converged"])
         self._changes = counter("label_changes", "Labels that purification changed.", ["before", "after"])
         self._p_values = histogram("p_value", "P-values, which are uniform on clean traffic.", buckets=_P_VALUES)
-        self._fpr = gauge("calibrated_fpr", "The share of clean texts that the bundle is set to flag.")
+        self._fpr = gauge(
+            "calibrated_fpr", "The share of clean texts that the bundle is set to flag; 0 with no detector."
+        )
         self._info = gauge(
             "bundle_info", "What is being served.", ["name", "fingerprint", "runtime", "device", "precision"]
         )
         gauge("ready", "1 while the server takes requests.").set_function(is_ready)
-        gauge("queue_tokens", "Tokens that wait for the encoder.").set_function(lambda: backlog.tokens)
-        gauge("queue_capacity_tokens", "Tokens that the queue holds.").set_function(lambda: backlog.capacity)
-        gauge("tokens_per_second", "The measured speed of full batches.").set_function(lambda: backlog.rate)
+        gauge("queue_tokens", "Tokens that wait for the encoder.").set_function(lambda: queue.tokens)
+        gauge("queue_capacity_tokens", "Tokens that the queue holds.").set_function(lambda: queue.capacity)
+        gauge("tokens_per_second", "The measured speed of full batches.").set_function(lambda: queue.rate)
         for status in _STATUSES:  # a series that is born at 1 has no rate, and would hide the first error
             self.requests.labels("/classify", status)
 
@@ -57,6 +60,7 @@ class Metrics:
         self._fpr.set(defender.fpr or 0)
         for label in defender.labels:
             self._texts.labels(label)
+            self._labels.labels(label)
         for reason in (*(defender.signals.names if defender.signals else ()), *RULES):
             self._flags.labels(reason)
         for converged in ("true", "false"):
@@ -64,8 +68,9 @@ class Metrics:
 
     def count(self, verdicts: Sequence[Verdict]) -> None:
         for verdict in verdicts:
+            self._texts.labels(verdict.label or "").inc()
             for label in verdict.labels:
-                self._texts.labels(label).inc()
+                self._labels.labels(label).inc()
             if not (detection := verdict.detection):
                 continue
             if detection.p_value is not None:
@@ -78,4 +83,4 @@ class Metrics:
             if detection.purified:
                 self._purified.labels(str(detection.converged).lower()).inc()
                 if detection.label_before_purification != verdict.label:
-                    self._changes.labels(detection.label_before_purification, verdict.label).inc()
+                    self._changes.labels(detection.label_before_purification or "", verdict.label or "").inc()

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 
 from mc2f.models.defender import Defender
 from mc2f.models.encoding import Encoding
-from mc2f.models.text.rows import Row
+from mc2f.models.options import OnFlag
+from mc2f.models.text.passages import passages
+from mc2f.models.text.rows import Row, Tokenized
 from mc2f.models.verdict import Verdict
 from mc2f.server.errors import overloaded
 from mc2f.server.settings import Settings
@@ -21,27 +23,41 @@ _RATE_MEMORY = 0.9
 
 
 @dataclass(eq=False)
-class Job:
-    """One request. Its rows are encoded a few at a time, in order. Cancelling `answer` drops the rest."""
+class QueuedRequest:
+    """A request's rows, which are encoded a few at a time and in order. Cancelling `answer` drops the rest.
+
+    Its passages become known only after its windows. Until then, `passage_tokens` holds their room in the queue.
+    """
 
     defender: Defender
     encoding: Encoding
+    passage_tokens: int = 0
     answer: Future[list[Verdict]] = field(default_factory=Future)
     queued_at: float = field(default_factory=time.perf_counter)
     started: bool = False
 
     @property
     def tokens_left(self) -> int:
-        return self.encoding.tokens_left
+        return self.encoding.tokens_left + (0 if self.encoding.texts else self.passage_tokens)
+
+
+def passage_tokens(defender: Defender, item: Tokenized) -> int:
+    """About what the passages of a tokenized `item` will cost, should the `defender` need them."""
+    guarded = defender.task.guarded(len(defender.labels))
+    if item.reading is None or not guarded or defender.policy.on_flag is OnFlag.OBSERVE:
+        return 0
+    tokenizer, text = defender.row_maker.tokenizer, item.reading.text
+    special = len(tokenizer.prefix) + len(tokenizer.suffix)
+    return math.ceil(sum(special + item.tokens * (end - start) / len(text) for start, end in passages(text)))
 
 
 class RequestQueue:
-    """`rate` is the measured speed in tokens a second."""
+    """Any thread may add to it, and one worker takes from it. `rate` is the measured speed in tokens a second."""
 
     def __init__(self, settings: Settings) -> None:
         self.rate = 1.0
         self._settings = settings
-        self._jobs: list[Job] = []
+        self._requests: list[QueuedRequest] = []
         self._reserved = 0.0
         self._queued = 0.0
         self._changed = threading.Condition()
@@ -52,18 +68,20 @@ class RequestQueue:
 
     @property
     def tokens(self) -> int:
-        return sum(job.tokens_left for job in list(self._jobs))
+        return sum(request.tokens_left for request in list(self._requests))
 
     def measured(self, tokens: int, seconds: float) -> None:
+        """Learn the rate from a batch of so many `tokens`, windows or passages, that took so many `seconds`."""
         self.rate = 1 / (_RATE_MEMORY / self.rate + (1 - _RATE_MEMORY) * seconds / tokens)
 
     def check_room(self, tokens: float) -> None:
+        """Refuse a request of so many `tokens` if it would overfill the queue."""
         if self._queued + self._reserved + self._weight(tokens) > self.capacity:
             raise overloaded(max(1, math.ceil(self._queued / self.rate / 2)))
 
     @contextmanager
     def reserved(self, tokens: float) -> Iterator[None]:
-        """Hold room for a request while it is tokenized. Only the event loop calls this."""
+        """Hold room for about so many `tokens` while a request is tokenized. Only the event loop calls this."""
         self.check_room(tokens)
         weight = self._weight(tokens)
         self._reserved += weight
@@ -72,37 +90,47 @@ class RequestQueue:
         finally:
             self._reserved -= weight
 
-    def put(self, job: Job) -> None:
+    def put(self, request: QueuedRequest) -> None:
         with self._changed:
-            self.check_room(job.tokens_left)
-            self.put_back(job)
-
-    def put_back(self, job: Job) -> None:
-        """Queue a `job` that was admitted already, and has turned out to have more rows."""
-        with self._changed:
-            self._jobs.append(job)
-            self._queued += self._weight(job.tokens_left)
+            self.check_room(request.tokens_left)
+            self._requests.append(request)
+            self._queued += self._weight(request.tokens_left)
             self._changed.notify()
 
-    def take(self, budget: int, timeout: float) -> dict[Job, list[Row]]:
-        """About `budget` tokens of rows: half for the jobs that are nearest their end, the rest for the oldest."""
+    def wait(self, timeout: float) -> bool:
+        """Whether there is work, now or within `timeout` seconds. A request keeps its place until it is answered."""
         with self._changed:
-            self._changed.wait_for(lambda: self._jobs, timeout)
-            live = [job for job in self._jobs if not job.answer.done()]
-            batch: dict[Job, list[Row]] = {}
+            self._requests = [request for request in self._requests if not request.answer.done()]
+            self._recount()
+            return bool(self._changed.wait_for(lambda: self._requests, timeout))
+
+    def take(self, budget: int) -> dict[QueuedRequest, list[Row]]:
+        """About `budget` tokens of rows: half for the requests that are nearest their end, the rest for the oldest."""
+        with self._changed:
+            oldest = [request for request in self._requests if not request.answer.done()]
+            shortest = sorted(oldest, key=lambda request: request.tokens_left)
+            batch: dict[QueuedRequest, list[Row]] = {}
             spent = 0
-            for jobs, limit in ((sorted(live, key=lambda job: job.tokens_left), budget // 2), (live, budget)):
+            for requests, limit in ((shortest, budget // 2), (oldest, budget)):
                 limit = max(limit, spent + 1)
-                for job in jobs:
-                    while job.tokens_left and spent < limit:
-                        row = job.encoding.take()
-                        batch.setdefault(job, []).append(row)
+                for request in requests:
+                    while request.encoding.tokens_left and spent < limit:
+                        row = request.encoding.take()
+                        batch.setdefault(request, []).append(row)
                         spent += len(row)
                     if spent >= limit:
                         break
-            self._jobs = [job for job in live if job.tokens_left]
-            self._queued = sum(self._weight(job.tokens_left) for job in self._jobs)
+            self._recount()
             return batch
+
+    def clear(self) -> list[QueuedRequest]:
+        """Empty the queue, and give what it held."""
+        with self._changed:
+            requests, self._requests, self._queued = self._requests, [], 0
+            return requests
+
+    def _recount(self) -> None:
+        self._queued = sum(self._weight(request.tokens_left) for request in self._requests)
 
     def _weight(self, tokens: float) -> float:
         return min(tokens, _LARGEST_SHARE * self.capacity)

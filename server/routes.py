@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Security
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
+from mc2f.models.text.reader import READER_VERSION
 from mc2f.models.verdict import Verdict
 from mc2f.server import schemas
 from mc2f.server.errors import Refusal
@@ -41,7 +42,8 @@ def classifying_routes(service: Service) -> APIRouter:
         if scores:
             return verdict.as_item(index)
         detection = {"flagged": verdict.detection.flagged} if verdict.detection else None
-        return {"index": index, "label": verdict.label, "abstained": verdict.abstained, "detection": detection}
+        labels = {"label": verdict.label, "labels": verdict.labels}
+        return {"index": index, **labels, "abstained": verdict.abstained, "detection": detection}
 
     @router.post(
         "/classify",
@@ -94,8 +96,9 @@ def classifying_routes(service: Service) -> APIRouter:
         answered = await service.answer(request, schemas.ExplainRequest, defender)
         undefended = None
         if scores:
-            bare = defender.undefended()
-            (verdict,) = await service.classify(request, bare, await service.tokenize(bare, answered.body.texts))
+            with service.counted():
+                queued = await service.tokenize(defender.undefended(), answered.body.texts)
+                (verdict,) = await service.classify(request, queued)
             undefended = item(0, verdict)
         return {"defended": item(0, answered.verdicts[0]), "undefended": undefended, "fpr": defender.fpr}
 
@@ -103,12 +106,16 @@ def classifying_routes(service: Service) -> APIRouter:
     async def info(request: Request) -> dict[str, Any]:
         """What is being served, how, and within which limits."""
         defender = service.admit(request)
-        runtime = defender.runtime
-        queue = {"queue_tokens": round(service.backlog.capacity), "deadline_seconds": settings.deadline_seconds}
+        runtime, reader = defender.runtime, defender.row_maker.reader
+        queue = {"queue_tokens": round(service.queue.capacity), "deadline_seconds": settings.deadline_seconds}
         return {
             "name": defender.name,
             "fingerprint": defender.fingerprint,
             "labels": defender.labels,
+            "task": defender.task_name,
+            "language": reader.language if reader else None,
+            "reader_version": READER_VERSION if reader else None,
+            "bundle_reader_version": defender.bundle.manifest.reader_version if defender.bundle else None,
             "runtime": runtime.name,
             "device": runtime.device,
             "precision": runtime.precision,

@@ -105,14 +105,16 @@ class LabelItem(BaseModel):
     """All that `--expose label` gives."""
 
     index: int
-    label: str
+    label: str | None
+    labels: list[str]
     abstained: bool
     detection: Flag | None
 
 
 class Item(BaseModel):
     index: int
-    label: str
+    label: str | None = Field(description="The first of `labels`, or null if there is none.")
+    labels: list[str] = Field(description="Those given, best first. A single-label head gives exactly one.")
     probs: list[float] = Field(description="In the order of `labels` in /info.")
     num_classes: int
     abstained: bool

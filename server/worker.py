@@ -12,7 +12,7 @@ from mc2f.models.text.rows import Row
 from mc2f.server.errors import Refusal, unavailable
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import Metrics
-from mc2f.server.queue import Job, RequestQueue
+from mc2f.server.queue import QueuedRequest, RequestQueue
 
 _STUCK_SECONDS = 120
 _WARM_UP = "a text of some length, which stands for a usual request while the server measures its own speed"
@@ -21,9 +21,9 @@ _WARM_UP = "a text of some length, which stands for a usual request while the se
 class Worker:
     """`defender` is set once the model is loaded and warm."""
 
-    def __init__(self, load: Callable[[], Defender], backlog: RequestQueue, metrics: Metrics) -> None:
+    def __init__(self, load: Callable[[], Defender], queue: RequestQueue, metrics: Metrics) -> None:
         self.defender: Defender | None = None
-        self._load, self._backlog, self._metrics = load, backlog, metrics
+        self._load, self._queue, self._metrics = load, queue, metrics
         self._beat = time.monotonic()
         self._stopping = False
         self._thread = threading.Thread()
@@ -55,81 +55,78 @@ class Worker:
         items *= defender.runtime.batch_tokens // item.cost + 1
         started = time.perf_counter()
         defender.screen(items)
-        self._backlog.rate = item.cost * len(items) / (time.perf_counter() - started)
+        self._queue.rate = item.cost * len(items) / (time.perf_counter() - started)
         return defender
 
     def _work(self, defender: Defender) -> None:
         budget = defender.runtime.batch_tokens
-        batch: dict[Job, list[Row]] = {}
         try:
             while not self._stopping:
-                batch = self._backlog.take(budget, timeout=0.2)
+                batch = self._queue.take(budget) if self._queue.wait(0.2) else {}
                 self._beat, started = time.monotonic(), time.perf_counter()
                 if batch:
                     self._step(defender, batch)
                 if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
-                    self._backlog.measured(tokens, time.perf_counter() - started)
+                    self._queue.measured(tokens, time.perf_counter() - started)
         finally:
-            for job in [*batch, *self._backlog.take(2**62, timeout=0)]:
-                _fail(job, unavailable("without its inference worker"))
+            for request in self._queue.clear():
+                _fail(request, unavailable("without its inference worker"))
 
-    def _step(self, defender: Defender, batch: dict[Job, list[Row]]) -> None:
-        for job in batch:
-            if not job.started:
-                job.started = True
-                self._metrics.stage("queue").observe(time.perf_counter() - job.queued_at)
-        exhausted = [job for job in batch if not job.tokens_left]
-        self._isolating(list(batch), lambda jobs: self._encode(defender, {job: batch[job] for job in jobs}))
-        for job in exhausted:
-            if job.tokens_left:  # its passages
-                self._backlog.put_back(job)
-        for policy in dict.fromkeys(job.defender for job in batch):
-            encoded = [job for job in batch if job.defender is policy and job.encoding.done]
+    def _step(self, defender: Defender, batch: dict[QueuedRequest, list[Row]]) -> None:
+        for request in batch:
+            if not request.started:
+                request.started = True
+                self._metrics.stage("queue").observe(time.perf_counter() - request.queued_at)
+        self._isolating(
+            list(batch), lambda requests: self._encode(defender, {request: batch[request] for request in requests})
+        )
+        for policy in dict.fromkeys(request.defender for request in batch):
+            encoded = [request for request in batch if request.defender is policy and request.encoding.done]
             self._isolating(encoded, self._finish)
 
-    def _isolating(self, jobs: list[Job], work: Callable[[list[Job]], None]) -> None:
-        """If work on a batch fails, find out whose fault it is by doing each job alone."""
+    def _isolating(self, requests: list[QueuedRequest], work: Callable[[list[QueuedRequest]], None]) -> None:
+        """If work on a batch fails, find out whose fault it is by doing each request alone."""
         try:
-            if jobs := [job for job in jobs if not job.answer.done()]:
-                work(jobs)
+            if requests := [request for request in requests if not request.answer.done()]:
+                work(requests)
         except Exception as error:
-            if len(jobs) > 1:
-                for job in jobs:
-                    self._isolating([job], work)
+            if len(requests) > 1:
+                for request in requests:
+                    self._isolating([request], work)
                 return
             log_failure(error)
             self._metrics.failures.inc()
-            _fail(jobs[0], Refusal(500, "the model failed on a text of this request, or its output was not finite"))
+            _fail(requests[0], Refusal(500, "the model failed on a text of this request, or its output was not finite"))
 
-    def _encode(self, defender: Defender, batch: dict[Job, list[Row]]) -> None:
+    def _encode(self, defender: Defender, batch: dict[QueuedRequest, list[Row]]) -> None:
         rows = [row for part in batch.values() for row in part]
         with self._metrics.stage("encode").time():
-            defender.encode({job.encoding: part for job, part in batch.items()})
+            defender.encode({request.encoding: part for request, part in batch.items()})
         self._metrics.batch_rows.observe(len(rows))
         self._metrics.tokens.inc(sum(map(len, rows)))
 
-    def _finish(self, jobs: list[Job]) -> None:
+    def _finish(self, requests: list[QueuedRequest]) -> None:
         """Requests with nothing to purify are answered before the others are solved."""
-        defender = jobs[0].defender
+        defender = requests[0].defender
         with self._metrics.stage("detect").time():
-            screened = iter(defender.detect([text for job in jobs for text in job.encoding.texts]))
-        by_job = [(job, list(islice(screened, len(job.encoding.texts)))) for job in jobs]
-        slow = {job: items for job, items in by_job if any(item.needs_solve for item in items)}
-        _answer(defender, {job: items for job, items in by_job if job not in slow})
+            screened = iter(defender.detect([text for request in requests for text in request.encoding.texts]))
+        by_request = [(request, list(islice(screened, len(request.encoding.texts)))) for request in requests]
+        slow = {request: items for request, items in by_request if any(item.needs_solve for item in items)}
+        _answer(defender, {request: items for request, items in by_request if request not in slow})
         if slow:
             with self._metrics.stage("purify").time():
                 _answer(defender, slow)
 
 
-def _answer(defender: Defender, jobs: dict[Job, list[Screened]]) -> None:
-    everything: Sequence[Screened] = [item for items in jobs.values() for item in items]
+def _answer(defender: Defender, requests: dict[QueuedRequest, list[Screened]]) -> None:
+    everything: Sequence[Screened] = [item for items in requests.values() for item in items]
     verdicts = iter(defender.resolve(everything))
-    for job, items in jobs.items():
+    for request, items in requests.items():
         own = list(islice(verdicts, len(items)))
         with suppress(InvalidStateError):  # its caller has gone
-            job.answer.set_result(own)
+            request.answer.set_result(own)
 
 
-def _fail(job: Job, refusal: Refusal) -> None:
+def _fail(request: QueuedRequest, refusal: Refusal) -> None:
     with suppress(InvalidStateError):
-        job.answer.set_exception(refusal)
+        request.answer.set_exception(refusal)

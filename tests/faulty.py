@@ -1,4 +1,4 @@
-"""`mc2f` with faults planted in its encoder, each set off by a word or by a file in the folder $FAULTS."""
+"""`mc2f` with faults planted in its reader and encoder, each set off by a word or by a file in the folder $FAULTS."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import EncoderRuntime
 
 FOLDER = Path(os.environ["FAULTS"])
-load, encode = Defender.open, EncoderRuntime.encode
+load, tokenize, encode = Defender.open, Defender.tokenize, EncoderRuntime.encode
 
 
 def wait_while(name):
@@ -35,7 +35,11 @@ def faulty_load(*arguments, **options):
         poisoned = torch.tensor([nan in row for row in rows])[:, None]
         return {name: values.masked_fill(poisoned, torch.nan) for name, values in encode(self, rows).items()}
 
-    EncoderRuntime.encode = faulty_encode
+    def faulty_tokenize(self, text):
+        wait_while("hold-reading" if self.policy.defence else "hold-undefended")
+        return tokenize(self, text)
+
+    EncoderRuntime.encode, Defender.tokenize = faulty_encode, faulty_tokenize
     return defender
 
 

@@ -25,6 +25,15 @@ tests:
       - {series: mc2f_calibrated_fpr, values: 0.05x60}
     alert_rule_test:
       - {alertname: Mc2fFlagRateHigh, eval_time: 45m, exp_alerts: []}
+  - name: a model without a detector, whose rules flag first 1% and then 10%
+    interval: 1m
+    input_series:
+      - {series: mc2f_texts_total, values: 0+1000x90}
+      - {series: mc2f_flagged_texts_total, values: 0+10x45 550+100x44}
+      - {series: mc2f_calibrated_fpr, values: 0x90}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="Mc2fFlagRateHigh"})', eval_time: 45m, exp_samples: []}
+      - {expr: 'count(ALERTS{alertname="Mc2fFlagRateHigh"})', eval_time: 85m, exp_samples: [{labels: "{}", value: 1}]}
   - name: everything wrong
     interval: 1m
     input_series:

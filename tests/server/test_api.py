@@ -12,6 +12,8 @@ from mc2f.server.audit import Audit
 from mc2f.tables import TableOptions, read_dataset
 from tests.running import MC2F, run, serving
 
+pytestmark = pytest.mark.slow
+
 KEY = {"Authorization": "Bearer second"}
 
 
@@ -146,7 +148,7 @@ def test_a_key_is_needed_where_the_contract_says(guarded):
 
 
 def test_expose_label_gives_no_score_anywhere(guarded):
-    item = {"index": 0, "label": "negative", "abstained": True, "detection": {"flagged": True}}
+    item = {"index": 0, "label": "negative", "labels": ["negative"], "abstained": True, "detection": {"flagged": True}}
     assert guarded.classify("a w f u l", headers=KEY).json()["data"] == [item]
     explained = guarded.post("/explain", json={"input": "a w f u l"}, headers=KEY).json()
     assert (explained["defended"], explained["undefended"]) == (item, None)

@@ -1,6 +1,7 @@
 """A real server whose encoder can be held, slowed, poisoned or killed; see tests/faulty.py."""
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ import httpx
 import pytest
 
 from tests.running import serving, until
+
+pytestmark = pytest.mark.slow
 
 FAULTY = (sys.executable, "-m", "tests.faulty")
 LONG = "the good film " * 100
@@ -106,8 +109,26 @@ def test_work_is_dropped_when_its_caller_has_gone(faulty):
     assert faulty.metric("mc2f_encoded_tokens_total") == tokens + 6
 
 
+@pytest.mark.parametrize("text", ["good", "good " * 2000], ids=["short", "long"])
+def test_probes_answer_while_the_reader_is_busy(faulty, text):
+    hold, reached = faulty.faults / "hold-reading", faulty.faults / "hold-reading-reached"
+    reached.unlink(missing_ok=True)
+    with ThreadPoolExecutor() as pool:
+        hold.touch()
+        try:
+            reply = pool.submit(faulty.classify, text)
+            until(reached.exists)
+            assert faulty.get("/health/live", timeout=20).is_success
+        finally:
+            hold.unlink()
+    assert reply.result().is_success
+
+
 def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_bundle, tmp_path):
     with faulty_server(toy_bundle, tmp_path) as server:
+        (tmp_path / "hold-undefended").touch()
+        explained = ThreadPoolExecutor().submit(server.post, "/explain", json={"input": "good " * 1000})
+        until((tmp_path / "hold-undefended-reached").exists)
         with held(server) as queue:
             futures = [queue(LONG) for _ in range(3)]
             server.process.terminate()
@@ -115,6 +136,10 @@ def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_
             until(lambda: server.get("/info").status_code == 503)
             assert server.get("/health/live").is_success
         assert [future.result().status_code for future in futures] == [200] * 3
+        time.sleep(1)  # a server that did not count the second pass of /explain would stop listening meanwhile
+        assert httpx.get(f"{server.url}/health/live", trust_env=False).is_success
+        (tmp_path / "hold-undefended").unlink()
+        assert explained.result().json()["undefended"]["label"] == "positive"
         assert server.process.wait(30) == 0
 
 

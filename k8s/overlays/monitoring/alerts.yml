@@ -2,9 +2,11 @@ groups:
   - name: mc2f
     rules:
       # An attack, or traffic that has drifted from the calibration texts. A few flags among a few texts mean nothing.
+      # A model without a fitted detector has no calibrated share, so the alert fires from 5% of its texts on.
       - alert: Mc2fFlagRateHigh
         expr: |
-          sum(rate(mc2f_flagged_texts_total[15m])) / sum(rate(mc2f_texts_total[15m])) > 2 * max(mc2f_calibrated_fpr)
+          sum(rate(mc2f_flagged_texts_total[15m])) / sum(rate(mc2f_texts_total[15m]))
+            > 2 * (max(mc2f_calibrated_fpr) > 0 or max(mc2f_calibrated_fpr) + 0.025)
           and sum(increase(mc2f_flagged_texts_total[15m])) >= 30
         for: 10m
         labels: {severity: warning}

@@ -1,0 +1,82 @@
+import pytest
+
+from mc2f.models.encoding import Encoding
+from mc2f.models.policy import Policy
+from mc2f.models.text.rows import Tokenized
+from mc2f.server.errors import Refusal
+from mc2f.server.queue import QueuedRequest, RequestQueue, passage_tokens
+from mc2f.server.settings import Settings
+from tests import toy
+
+
+def put(queue, rows, passages=0):
+    """Queue a request of so many rows of ten tokens."""
+    request = QueuedRequest(None, Encoding([Tokenized(((1,) * 10,) * rows, 10 * rows)]), passages)
+    queue.put(request)
+    return request
+
+
+@pytest.fixture
+def queue():
+    return RequestQueue(Settings(queue_tokens=1000))
+
+
+def test_it_fills_exactly_and_says_when_to_return(queue):
+    queue.rate = 100
+    for _ in range(10):
+        put(queue, 10)
+    with pytest.raises(Refusal) as refusal:
+        put(queue, 1)
+    assert (refusal.value.status, refusal.value.headers, queue.tokens) == (429, {"Retry-After": "5"}, 1000)
+    queue.take(100)
+    put(queue, 10)
+
+
+def test_a_request_of_any_size_gets_in_and_leaves_room_for_small_ones(queue):
+    put(queue, 5000)
+    put(queue, 40)
+    with pytest.raises(Refusal):
+        put(queue, 1)
+
+
+def test_room_is_held_for_passages_and_for_requests_that_are_being_read(queue):
+    put(queue, 10, passages=400)
+    with queue.reserved(450), pytest.raises(Refusal):
+        put(queue, 6)
+    put(queue, 50)
+
+
+def test_half_of_a_batch_goes_to_the_shortest_and_half_to_the_oldest(queue):
+    oldest, _, *short = (put(queue, rows) for rows in (30, 20, 2, 2, 2, 2))
+    taken = {request: len(rows) for request, rows in queue.take(100).items()}
+    assert taken == {short[0]: 2, short[1]: 2, short[2]: 1, oldest: 5}
+
+
+def test_a_request_whose_caller_left_gives_no_rows_and_frees_its_room(queue):
+    put(queue, 60).answer.cancel()
+    assert (queue.take(100), queue.wait(0), queue.tokens) == ({}, False, 0)
+    put(queue, 60)
+
+
+def test_the_capacity_follows_the_measured_rate():
+    queue = RequestQueue(Settings(queue_seconds=10))
+    queue.rate = 5000
+    for _ in range(100):
+        queue.measured(500, 0.5)
+    assert queue.capacity == pytest.approx(10_000, rel=0.01)
+
+
+@pytest.mark.parametrize("protect", [(), ("negative",)])
+def test_a_request_is_admitted_for_what_it_really_costs_and_stays_queued_for_its_passages(defender, protect):
+    defender, queue = defender.with_policy(Policy(protect=protect)), RequestQueue(Settings(queue_tokens=10**6))
+    items = [defender.tokenize(text) for text in ("good", " good ".join(toy.NEUTRAL * 4))]
+    request = QueuedRequest(defender, defender.begin(items), sum(passage_tokens(defender, item) for item in items))
+    queue.put(request)
+    admitted, encoded = queue.tokens, 0
+    while not request.encoding.done:
+        assert queue.wait(0)
+        rows = queue.take(100)[request]
+        defender.encode({request.encoding: rows})
+        encoded += sum(map(len, rows))
+    assert (encoded > 2 * sum(item.cost for item in items)) == bool(protect)
+    assert encoded == pytest.approx(admitted, rel=0.1)
