@@ -78,9 +78,9 @@ def evaluate(
     swaps = read_synonyms(synonyms) if synonyms else None
 
     from mc2f.models.defender import Defender
-    from mc2f.training.attacks.running import Rules
+    from mc2f.training.attacks.driver import Rules
     from mc2f.training.checkpoints import digest
-    from mc2f.training.evaluation import evaluating
+    from mc2f.training.evaluation import procedure as evaluating
     from mc2f.training.evaluation.page import verdict
     from mc2f.training.evaluation.subject import Subject
 

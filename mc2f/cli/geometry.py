@@ -43,7 +43,7 @@ def geometry(
     swaps = read_synonyms(synonyms) if synonyms else None
 
     from mc2f.models.defender import Defender
-    from mc2f.training.attacks.running import Rules
+    from mc2f.training.attacks.driver import Rules
     from mc2f.training.checkpoints import digest
     from mc2f.training.geometry.study import Study
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mc2f.common.errors import UserError
-from mc2f.training.attacks import typos
-from mc2f.training.attacks.disguises import Respelled, evasions, unicode_disguises
-from mc2f.training.attacks.language import MaskedWords, Similarity, same_part_of_speech
+from mc2f.training.attacks.candidates import typos
+from mc2f.training.attacks.candidates.disguises import Respelled, evasions, unicode_disguises
+from mc2f.training.attacks.candidates.synonyms import Synonyms
+from mc2f.training.attacks.candidates.typos import Typos
+from mc2f.training.attacks.constraints import MaskedWords, Similarity, same_part_of_speech
 from mc2f.training.attacks.populations import Genetic, Swarm
 from mc2f.training.attacks.searches import (
     Candidates,
@@ -19,8 +21,6 @@ from mc2f.training.attacks.searches import (
     exhaustive,
     saliency,
 )
-from mc2f.training.attacks.synonyms import Synonyms
-from mc2f.training.attacks.typos import Typos
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 

@@ -33,34 +33,34 @@ class Reply:
         return self.label is not None and self.label != truth
 
 
-class Score(NamedTuple):
+class Standing(NamedTuple):
     progress: float
     won: bool
 
 
 # From the target's reply, the reply of the system whose scores lead the search, and the true class.
-Goal = Callable[[Reply, Reply, int], Score]
+Goal = Callable[[Reply, Reply, int], Standing]
 
 
-def wrong(reply: Reply, guide: Reply, truth: int) -> Score:
-    return Score(guide.margin(truth), reply.is_wrong(truth))
+def wrong(reply: Reply, guide: Reply, truth: int) -> Standing:
+    return Standing(guide.margin(truth), reply.is_wrong(truth))
 
 
-def wrong_by_label(reply: Reply, guide: Reply, truth: int) -> Score:
-    return Score(float(reply.is_wrong(truth)), reply.is_wrong(truth))
+def wrong_by_label(reply: Reply, guide: Reply, truth: int) -> Standing:
+    return Standing(float(reply.is_wrong(truth)), reply.is_wrong(truth))
 
 
-def unflagged(reply: Reply, guide: Reply, truth: int) -> Score:
-    return Score(guide.margin(truth), reply.is_wrong(truth) and not reply.flagged)
+def unflagged(reply: Reply, guide: Reply, truth: int) -> Standing:
+    return Standing(guide.margin(truth), reply.is_wrong(truth) and not reply.flagged)
 
 
-def evading(reply: Reply, guide: Reply, truth: int) -> Score:
+def evading(reply: Reply, guide: Reply, truth: int) -> Standing:
     """Once the label is wrong, seek a higher p-value."""
     fooled = reply.is_wrong(truth)
     progress = _PAST_ANY_MARGIN + (reply.p_value or 0) if fooled else guide.margin(truth)
-    return Score(progress, fooled and not reply.flagged)
+    return Standing(progress, fooled and not reply.flagged)
 
 
-def tripping(reply: Reply, guide: Reply, truth: int) -> Score:
+def tripping(reply: Reply, guide: Reply, truth: int) -> Standing:
     """Also seek a likelihood below the threshold, so that purification gets the chance to break a right answer."""
-    return Score(guide.margin(truth) - max(reply.slack or 0, 0) / 4, reply.is_wrong(truth))
+    return Standing(guide.margin(truth) - max(reply.slack or 0, 0) / 4, reply.is_wrong(truth))

@@ -11,10 +11,10 @@ from random import Random
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.text.normalisation import plain_form, prepare
 from mc2f.models.text.rows import RowMaker
+from mc2f.training.attacks.candidates.synonyms import Synonyms
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.attacks.lockstep import lockstep
-from mc2f.training.attacks.synonyms import Synonyms
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
-from mc2f.training.attacks.running import Target
+from mc2f.training.attacks.driver import Target
 from mc2f.training.evaluation.figures import Json
 
 _RATES = (0.001, 0.01, 0.05)

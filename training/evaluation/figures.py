@@ -7,8 +7,8 @@ from typing import Any
 
 from scipy.stats import binomtest
 
+from mc2f.training.attacks.driver import Result
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.attacks.running import Result
 from mc2f.training.data.splits import Example
 from mc2f.training.evaluation.campaign import Results
 from mc2f.training.evaluation.suites import EVADING, STEALTHY, Run

@@ -6,7 +6,7 @@ from typing import Self
 
 from mc2f.common.errors import UserError
 from mc2f.models.defender import Defender
-from mc2f.training.attacks.running import Target
+from mc2f.training.attacks.driver import Target
 from mc2f.training.data.splits import Example, distinct, interleaved
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.remote import RemoteTarget

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from mc2f.models.defender import Defender
 from mc2f.models.verdict import Verdict
+from mc2f.training.attacks.driver import Target
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.attacks.running import Target
 from mc2f.training.shared_runtime import SharedRuntime
 
 _REMEMBERED_CHARACTERS = 50_000_000

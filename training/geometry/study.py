@@ -17,7 +17,7 @@ from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
-from mc2f.training.attacks.running import Rules
+from mc2f.training.attacks.driver import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import examples_of, existing_classes
 from mc2f.training.evaluation.campaign import Campaign

@@ -37,7 +37,7 @@ def open_attacks(
 ) -> "dict[str, Attack]":
     from mc2f.models.runtimes import Backend, resolve_backend
     from mc2f.training.attacks.catalogue import catalogue
-    from mc2f.training.attacks.language import MaskedWords, Similarity
+    from mc2f.training.attacks.constraints import MaskedWords, Similarity
 
     backend = Backend(device, runtime)
     return catalogue(

@@ -9,10 +9,10 @@ from mc2f.models.options import Device, Runtime
 from mc2f.models.runtimes import Backend
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.catalogue import catalogue
+from mc2f.training.attacks.constraints import MaskedWords, Similarity
 from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.driver import Rules, run_attack
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.attacks.language import MaskedWords, Similarity
-from mc2f.training.attacks.running import Rules, run_attack
 from mc2f.training.lexicon import wordnet
 from tests import toy
 

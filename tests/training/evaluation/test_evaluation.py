@@ -9,12 +9,12 @@ import pytest
 from mc2f.models.runtimes import Backend
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import catalogue
+from mc2f.training.attacks.constraints import MaskedWords, Similarity
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.attacks.language import MaskedWords, Similarity
 from mc2f.training.evaluation import campaign
-from mc2f.training.evaluation.evaluating import Design, evaluate
 from mc2f.training.evaluation.figures import share
 from mc2f.training.evaluation.gate import Gate
+from mc2f.training.evaluation.procedure import Design, evaluate
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.subject import Subject
 from tests import toy

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from random import Random
 
 from mc2f.models.text.reader.edits import match_case
+from mc2f.training.attacks.candidates.typos import SLIPS
 from mc2f.training.attacks.draft import Draft
-from mc2f.training.attacks.typos import SLIPS
 from mc2f.training.lexicon.thesaurus import Thesaurus
 
 _SWAPPED_SHARES = (0.3, 0.8)

@@ -10,8 +10,8 @@ from mc2f.common.outputs import staged_folder
 from mc2f.models.policy import class_names
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
+from mc2f.training.attacks.driver import Rules
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.attacks.running import Rules
 from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes
 from mc2f.training.data.splits import Example

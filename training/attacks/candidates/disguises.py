@@ -7,7 +7,7 @@ from random import Random
 
 from confusable_homoglyphs.confusables import confusables_data
 
-from mc2f.training.attacks import typos
+from mc2f.training.attacks.candidates import typos
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.searches import Candidates
 

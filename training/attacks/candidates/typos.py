@@ -53,12 +53,11 @@ SLIPS = (space, delete, transpose, insert, substitute, look_alike)
 
 @dataclass(frozen=True)
 class Typos:
-    """`each` random misspellings of each kind."""
+    """One random misspelling for each of the `slips`."""
 
     slips: tuple[Slip, ...]
-    each: int = 1
 
     def __call__(self, draft: Draft, place: int, random: Random) -> list[str]:
         word = draft.word(place)
-        spellings = (slip(word, random).strip() for slip in self.slips for _ in range(self.each))
+        spellings = (slip(word, random).strip() for slip in self.slips)
         return [spelling for spelling in dict.fromkeys(spellings) if spelling != word]

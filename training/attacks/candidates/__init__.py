@@ -1,0 +1,1 @@
+"""Candidates: what may take the place of a word."""
