@@ -1,0 +1,123 @@
+"""The review page's server, which answers only its own page on this machine.
+
+The texts are private. So it listens on the loopback address, and refuses other host names, which another site could
+point at that address. Its routes need a token, which only the printed address carries. The token is sent as a
+header and not as a cookie, so a request that another site makes in the same browser does not have it.
+"""
+
+import hmac
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Request, Response
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from filelock import FileLock, Timeout
+
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
+from mc2f.server.playground import PAGE_POLICY, STATIC
+from mc2f.server.review.answers import answer_files
+from mc2f.server.review.records import read_audit
+from mc2f.server.review.worklist import Worklist
+
+_LOOPBACK = "127.0.0.1"
+_OWN_FILES = Path(__file__).with_name("static")
+
+
+def serve_review(audit: Path, labels: Sequence[str], port: int, announce: Callable[[str], None]) -> None:
+    """Serve the review of an `audit` file on a `port` until interrupted. `announce` gets the page's address.
+
+    `labels` are the model's, for a file that does not list them.
+    """
+    models = read_audit(audit, labels)
+    try:
+        lock = FileLock(audit.with_name(f".{audit.stem}.reviewed.lock")).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"another `mc2f review` has {audit} open; use its page, or stop it") from None
+    except OSError as error:
+        raise UserError(f"cannot save answers beside {audit} ({error.strerror}); review a copy elsewhere") from None
+    with lock, _listener(port) as listener:
+        worklists = list(map(Worklist, models, answer_files(audit, models)))
+        for worklist in worklists:
+            say("{texts:,} texts in {groups:,} groups, {answered:,} answered, in {file}".format(**worklist.summary()))
+        token = secrets.token_urlsafe(24)
+        config = uvicorn.Config(create_app(worklists, token), log_level="error", lifespan="off")
+        announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/#{token}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listener(port: int) -> socket.socket:
+    try:
+        return socket.create_server((_LOOPBACK, port))
+    except OSError:
+        raise UserError(f"port {port} is in use or not allowed; choose another --port, or leave it out") from None
+
+
+def create_app(worklists: Sequence[Worklist], token: str) -> FastAPI:
+    """The page for `worklists`, one for each model. Handlers run on the event loop, so never two at a time."""
+
+    async def authorised(response: Response, authorization: Annotated[str, Header()] = "") -> None:
+        response.headers["Cache-Control"] = "no-store"
+        if not hmac.compare_digest(authorization.encode(), f"Bearer {token}".encode()):
+            raise HTTPException(401, "open the address that `mc2f review` printed, with the part after the #")
+
+    def worklist(model: int) -> Worklist:
+        if not 0 <= model < len(worklists):
+            raise UserError("there is no such model; load the page again")
+        return worklists[model]
+
+    def view(model: int, group: int | None) -> dict[str, Any]:
+        """All that the page shows. There is no group once every text has its answer."""
+        shown = None if group is None else worklists[model].shown(group)
+        return {"models": [each.summary() for each in worklists], "model": model, "group": shown}
+
+    api = APIRouter(prefix="/api", dependencies=[Depends(authorised)])
+
+    @api.get("/group")
+    async def group(model: int | None = None, index: int | None = None) -> dict[str, Any]:
+        if model is None:
+            model = next((place for place, each in enumerate(worklists) if each.first_open() is not None), 0)
+        found = worklist(model)
+        return view(model, found.first_open() if index is None else index)
+
+    @api.post("/answer")
+    async def answer(
+        model: Annotated[int, Body()],
+        group: Annotated[int, Body()],
+        labels: list[str],
+        chosen: list[int],
+        rest: Annotated[bool, Body()] = False,
+    ) -> dict[str, Any]:
+        worklist(model).answer(group, labels, chosen, rest)
+        return view(model, worklist(model).first_open(group))
+
+    @api.post("/undo")
+    async def undo(model: Annotated[int, Body(embed=True)]) -> dict[str, Any]:
+        return view(model, worklist(model).undo())
+
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
+    app.include_router(api)
+    app.mount("/playground", StaticFiles(directory=STATIC))  # the two pages share their marks and colours
+    app.mount("/review", StaticFiles(directory=_OWN_FILES))
+
+    @app.get("/")
+    async def page() -> FileResponse:
+        return FileResponse(_OWN_FILES / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+
+    @app.exception_handler(UserError)
+    async def refused(request: Request, error: UserError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    @app.exception_handler(OSError)
+    async def not_saved(request: Request, error: OSError) -> JSONResponse:
+        cure = "earlier answers are safe. Make room beside the audit file, or make that folder writable, and try again"
+        return JSONResponse({"detail": f"that was not saved ({error.strerror}); {cure}"}, 507)
+
+    return app
