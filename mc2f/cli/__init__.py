@@ -10,6 +10,7 @@ from mc2f.cli.evaluate import evaluate
 from mc2f.cli.geometry import geometry
 from mc2f.cli.pack import pack
 from mc2f.cli.rescore import rescore
+from mc2f.cli.review import review
 from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
 from mc2f.common.errors import EncoderError, UserError
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=CONTEXT)(serve)
-for command in (classify, train, calibrate, evaluate, geometry, rescore, pack):
+for command in (classify, train, calibrate, evaluate, geometry, rescore, review, pack):
     app.command()(command)
 
 
