@@ -1,7 +1,7 @@
 """Words with spaces in them: spelled out letter by letter, or broken into a few fragments."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +27,26 @@ _PLAIN = str.maketrans({sign: shapes.SIGNS[sign][0] for sign in "013457@$"} | di
 class Chunk(NamedTuple):
     start: int
     text: str
+
+
+def located(pieces: Iterable[str], text: str) -> list[Chunk]:
+    """The `pieces` that `text` splits into at white space, each with its place."""
+    chunks, end = [], 0
+    for piece in pieces:
+        start = text.find(piece, end)
+        end = start + len(piece)
+        chunks.append(Chunk(start, piece))
+    return chunks
+
+
+def may_be_spelled_out(cores: Sequence[str], doubtful: Iterable[int]) -> bool:
+    """Whether a `doubtful` one of the chunks' `cores` and its neighbour meet in lone letters or marks."""
+    return any(
+        not cores[first][-2:-1].isalpha() and not cores[first + 1][1:2].isalpha()
+        for index in doubtful
+        for first in (index - 1, index)
+        if 0 <= first < len(cores) - 1
+    )
 
 
 def spelled_out(text: str, vocabulary: Vocabulary) -> Iterator[Choice]:
@@ -75,17 +95,21 @@ def _letter_by_letter(text: str, places: Sequence[int], vocabulary: Vocabulary, 
             )
 
 
-def may_continue(first: str, second: str, vocabulary: Vocabulary) -> bool:
-    """Whether two chunks without their punctuation could begin a word together. It spares most calls of `fragments`."""
-    letters = (first + second).casefold()
-    return bool(first and second) and vocabulary.begins_a_word(
-        letters if letters.isalpha() else letters.translate(_PLAIN)
-    )
-
-
-def may_be_spelled_out(first: str, second: str) -> bool:
-    """Whether a chunk without its punctuation ends in a lone letter, and the next begins with one."""
-    return not first[-2:-1].isalpha() and not second[1:2].isalpha()
+def first_fragments(cores: Sequence[str], doubtful: Sequence[int], vocabulary: Vocabulary) -> list[int]:
+    """The chunks that may begin a word with one of the `doubtful` ones in it. `cores` are all, without punctuation."""
+    firsts = set()
+    for index in doubtful:
+        # Any short word before it may be a fragment as well.
+        first = index - 1
+        while first > 0 and first not in firsts and index - first < LONGEST_WORD and len(cores[first]) < 4:
+            first -= 1
+        firsts.update(range(max(first, 0), min(index + 1, len(cores) - 1)))
+    pairs = ((first, (cores[first] + cores[first + 1]).casefold()) for first in sorted(firsts))
+    return [
+        first
+        for first, letters in pairs
+        if cores[first + 1] and vocabulary.begins_a_word(letters if letters.isalpha() else letters.translate(_PLAIN))
+    ]
 
 
 def fragments(chunks: Sequence[Chunk], first: int, vocabulary: Vocabulary) -> Iterator[Choice]:
@@ -117,7 +141,7 @@ def _gain(word: str, parts: list[str], vocabulary: Vocabulary) -> float:
     loose = [part for part in folded if part not in vocabulary.solid]
     if (
         not loose
-        or not vocabulary.is_broken(word, folded)
+        or not (len(set(folded)) > 2 or vocabulary.is_broken(word, folded))
         or len(word) < 3
         or any(map(str.isdigit, (parts[0], parts[-1])))
         or max(map(len, parts)) < 2

@@ -1,0 +1,74 @@
+"""What the rest of a text says about a reading: through its neighbours, its capitals and its language."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import regex
+
+from mc2f.models.text.reader.words import search
+from mc2f.models.text.reader.words.choices import Choice
+from mc2f.models.text.reader.words.vocabulary import Vocabulary
+
+NAME_LIKE = regex.compile(r"\p{Lu}\p{Ll}|\p{Ll}\p{Lu}\p{Ll}")
+
+_AFFINITY_WEIGHT, _LEAST_AFFINITY, _MOST_AFFINITY = 0.5, -1.5, 2.0
+_MOST_WORDS = 8  # of a reading, whose pairs count
+_NEIGHBOURS = 6  # on each side, that decide which language a word is in
+_NAME, _FIRST_WORD, _CARELESS, _ABBREVIATION = 2.5, 0.8, 0.3, 1.0
+_PLAIN_SLIP = 3.0  # the cost up to which a slip keeps the word's letters, or drops a vowel
+_NO_NAME_HAS = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | search.CASE
+_TITLE = regex.compile(r"(?:Mr|Mrs|Ms|Miss|Dr|Prof|Sir|St|Sen|Rep|Gen|Gov)\.?")
+_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]{2}")
+_FOREIGN, _UNKNOWN, _NATIVE = -1.0, -0.5, 1.0
+
+
+def fit(before: str, reading: str, after: str, written: str, vocabulary: Vocabulary) -> float:
+    """How much better a `reading` goes between the words `before` and `after` than what is `written` there."""
+    affinity = vocabulary.general.affinity
+    words, own = reading.casefold().split()[:_MOST_WORDS], written.casefold().split()
+    pairs = sum(
+        min(max(affinity(*pair), _LEAST_AFFINITY), _MOST_AFFINITY) for pair in pairwise([before, *words, after])
+    )
+    return _AFFINITY_WEIGHT * (pairs - max(affinity(before, own[0]), 0.0) - max(affinity(own[-1], after), 0.0))
+
+
+def cost_of_capitals(text: str, choice: Choice, before: str, vocabulary: Vocabulary) -> float:
+    """Capitals mark names, abbreviations and codes, which are no slips however near they come to a word.
+
+    `before` is the chunk of `text` before the `choice`, and empty at the start.
+    """
+    written = text[choice.start : choice.end]
+    if written.isupper() and len(written) < 6 and choice.tricks & (search.SLIP | search.SIGN | search.RUN_ON):
+        return _ABBREVIATION
+    if choice.tricks == search.REPEAT or choice.tricks & _NO_NAME_HAS or not NAME_LIKE.match(written):
+        return 0.0
+    if _TITLE.fullmatch(before):
+        return 2 * _NAME
+    if text[0].islower():
+        return _CARELESS  # whoever begins a text in lower case does not keep capitals for names either
+    # A name that no list has is seldom a common word with two letters swapped.
+    slipped = 0 < choice.slips < _PLAIN_SLIP and len(written) > 5 and written.casefold() not in vocabulary.general.costs
+    return _FIRST_WORD if slipped or not before or before[-1] in ".!?" else _NAME
+
+
+def nativeness(word: str, vocabulary: Vocabulary) -> float:
+    """The vote of `word` on whether its text is in the language of the `vocabulary`."""
+    if len(word) < 2 or not word.isalpha():
+        return 0.0
+    own, other = vocabulary.cost(word), vocabulary.general.others.cost(word)
+    if other < min(own - 1, 5.0):
+        return _FOREIGN
+    if word in vocabulary.solid:
+        return _NATIVE if own < other + 0.2 else 0.0
+    return 0.0 if vocabulary.is_settled(word) else _FOREIGN if _OTHER_SCRIPT.match(word) else _UNKNOWN
+
+
+def is_foreign(words: Sequence[str], place: int, readable: set[int], vote: Callable[[str], float]) -> bool:
+    """Whether the `words` round `place` are of another language, by the `vote` of each.
+
+    Being unknown is not held against that word or the `readable` ones, or a text with a slip in every word would pass
+    for foreign.
+    """
+    near = range(max(place - _NEIGHBOURS, 0), min(place + _NEIGHBOURS + 1, len(words)))
+    votes = ((vote(words[index]), index == place or index in readable) for index in near)
+    return sum(value for value, excused in votes if not (excused and value == _UNKNOWN)) < 0
