@@ -1,1 +1,1 @@
-"""The grid of experiments behind docs/results.md."""
+"""The grid of experiments behind docs/papers.md."""
