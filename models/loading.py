@@ -47,6 +47,8 @@ def load_model(spec: ModelSpec) -> Model:
             f"note: {manifest.name} was calibrated with version {manifest.reader_version} of the reader, and this is "
             f"version {READER_VERSION}; run `mc2f calibrate` to make its false-positive rate exact again."
         )
+    if manifest.classifier.pooling == "model":
+        say(f"note: {manifest.name} is of a family that runs on the generic path, which is slower and has no int8.")
     runtime = open_runtime(weights, backend)
     if defence.signals:
         defence.signals.to(runtime.device)

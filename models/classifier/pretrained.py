@@ -10,7 +10,6 @@ from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel
 
 from mc2f.common.errors import UserError
-from mc2f.common.progress import say
 from mc2f.models.classifier.families import FAMILIES
 from mc2f.models.classifier.head import ACTIVATIONS, Head
 from mc2f.models.classifier.hub import check_folder, loading, pinned_revision
@@ -162,7 +161,6 @@ def _split_whole(source: str, model: Any, words: Any) -> tuple[Encoder, Head]:
     if not agrees(*([row] for row in rows)):
         raise UserError(f"the head of {source} does not end in a linear layer, which mc2f needs; use another model")
     config.mc2f_ignores_padding = agrees(rows)
-    say(f"{config.model_type} models run through the generic path, in float32: slower than BERT or RoBERTa in int8.")
     return encoder, head
 
 

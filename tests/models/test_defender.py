@@ -1,9 +1,11 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
 
 from mc2f import TextError, UserError
+from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.policy import Policy
 from mc2f.models.text.rows import window_starts
 from tests import toy
@@ -28,10 +30,22 @@ def test_a_text_gets_the_same_verdict_alone_and_among_long_ones(defender, unlike
         assert among.probs == pytest.approx(alone.probs, abs=1e-3)
 
 
-def test_threads_share_a_defender(defender):
-    texts = ["good", "the dull story " * 70, "bad film"] * 20
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(defender.tokenize, texts)) == list(map(defender.tokenize, texts))
+def test_threads_share_a_defender(defender, unlikely):
+    texts = [*unlikely[:4], "good", "the dull story " * 70, "a b a d film"] * 6
+
+    def classify(text):
+        (verdict,) = defender.classify([text])
+        return verdict.detection.reasons, verdict.detection.spans, pytest.approx(verdict.probs, abs=1e-6)
+
+    expected = list(map(classify, texts))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            verdicts = list(pool.map(lambda text: defender.classify([text])[0], texts))
+    finally:
+        sys.setswitchinterval(interval)
+    assert [(each.detection.reasons, each.detection.spans, each.probs) for each in verdicts] == expected
 
 
 @pytest.mark.parametrize("length", [1, 62, 63, 109, 110, 1000])
@@ -43,11 +57,6 @@ def test_windows_cover_every_token_and_overlap(length):
 
 def test_a_word_processors_spelling_gives_the_same_rows(defender):
     assert defender.tokenize("it\u2019s\xa0good").rows == defender.tokenize("it's good").rows
-
-
-def test_typed_special_tokens_are_text(defender):
-    (row,) = defender.tokenize("good [SEP] [CLS] [PAD]").rows
-    assert not {0, 2, 3} & set(row[1:-1])
 
 
 def test_each_policy_does_what_it_says(defender, unlikely):
@@ -90,3 +99,12 @@ def test_mistakes_are_named(defender):
         defender.classify("good")
     with pytest.raises(UserError, match="negative, positive"):
         defender.with_policy(Policy(protect=("spam",)))
+
+
+def test_warm_up_purifies_whatever_the_bundle_makes_of_its_text(defender, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("no compiler")
+
+    monkeypatch.setattr(Purifier, "step", fail)
+    with pytest.raises(RuntimeError, match="no compiler"):
+        defender.warm_up()

@@ -30,8 +30,10 @@ def test_the_density_integrates_to_one():
 
 
 def test_the_riemannian_density_integrates_to_one_against_the_metrics_volume():
+    """Training keeps the volume near 1, where any power of it would pass. So this metric's varies a hundredfold."""
     manifold, (points, area) = shaken(Manifold(Dimensions(4, dim=2, flow_hidden=16))), grid()
-    volume = manifold.metric.matrix(points).det().sqrt()
+    manifold.metric.matrix = lambda at: (2 + 2.3 * at.tanh()).exp().diag_embed()
+    volume = (2 + 2.3 * points.tanh()).mean(dim=1).exp()
     assert (manifold.riemannian_log_density(points).exp() * volume).sum() * area == pytest.approx(1, abs=1e-3)
 
 

@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -69,3 +72,11 @@ def test_rows_are_independent_and_a_passing_row_is_untouched(defender, unlikely)
     )
     passes = manifold.flow.log_density(manifold.space.project(together.features)) >= thresholds
     assert torch.equal(passes, together.converged)
+
+
+@pytest.mark.slow
+def test_torch_needs_no_compiler_on_a_gpu():
+    """There, torch compiles a kernel for a batch of outer products, unless it is told before its import not to."""
+    code = "import mc2f; from torch._native.common_utils import check_native_jit_disabled as off; print(off())"
+    env = {name: value for name, value in os.environ.items() if name != "TORCH_DISABLE_NATIVE_JIT"}
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env=env) == "True\n"

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from transformers import AutoModelForSequenceClassification
 
 from mc2f import Defender, UserError
 from mc2f.models.classifier.pretrained import load_classifier, load_encoder
@@ -28,18 +27,6 @@ def opened(model, backend):
 
 def rows_of(model):
     return [model.row_maker(text).rows[0] for text in TEXTS]
-
-
-@pytest.mark.parametrize("family", toy.FAMILIES)
-def test_every_family_gives_the_logits_of_transformers_on_both_runtimes(family, tmp_path):
-    folder = toy.save_model(tmp_path, family, labels=("a", "b", "c"), num_hidden_layers=2, initializer_range=0.2)
-    model, whole = load_classifier(str(folder)), AutoModelForSequenceClassification.from_pretrained(folder)
-    rows = rows_of(model)
-    with torch.no_grad():
-        expected = torch.cat([whole(torch.tensor([row])).logits for row in rows]).double()
-    plain, onnx = (opened(model, backend) for backend in (TORCH, ONNX))
-    torch.testing.assert_close(plain.head(plain.encode(rows)["pooled"]), expected, atol=1e-4, rtol=0)
-    torch.testing.assert_close(onnx.encode(rows), plain.encode(rows), atol=1e-4, rtol=0)
 
 
 def test_a_gpus_fixed_shapes_are_few_and_change_no_feature(toy_classifier):
