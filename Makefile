@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint bundle bench gpu
+.PHONY: serve test quick lint bundle bench gpu
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# For everyday work: no server, no training run and no download.
+quick: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/pytest -m 'not slow and not hub' $(ARGS)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -1,7 +1,15 @@
 """A text classifier that detects and purifies inputs rewritten to fool it."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+if not Path(__file__).with_name("models").is_dir():
+    # Where git makes no symbolic links, as by default on Windows, it writes a small file in place of each.
+    raise ImportError(
+        "this checkout of mc2f has no symbolic links; install it with `pip install .`, without --editable, and run it "
+        "from another folder, or clone it with `git clone -c core.symlinks=true` (on Windows, in Developer Mode)"
+    )
 
 from mc2f.common.errors import BundleError, EncoderError, TextError, UserError
 from mc2f.models.verdict import Detection, Span, Verdict

@@ -1,24 +1,48 @@
-"""From the logits of a text's rows (windows, other readings, passages) to the logits of the text."""
+"""From the logits of a text's rows to the logits of the text, and which further rows that needs."""
 
-import math
+from enum import Enum, auto
 
 import numpy as np
 
 from mc2f.common.arrays import Array
+from mc2f.models import padding
 from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded
-from mc2f.models.text.passages import passages
+from mc2f.models.text.passages import Words
+
+
+class Part(Enum):
+    """The further versions and parts of a text, which are scored only where they could change its verdict."""
+
+    REPAIRED = auto()
+    PASSAGES = auto()
+    SENTENCES = auto()
+    CORE = auto()
+    FOCUS = auto()
+
+
+def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
+    """What to score next of an encoded `text`, given what has been scored so far. In the end, nothing."""
+    if text.reading is None or Part.CORE in text.parts:
+        return {}
+    if Part.PASSAGES in text.parts:
+        if not (len(passages := text.parts[Part.PASSAGES]) and np.isfinite(passages).all()):
+            return {}
+        core, focus = padding.core_and_focus(Words.of(text.reading.text), passages, task)
+        return {Part.CORE: core, Part.FOCUS: focus}
+    logits, words, repaired = _read_both_ways(text, task), Words.of(text.reading.text), text.reading.repaired_text
+    return {
+        Part.REPAIRED: [repaired] if repaired and not task.is_confident(logits) else [],
+        Part.PASSAGES: padding.passages_to_score(words, logits, task),
+        Part.SENTENCES: padding.sentences_to_score(words, text.windows, logits, task),
+    }
 
 
 def decide(text: Encoded, task: Task) -> Array:
     """The logits of an encoded `text` under the defence, before any purification."""
-    logits = _repaired(text, task)
-    if len(text.passage_logits):
-        guarded = task.guarded(len(logits))
-        # Each passage is one more chance of a false alarm, so its odds are divided by their number.
-        discounted = text.passage_logits.copy()
-        discounted[:, guarded] -= math.log(len(discounted))
-        logits = task.raise_labels(logits, discounted, guarded)
+    logits = padding.by_deciding_sentence(_repaired(text, task), text.part(Part.SENTENCES), task)
+    if passages := len(text.part(Part.PASSAGES)):
+        logits = padding.without_padding(logits, text.part(Part.CORE), text.part(Part.FOCUS), passages, task)
     return logits
 
 
@@ -27,32 +51,18 @@ def as_sent(text: Encoded, task: Task) -> Array:
     return task.combine(text.raw_logits if len(text.raw_logits) else text.logits)
 
 
-def repair_to_try(text: Encoded, task: Task) -> list[str]:
-    """An encoded `text` with its rare words repaired, if it has any and the classifier is unsure of it as it stands."""
-    repaired = text.reading.repaired_text if text.reading else None
-    return [repaired] if repaired and not task.is_confident(_read_both_ways(text, task)) else []
-
-
 def is_repaired(text: Encoded, task: Task) -> bool:
     """Whether repair changed the answer for an encoded `text`. If not, the text is read as it was written."""
-    return len(text.repaired_logits) > 0 and task.given(_repaired(text, task)) != task.given(
-        _read_both_ways(text, task)
-    )
-
-
-def passages_to_try(text: Encoded, task: Task) -> list[str]:
-    """The passages of an encoded `text`, if one of them could change the answer that its windows give."""
-    logits = _read_both_ways(text, task)
-    if text.reading is None or set(task.guarded(len(logits))) <= set(task.given(logits)):
-        return []
-    return [text.reading.text[start:end] for start, end in passages(text.reading.text)]
+    if not len(text.part(Part.REPAIRED)):
+        return False
+    return task.given(_repaired(text, task)) != task.given(_read_both_ways(text, task))
 
 
 def _repaired(text: Encoded, task: Task) -> Array:
     logits = _read_both_ways(text, task)
-    if not len(text.repaired_logits):
+    if not len(rows := text.part(Part.REPAIRED)):
         return logits
-    repaired = task.raise_labels(task.combine(text.repaired_logits), logits[None], task.guarded(len(logits)))
+    repaired = task.raise_labels(task.combine(rows), logits[None], task.guarded(len(logits)))
     return logits if task.given(repaired) == task.given(logits) else repaired
 
 

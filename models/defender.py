@@ -10,9 +10,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import Self
+
+from torch import Tensor
 
 from mc2f.common.arrays import Array
 from mc2f.common.errors import EncoderError, UserError
@@ -23,7 +26,7 @@ from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, Finding, observe
 from mc2f.models.detection.rules import by_rules, with_repairs
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoding import Encoded, Encoding, FollowUp, advance, finish
+from mc2f.models.encoding import Encoded, Encoding, advance, finish
 from mc2f.models.loading import load_model
 from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms
 from mc2f.models.policy import Policy
@@ -47,6 +50,15 @@ class Screened:
     @property
     def failed(self) -> bool:
         return not self.encoded.finite
+
+    @property
+    def features(self) -> Tensor:
+        return self.encoded.features[POOLED]
+
+    @property
+    def window(self) -> int:
+        """The index of the most suspicious window."""
+        return self.finding.window if self.finding else 0
 
     @property
     def detection(self) -> Detection | None:
@@ -184,11 +196,14 @@ class Defender:
                 verdicts[index] = self._verdict(moved, logits, detection)
         return verdicts
 
-    def _follow_up(self, text: Encoded) -> FollowUp:
-        if text.reading is None or self.policy.on_flag is OnFlag.OBSERVE:
-            return FollowUp()
-        versions = decision.repair_to_try(text, self.task), decision.passages_to_try(text, self.task)
-        return FollowUp(*([row for item in self.row_maker.windows(texts) for row in item.rows] for texts in versions))
+    def _follow_up(self, text: Encoded) -> dict[Enum, list[Row]]:
+        parts = {} if self.policy.on_flag is OnFlag.OBSERVE else decision.parts_to_score(text, self.task)
+        rows: dict[Enum, list[Row]] = {}
+        for part, texts in parts.items():
+            items = self.row_maker.windows(texts) if texts else ()
+            # A passage only points, and its first row does for that. The windows read every token.
+            rows[part] = [row for item in items for row in item.rows[: 1 if part is decision.Part.PASSAGES else None]]
+        return rows
 
     def _logits(self, text: Encoded) -> Array:
         return (decision.as_sent if self.policy.on_flag is OnFlag.OBSERVE else decision.decide)(text, self.task)
@@ -221,7 +236,7 @@ class Defender:
         (item,) = screened = self.screen([self.tokenize(_WARM_UP)])
         self.resolve(screened)
         if self.signals and self.policy.defence and self.policy.on_flag is OnFlag.PURIFY:
-            manifold, features = self.signals.manifold, item.encoded.features[POOLED]
+            manifold, features = self.signals.manifold, item.features
             manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
 
     def with_policy(self, policy: Policy) -> Self:

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from mc2f.models.text.rows import Row, Tokenized
 class Encoded:
     """One text after the classifier. `features` are (windows, hidden), and `logits` (windows, labels).
 
-    The other logits are those of its `sure_rows`, its `raw_rows` and its `FollowUp`. Any of them may have no rows.
+    The other logits are those of its `sure_rows`, its `raw_rows` and its further `parts`. Any may have no rows.
     """
 
     reading: Reading | None
@@ -28,8 +28,10 @@ class Encoded:
     logits: Array
     sure_logits: Array
     raw_logits: Array
-    repaired_logits: Array
-    passage_logits: Array
+    parts: Mapping[Enum, Array] = field(default_factory=dict)
+
+    def part(self, name: Enum) -> Array:
+        return self.parts.get(name, self.logits[:0])
 
     @property
     def windows(self) -> int:
@@ -37,29 +39,27 @@ class Encoded:
 
     @property
     def finite(self) -> bool:
-        every = self.logits, self.sure_logits, self.raw_logits, self.repaired_logits, self.passage_logits
+        every = self.logits, self.sure_logits, self.raw_logits, *self.parts.values()
         return bool(np.isfinite(np.concatenate(every)).all())
 
 
-class FollowUp(NamedTuple):
-    """Rows that are worth encoding only after some answers: a text's windows once `repaired`, and its `passages`."""
-
-    repaired: Sequence[Row] = ()
-    passages: Sequence[Row] = ()
+# Gives the further rows that a text needs, by the name of the part that they are.
+FollowUp = Callable[[Encoded], Mapping[Enum, Sequence[Row]]]
 
 
 class Encoding:
     """Texts on their way through the encoder. A server takes rows from many of these, and encodes them together.
 
-    Once the rows of all `items` are encoded, `follow_up` is asked for each text's further rows. So `tokens_left` can
-    rise again from 0, until the encoding is `done`.
+    Once the rows of all `items` are encoded, `follow_up` is asked for each text's further rows, and again after
+    those. So `tokens_left` can rise again from 0, until the encoding is `done`.
     """
 
-    def __init__(self, items: Sequence[Tokenized], follow_up: Callable[[Encoded], FollowUp] | None = None) -> None:
+    def __init__(self, items: Sequence[Tokenized], follow_up: FollowUp | None = None) -> None:
         self.items = items
         self.texts: list[Encoded] = []
         self.done = not items
         self._follow_up = follow_up
+        self._asked: list[Mapping[Enum, Sequence[Row]]] = []
         self._start([(item.rows, item.sure_rows, item.raw_rows) for item in items])
 
     def take(self) -> Row:
@@ -82,15 +82,16 @@ class Encoding:
         by_text = [[logits[at] for at in places] for places in self._places]
         if self.texts:
             self.texts = [
-                replace(text, repaired_logits=repaired, passage_logits=passages)
-                for text, (repaired, passages) in zip(self.texts, by_text, strict=True)
+                replace(text, parts={**text.parts, **dict(zip(asked, scored, strict=True))})
+                for text, asked, scored in zip(self.texts, self._asked, by_text, strict=True)
             ]
         else:
             features = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}
             for item, (windows, *_), (own, sure, raw) in zip(self.items, self._places, by_text, strict=True):
                 own_features = {name: values[windows] for name, values in features.items()}
-                self.texts.append(Encoded(item.reading, own_features, own, sure, raw, own[:0], own[:0]))
-            self._start(list(map(self._follow_up, self.texts)) if self._follow_up else [])
+                self.texts.append(Encoded(item.reading, own_features, own, sure, raw))
+        self._asked = list(map(self._follow_up, self.texts)) if self._follow_up else []
+        self._start([list(asked.values()) for asked in self._asked])
         self.done = not self._waiting
 
     def _start(self, rows: Sequence[Sequence[Sequence[Row]]]) -> None:

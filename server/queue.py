@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from mc2f.models.defender import Defender
 from mc2f.models.encoding import Encoding
 from mc2f.models.options import OnFlag
-from mc2f.models.text.passages import passages
+from mc2f.models.padding import expected_tokens
 from mc2f.models.text.rows import Row, Tokenized
 from mc2f.models.verdict import Verdict
 from mc2f.server.errors import overloaded
@@ -43,12 +43,10 @@ class QueuedRequest:
 
 def passage_tokens(defender: Defender, item: Tokenized) -> int:
     """About what the passages of a tokenized `item` will cost, should the `defender` need them."""
-    guarded = defender.task.guarded(len(defender.labels))
-    if item.reading is None or not guarded or defender.policy.on_flag is OnFlag.OBSERVE:
+    if item.reading is None or defender.policy.on_flag is OnFlag.OBSERVE:
         return 0
-    tokenizer, text = defender.row_maker.tokenizer, item.reading.text
-    special = len(tokenizer.prefix) + len(tokenizer.suffix)
-    return math.ceil(sum(special + item.tokens * (end - start) / len(text) for start, end in passages(text)))
+    tokenizer, guarded = defender.row_maker.tokenizer, defender.task.guarded(len(defender.labels))
+    return expected_tokens(item, len(tokenizer.prefix) + len(tokenizer.suffix), bool(guarded), defender.task)
 
 
 class RequestQueue:

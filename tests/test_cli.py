@@ -1,10 +1,12 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.running import MC2F, run
+from tests.running import MC2F, ROOT, run
 
 
 def test_help_loads_no_heavy_library():
@@ -33,3 +35,33 @@ def test_a_mistake_gets_one_line_and_no_traceback(arguments, cause, tmp_path):
     done = subprocess.run([*MC2F, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert cause in done.stderr
+
+
+def test_a_checkout_without_symbolic_links_says_the_cure(tmp_path):
+    (tmp_path / "mc2f").mkdir()
+    shutil.copy(ROOT / "mc2f/__init__.py", tmp_path / "mc2f")
+    (tmp_path / "mc2f/models").write_text("../models")
+    done = subprocess.run([sys.executable, "-c", "import mc2f"], capture_output=True, text=True, cwd=tmp_path)
+    assert "core.symlinks=true" in done.stderr.splitlines()[-1]
+
+
+def test_classify_takes_the_bundle_of_the_environment_unless_a_classifier_is_named(toy_classifier, monkeypatch, capsys):
+    monkeypatch.setenv("MC2F_BUNDLE", "elsewhere")
+    assert "elsewhere is not a bundle" in run("classify", "good")
+    assert run("classify", "--classifier", toy_classifier, "--threshold", "negative=0.5", "a b o r i n g film") == 0
+    assert re.fullmatch(r"negative  \d\.\d{3}  flagged: obfuscation\n", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--threshold", "negative"], "such as --threshold spam=0.05"),
+        (["--threshold", "negative=high"], "such as --threshold spam=0.05"),
+        (["--threshold", "spam=0.5"], "no class 'spam'"),
+        (["--task", "multi-label"], "describe a --classifier"),
+        (["--classifier", "x"], "not both"),
+        (["--terms", "nowhere.csv"], "nowhere.csv"),
+    ],
+)
+def test_a_wrong_model_option_is_named(toy_bundle, arguments, cause):
+    assert cause in run("classify", "--bundle", toy_bundle, *arguments, "good")

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download
+from huggingface_hub import errors, hf_hub_download, logging
 from safetensors import SafetensorError
 
 from mc2f.common.errors import UserError
 
 _LFS_POINTER = b"version https://git-lfs"
+
+logging.set_verbosity_error()  # type: ignore[no-untyped-call]  # it would log every retry
 
 
 def pinned_revision(source: str, revision: str | None) -> str | None:

@@ -50,6 +50,10 @@ class Task(ABC):
         """A text's logits from those of its windows. Neither their order nor neutral ones change the result."""
 
     @abstractmethod
+    def support(self, rows: Array, labels: Sequence[int]) -> Array:
+        """Each row's log-odds for the likeliest of the `labels`: (rows,)."""
+
+    @abstractmethod
     def raise_labels(self, logits: Array, rows: Array, labels: Sequence[int]) -> Array:
         """`logits`, changed where one of the `rows` speaks more strongly for one of the `labels`."""
 
@@ -118,7 +122,11 @@ class SingleLabel(Task):
             return logits
         allowed = {*labels, *self.given(logits)}  # no row may bring in a third class
         candidates = [logits, *(row for row in rows if self.given(row)[0] in allowed)]
-        return max(candidates, key=lambda row: (self.given(row)[0] in labels, _log_odds(row, labels)))
+        return max(candidates, key=lambda row: (self.given(row)[0] in labels, self.support(row[None], labels)[0]))
+
+    def support(self, rows: Array, labels: Sequence[int]) -> Array:
+        odds = [rows[:, label] - np.logaddexp.reduce(np.delete(rows, label, axis=1), axis=1) for label in labels]
+        return np.asarray(np.max(odds, axis=0))
 
     def is_confident(self, logits: Array) -> bool:
         return bool(self.probabilities(logits).max() >= CONFIDENT)
@@ -138,12 +146,6 @@ class SingleLabel(Task):
 
     def log_distributions(self, logits: Tensor) -> Tensor:
         return logits.log_softmax(dim=-1)[:, None]
-
-
-def _log_odds(logits: Array, labels: Sequence[int]) -> float:
-    """Of the likeliest of `labels` against all other classes."""
-    best = max(labels, key=logits.__getitem__)
-    return float(logits[best] - np.logaddexp.reduce(np.delete(logits, best)))
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,9 @@ class MultiLabel(Task):
         raised = logits.copy()
         raised[list(labels)] = np.maximum(logits, rows.max(axis=0))[list(labels)]
         return raised
+
+    def support(self, rows: Array, labels: Sequence[int]) -> Array:
+        return np.asarray(rows[:, list(labels)].max(axis=1))
 
     def is_confident(self, logits: Array) -> bool:
         return bool(abs(logits.max()) >= math.log(CONFIDENT / (1 - CONFIDENT)))

@@ -1,21 +1,40 @@
-"""Short, overlapping passages of a text. Padding dilutes a window, but not the passage that holds the point."""
+"""Cutting a text into sentences and shorter passages."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
 
 import regex
 
 from mc2f.models.text.rows import spread_starts
 
-PASSAGE_WORDS = 12
-_STRIDE = 6
-
 # Scripts that are written without spaces count two characters as a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = regex.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]{{1,30}}")
+_WORD = regex.compile(rf"(?:[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]{{1,30}})\s*")
+_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*\s*$|\n")
 
 
-def passages(text: str) -> list[tuple[int, int]]:
-    """The start and end of each passage of `text`. A text that is no longer than a passage has none."""
-    words = [word.span() for word in _WORD.finditer(text)]
-    if len(words) <= PASSAGE_WORDS:
-        return []
-    starts = spread_starts(len(words), PASSAGE_WORDS, _STRIDE)
-    return [(words[start][0], words[start + PASSAGE_WORDS - 1][1]) for start in starts]
+@dataclass(frozen=True)
+class Words:
+    """A text's `words`, each with the space after it. A passage is a range of their indices."""
+
+    words: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        return cls(tuple(_WORD.findall(text)))
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def text(self, passage: range | list[int]) -> str:
+        return "".join(self.words[index] for index in passage).strip()
+
+    def passages(self, size: int) -> list[range]:
+        """The sentences, in order. One that is much longer than `size` words is covered by passages of that size."""
+        ends = {index + 1 for index, word in enumerate(self.words) if _SENTENCE_END.search(word)}
+        passages = []
+        for start, end in pairwise(sorted({0, *ends, len(self)})):
+            width = end - start if end - start <= size + size // 3 else size
+            passages += [range(start + at, start + at + width) for at in spread_starts(end - start, width, width)]
+        return passages

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,10 @@ class Tokenizer(ABC):
             return _Compiled(words.backend_tokenizer.to_str())
         with TemporaryDirectory() as folder:
             words.save_pretrained(folder)
+            for argument, name in words.vocab_files_names.items():
+                # Saving can spoil a vocabulary file, as it does BERTweet's merges, so the original takes its place.
+                if original := words.init_kwargs.get(argument) or getattr(words, argument, None):
+                    shutil.copyfile(original, Path(folder, name))
             files = {path.name: base64.b64encode(path.read_bytes()).decode() for path in sorted(Path(folder).iterdir())}
         return _PythonOnly(json.dumps({_FILES: files}))
 

@@ -72,7 +72,7 @@ def test_the_trace_and_the_log_determinant_agree_with_autograd():
 
 
 def test_the_solver_agrees_with_dopri5_on_a_trained_flow(defender):
-    flow = defender.bundle.defence.sensors.manifold.flow
+    flow = defender.signals.manifold.flow
     torch.manual_seed(0)
     points = torch.randn(32, flow.fields[0].inner.in_features, dtype=torch.float64)
     state = torch.nn.functional.pad(points, (0, 1))

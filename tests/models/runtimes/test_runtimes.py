@@ -105,7 +105,7 @@ def test_cuda_agrees_with_the_cpu(toy_bundle, unlikely, runtime, precision, erro
     ):
         pytest.skip("needs the gpu extra")
     gpu = Defender.load(toy_bundle, device="cuda", runtime=runtime, precision=precision)
-    assert gpu.screen([gpu.tokenize("good")])[0].encoded.features["pooled"].is_cuda
+    assert gpu.screen([gpu.tokenize("good")])[0].features.is_cuda
     cpu = Defender.load(toy_bundle, device="cpu", runtime="torch")
     for found, expected in zip(gpu.classify(TEXTS), cpu.classify(TEXTS), strict=True):
         assert found.probs == pytest.approx(expected.probs, abs=error)
