@@ -1,7 +1,9 @@
 """Which column holds the text, and which the label. Where that is not plain, the user is asked."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -102,7 +104,7 @@ class Columns:
             return found[0]
         if given.strip().isdecimal() and 1 <= int(given) <= len(self.names):
             return self.names[int(given) - 1]
-        if self._values(given):
+        if not all(is_blank(row.get(given)) for row in self._spread):
             return given
         raise self._refusal(f"{self.table.name} has no column {given!r}", flag, self.names)
 
@@ -113,7 +115,8 @@ class Columns:
 
     def _named(self, usual: frozenset[str]) -> list[str]:
         found = [name for name in self._free() if as_written(name) in usual]
-        together = any(sum(name in row.cells for name in found) > 1 for row in self.sample[:SAMPLE_ROWS])
+        names = set(found)
+        together = any(len(names.intersection(row.cells)) > 1 for row in self.sample[:SAMPLE_ROWS])
         return found if together or len(set(map(fold, found))) > 1 else found[:1]  # JSON rows may differ in case
 
     def _only(self, found: Sequence[str], what: str, flag: str) -> str:
@@ -128,8 +131,21 @@ class Columns:
         return TableError(f"{cause}; pass {flag} with a name or position from: {', '.join(listed)}{more}")
 
     def _values(self, name: str) -> list[Any]:
-        spread = self.sample[:: max(1, len(self.sample) // SAMPLE_ROWS)]
-        return [value for row in spread if not is_blank(value := row.get(name))]
+        return self._filled_cells.get(name, [])
+
+    @cached_property
+    def _spread(self) -> Sequence[Record]:
+        return self.sample[:: max(1, len(self.sample) // SAMPLE_ROWS)]
+
+    @cached_property
+    def _filled_cells(self) -> dict[str, list[Any]]:
+        """Each column's values, gathered in one pass, since a table may have thousands of columns."""
+        found: dict[str, list[Any]] = defaultdict(list)
+        for row in self._spread:
+            for name, value in row.cells.items():
+                if not is_blank(value):
+                    found[name].append(value)
+        return found
 
     def _mostly_filled(self, values: Sequence[Any]) -> bool:
         return 2 * len(values) >= min(len(self.sample), SAMPLE_ROWS)

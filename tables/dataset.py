@@ -26,6 +26,8 @@ from mc2f.tables.readers.grid import REPEATED_HEADER
 from mc2f.tables.sources import list_sources
 from mc2f.tables.table import Record, TableError
 
+_FENCE = "```"  # it ends a table that was copied from a chat, and would pass for a text with no label
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -79,7 +81,7 @@ def read_dataset(
             lacks one is then kept, and its label is "".
         multi_label: Whether a text has any number of labels. With None, it has if several label columns are named, or
             if a cell is a real list or object with several labels.
-        extra_columns: Further text columns, for `Dataset.extra`. Their empty cells are "".
+        extra_columns: Further text columns, for `Dataset.extra`. An empty cell is "", and a list is its JSON.
     """
     notes: list[str] = []
     files = _read_files(paths, options, labelled, multi_label, extra_columns, notes)
@@ -157,6 +159,8 @@ class _Labelling:
         self.several = len(widest) > 1 or (any(map(holds_several, cells)) if multi_label is None else multi_label)
         # Each of these columns says yes or no to the label that it is named after.
         self.columns = widest if len(widest) > 1 or (self.several and all(map(is_mark, cells))) else ()
+        if has_surrogate("".join(self.columns)):
+            raise TableError("a label column's name holds half of a character (a lone surrogate); rename it")
         self._spellings = {fold(name): name for name in self.columns}
         self._multi_hot = self.several and not self.columns and _are_multi_hot(cells)
         self._missing = set() if self.several else missing_values(filter(None, map(_plain_label, cells)))
@@ -203,10 +207,10 @@ def _examples(file: _File, labelling: _Labelling, needs_labels: bool, notes: lis
         try:
             text = text_of(record, file.text)
             labels = labelling.of(record, file.labels) if file.labels else ()
-            extra = {name: text_of(record, column) for name, column in file.extra.items()}
+            extra = {name: as_text(record.get(column)) for name, column in file.extra.items()}
         except TableError as error:
             raise TableError(f"{table.place(record)}: {error}") from None
-        if not is_readable(text):
+        if not is_readable(text) or (labelling.several and text == _FENCE):
             skipped["without a text"].append(record.number)
         elif labels is None and (needs_labels or labelling.several):
             written = _plain_label(record.get(file.labels[0])) if len(file.labels) == 1 else None

@@ -12,7 +12,7 @@ from mc2f.tables.names import fold
 from mc2f.tables.table import TableError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
-_SHARE = re.compile(r"0?[.,]\d+(?:e-\d+)?|1[.,]0+|\de-\d+")
+_NUMBER = re.compile(r"(?:[0-9]*[.,])?[0-9]+(?:e[-+]?[0-9]+)?")
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)|\{(.*)\}", re.DOTALL)
 _QUOTED_OR_BARE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,;|\n]+))""")
 _FIELD = re.compile(r"""(?:"([^"]*)"|'([^']*)')\s*:\s*([\w.+-]+)""")
@@ -26,6 +26,7 @@ _MISSING = frozenset(
 )
 # These can be classes too: NA is also North America, and abuse corpora call their harmless class `none`.
 _PERHAPS_MISSING = frozenset({"na", "none", "nil", "tbd", "?", "??", "???", "-", "--", "\u2013", "\u2014", ""})
+_LONGEST_LABEL = 1000
 _RARE = 0.25  # of the rows that the other classes have on average
 
 
@@ -39,7 +40,9 @@ def label_of(value: Any) -> str | None:
         return label_of(value[0]) if value else None
     if is_blank(value):
         return None
-    name = unicodedata.normalize("NFC", " ".join(as_text(value).split()))
+    if len(name := " ".join(as_text(value).split())) > _LONGEST_LABEL:
+        raise TableError(f"the label has over {_LONGEST_LABEL:,} characters; choose another --label-column")
+    name = unicodedata.normalize("NFC", name)
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", name))) else name
 
 
@@ -71,7 +74,7 @@ def labels_of(value: Any) -> tuple[str, ...] | None:
 
 def is_mark(value: Any) -> bool:
     """Whether a cell is a plain yes or no: 0 or 1, true or false, x or blank."""
-    return not isinstance(value, dict | list) and fold(label_of(value) or "") in _YES | _NO
+    return not isinstance(value, dict | list) and len(as_text(value)) < 20 and fold(label_of(value) or "") in _YES | _NO
 
 
 def mark_of(value: Any, column: str) -> bool | None:
@@ -82,12 +85,12 @@ def mark_of(value: Any, column: str) -> bool | None:
     cell = fold(as_text(value) if isinstance(value, dict | list) else label_of(value) or "")
     if cell in _YES or cell in _NO:
         return cell in _YES
-    if _SHARE.fullmatch(cell):
-        return float(cell.replace(",", ".")) >= 0.5
+    if _NUMBER.fullmatch(cell) and (share := float(cell.replace(",", "."))) <= 1:
+        return share >= 0.5
     if cell == "-1" or _key(cell) in _MISSING | _PERHAPS_MISSING:
         return None
     raise TableError(
-        f"the label column {column!r} holds {cell[:40]!r}; "
+        f"the label column {column[:40]!r} holds {cell[:40]!r}; "
         "where each label has a column, write 1 or 0, true or false, yes or no, or x and leave the rest blank"
     )
 
@@ -117,7 +120,7 @@ def usual_spellings(labels: Sequence[str]) -> dict[str, str]:
 
 
 def _key(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).strip().casefold().removesuffix(".")
+    return unicodedata.normalize("NFKC", label[:_LONGEST_LABEL]).strip().casefold().removesuffix(".")
 
 
 def _is_weights(value: dict[str, Any]) -> bool:

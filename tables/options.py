@@ -1,8 +1,10 @@
 """What a user can say about a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from mc2f.tables.limits import FileLimits
 
 
 class Format(StrEnum):
@@ -38,6 +40,7 @@ class TableOptions:
     header: bool = True
     format: Format | None = None
     encoding: str | None = None
+    limits: FileLimits = field(default_factory=FileLimits.configured)
 
     @property
     def label_columns(self) -> tuple[str, ...]:

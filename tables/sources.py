@@ -3,18 +3,21 @@
 import codecs
 import gzip
 import io
-import os
 import re
 import shutil
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, NoReturn, cast
+from tempfile import TemporaryFile, gettempdir
+from typing import IO, cast
 
+from mc2f.common.folders import real, walk
+from mc2f.common.outputs import naming_a_full_disk
+from mc2f.tables.limits import MEGABYTE, FileLimits
 from mc2f.tables.options import SUFFIXES, Format, TableOptions
 from mc2f.tables.table import TableError
 
@@ -30,6 +33,7 @@ class Source:
     path: Path
     format: Format
     encoding: str
+    limits: FileLimits
     sheet: str | None = None
     spool: IO[bytes] | None = None
 
@@ -58,6 +62,29 @@ class Source:
                 "--encoding cp1252 (Western Windows), --encoding latin-1 or --encoding utf-16"
             ) from None
 
+    def lines(self) -> Iterator[str]:
+        """The lines, with their endings. One that is longer than a row may be is refused before it is all read."""
+        longest = self.limits.row_characters + len("\r\n")
+        with self.text() as stream:
+            for number, line in enumerate(iter(partial(stream.readline, longest + 1), ""), 1):
+                if len(line) > longest:
+                    raise self.limits.refusal("row_characters", f"{self.name}, line {number}")
+                yield line
+
+    def is_over(self, size: int) -> bool:
+        """Whether the file has more than `size` bytes once it is unpacked."""
+        with self.binary() as stream:
+            while size >= 0 and (block := stream.read(MEGABYTE)):
+                size -= len(block)
+        return size < 0
+
+    def stamp(self) -> tuple[int, ...]:
+        """What changes when the file is written to."""
+        if self.spool:
+            return ()
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -68,15 +95,13 @@ class Listing:
 @contextmanager
 def list_sources(paths: Sequence[Path], options: TableOptions) -> Iterator[Listing]:
     """The files that `paths` name, in order, with a folder's files in the natural order of their names."""
-    encoding = _codec(options.encoding)
     listing = Listing([], [])
     with ExitStack() as spools:
         for path in map(Path, paths):
             if path.is_dir() and str(path) != "-":
-                for file in _folder_files(path, options, listing.notes):
-                    listing.sources.append(Source(str(file), file, _format(file, str(file), options), encoding))
+                listing.sources.extend(_source(file, options) for file in _folder_files(path, options, listing.notes))
             else:
-                listing.sources.append(_single(path, options, encoding, spools))
+                listing.sources.append(_single(path, options, spools))
         yield listing
 
 
@@ -84,47 +109,52 @@ def format_of(path: Path) -> Format | None:
     return SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def _single(path: Path, options: TableOptions, encoding: str, spools: ExitStack) -> Source:
+def _single(path: Path, options: TableOptions, spools: ExitStack) -> Source:
     if str(path) == "-":
-        name = "standard input"
-        return Source(name, path, _format(path, name, options), encoding, spool=_spool(sys.stdin.buffer, spools))
+        return replace(_source(path, options, "standard input"), spool=_spool(sys.stdin.buffer, spools))
     if path.is_file():
-        return Source(str(path), path, _format(path, str(path), options), encoding)
+        return _source(path, options)
     if path.exists():
-        kind = _format(path, str(path), options)
+        source = _source(path, options)
         with path.open("rb") as pipe:
-            return Source(str(path), path, kind, encoding, spool=_spool(pipe, spools))
+            return replace(source, spool=_spool(pipe, spools))
     for mark in re.finditer("#", str(path)):
         book = Path(str(path)[: mark.start()])
         if book.is_file() and (options.format or format_of(book)) == Format.EXCEL:
-            return Source(str(path), book, Format.EXCEL, encoding, sheet=str(path)[mark.end() :])
+            return replace(_source(book, options, str(path)), sheet=str(path)[mark.end() :])
     raise TableError(f"there is no file or folder {path}; check the path")
+
+
+def _source(path: Path, options: TableOptions, name: str | None = None) -> Source:
+    name = name or str(path)
+    return Source(name, path, _format(path, name, options), _codec(options.encoding), options.limits)
 
 
 def _spool(pipe: IO[bytes], spools: ExitStack) -> IO[bytes]:
     spool = spools.enter_context(TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(pipe, spool)
-    spool.flush()
+    with naming_a_full_disk(Path(gettempdir())):
+        shutil.copyfileobj(pipe, spool)
+        spool.flush()
     return spool
 
 
 def _folder_files(folder: Path, options: TableOptions, notes: list[str]) -> list[Path]:
-    files = sorted(_walk(folder), key=_natural_order)
+    found: dict[Path, Path] = {}
+    for file in sorted(walk(folder, _could_be_data), key=lambda file: (file.is_symlink(), file)):
+        found.setdefault(real(file), file)  # a link such as latest.csv would repeat the rows of its file
+    files = sorted(found.values(), key=_natural_order)
     tables = [file for file in files if options.format or format_of(file)]
     if not tables:
         raise TableError(f"{folder} holds no file of a known kind; if its files have other endings, pass --format")
+    if odd := next((file for file in tables if not file.is_file()), None):
+        raise TableError(f"{odd} is a broken link or not a plain file; mend it, or remove it from {folder}")
     if others := [file for file in files if not (options.format or format_of(file))]:
         notes.append(f"{folder}: left out {len(others):,} of its files, such as {others[0].name}: not a known kind")
     return tables
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> NoReturn:
-        raise error
-
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(_NOT_DATA) and not name.endswith(".partial")]
-        yield from (Path(parent, name) for name in files if not name.startswith(_NOT_DATA))
+def _could_be_data(path: Path) -> bool:
+    return not path.name.startswith(_NOT_DATA) and not (path.name.endswith(".partial") and path.is_dir())
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], Path]:

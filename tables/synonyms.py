@@ -15,6 +15,7 @@ from mc2f.tables.sources import Source, format_of, list_sources
 from mc2f.tables.table import TableError
 
 _WORD = re.compile(r"[^\s,;|]+")
+_LONGEST_WORD = 200
 _WORD_HEADS = (["word"], ["words"], ["term"], ["lemma"])
 _NEIGHBOUR_HEADS = (["neighbours"], ["neighbors"], ["synonyms"], ["synonym"], ["swaps"], ["replacements"])
 
@@ -68,4 +69,4 @@ def _entries(rows: list[list[list[str]]]) -> Iterator[tuple[str, list[str]]]:
 
 def _words(cell: Any) -> list[str]:
     text = " ".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell)
-    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+    return [unicodedata.normalize("NFC", word).lower() for word in _WORD.findall(text) if len(word) <= _LONGEST_WORD]

@@ -1,12 +1,15 @@
 """What every format is read into."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from mc2f.tables.names import fold
 
 SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 10_000_000
+
+_Row = TypeVar("_Row")
 
 
 class TableError(ValueError):
@@ -43,6 +46,25 @@ class Table:
 
     def place(self, record: Record) -> str:
         return f"{self.name}, {self.unit} {record.number}"
+
+    def sample(self) -> list[Record]:
+        return first_rows(self.records(), lambda record: size_of(record.cells.values()))
+
+
+def first_rows(rows: Iterable[_Row], size: Callable[[_Row], int]) -> list[_Row]:
+    """Enough of the `rows` to judge a table by: a thousand, or fewer if their `size` in characters is very large."""
+    sample, characters = [], 0
+    for row in rows:
+        sample.append(row)
+        characters += size(row)
+        if len(sample) == SAMPLE_ROWS or (characters > _SAMPLE_CHARACTERS and len(sample) > 2):
+            break
+    return sample
+
+
+def size_of(cells: Iterable[Any]) -> int:
+    """Roughly how many characters the `cells` hold."""
+    return sum(len(cell) + 10 if isinstance(cell, str | bytes | list | dict) else 10 for cell in cells)
 
 
 def _look_up(cells: Any, column: str) -> Any:

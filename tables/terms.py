@@ -13,6 +13,7 @@ from mc2f.tables.readers.grid import REPEATED_HEADER
 from mc2f.tables.sources import format_of, list_sources
 from mc2f.tables.table import Table, TableError
 
+_LONGEST = 1000
 _LAYOUT = "give a table with the columns term and action"
 
 
@@ -52,7 +53,10 @@ def _entries(table: Table) -> Iterator[tuple[str, str, str]]:
         place, cell = table.place(record), record.get("term")
         if record.problem:
             raise TableError(f"{place}: {record.problem}")
-        if isinstance(cell, dict | list | bytes) or has_surrogate(term := as_text(cell)):
-            raise TableError(f"{place}: the term is not plain text; give one word or phrase a row")
+        if isinstance(cell, dict | list | bytes) or has_surrogate(term := as_text(cell)) or len(term) > _LONGEST:
+            raise TableError(f"{place}: the term is not a short, plain text; give one word or phrase a row")
+        action = fold(as_text(record.get("action"))).removesuffix(".")
         if is_readable(term):
-            yield place, unicodedata.normalize("NFC", " ".join(term.split())), fold(as_text(record.get("action")))
+            yield place, unicodedata.normalize("NFC", " ".join(term.split())), action
+        elif action:
+            raise TableError(f"{place}: the row has an action but no term; add the term, or remove the row")

@@ -48,6 +48,11 @@ class Output:
     def format(self) -> Format | None:
         return format_of(self.path)
 
+    def sibling(self, word: str) -> Path:
+        """A path beside this one: with the `word` changes, scored.csv.gz gives scored.changes.csv.gz."""
+        ending = "".join(self.path.suffixes[-2:]) if self.path.suffix.lower() == ".gz" else self.path.suffix
+        return self.path.with_name(f"{self.path.name.removesuffix(ending)}.{word}{ending}")
+
     def check(self, shape: Shape) -> None:
         sizes = shape.rows, len(shape.columns), shape.longest_cell
         for (what, limit), size in zip(_EXCEL_LIMITS.items(), sizes, strict=True):

@@ -1,24 +1,45 @@
-"""`mc2f`, with one of its Ray actors killed as soon as the file $KILL_AFTER exists."""
+"""`mc2f` on a Ray cluster with faults, which the environment chooses.
+
+KILL_AFTER: kill each actor once this file exists. KILL_ALWAYS: also kill each one that takes its place.
+PRETEND_GPUS: the cluster that `mc2f` starts counts this many GPUs.
+"""
 
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+import ray
 
 from mc2f.cli import main
 from tests.running import until
 
 
-def kill_a_worker():
-    until(Path(os.environ["KILL_AFTER"]).exists, 600)
+def kill_the_actors():
     for process in Path("/proc").glob("[0-9]*"):  # the test's own process namespace
         with suppress(OSError):
-            if (process / "cmdline").read_bytes().startswith(b"ray::MapWorker"):
+            title = (process / "cmdline").read_bytes()
+            if title.startswith(b"ray::MapWorker") and b".submit" in title:  # it is at work on a chunk
                 os.kill(int(process.name), signal.SIGKILL)
                 print("killed a worker")
+                return True
+    return False
+
+
+def kill():
+    until(Path(os.environ["KILL_AFTER"]).exists, 600)
+    until(kill_the_actors, 600)
+    while os.environ.get("KILL_ALWAYS"):
+        time.sleep(0.2)
+        kill_the_actors()
 
 
 assert os.getpid() < 10, "run this only in a process namespace of its own"
-threading.Thread(target=kill_a_worker, daemon=True).start()
+if os.environ.get("KILL_AFTER"):
+    threading.Thread(target=kill, daemon=True).start()
+if os.environ.get("PRETEND_GPUS"):
+    ray.init = partial(ray.init, num_gpus=int(os.environ["PRETEND_GPUS"]), num_cpus=2)
 main()

@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.splits import Example
 from mc2f.training.hardening.recipes import FineTune
 from mc2f.training.hardening.trainer import Schedule, tune

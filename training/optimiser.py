@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress
-from mc2f.training.checkpoints import Checkpoints
 
 _WARM_UP_SHARE = 0.08
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import torch
 
+from mc2f.common.checkpoints import Checkpoints, digest
+from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
 from mc2f.models.policy import class_names
 from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
 from mc2f.training.data.splits import Example, Splits, make_splits
 from mc2f.training.defence.features import FrozenClassifier
@@ -36,7 +37,7 @@ def train(
 ) -> Trained:
     """Write a bundle to `out`, resuming an unfinished run of the same job."""
     device = resolve_backend(backend).device
-    with staged_folder(out, overwrite) as folder:
+    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
         model, classes = _start(data.labelled.labels or [], settings)
         class_names(protect, classes.names)  # a slip here must not show only after the training
         splits = _split(data, classes, settings)

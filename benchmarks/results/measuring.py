@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.results import grid
 from benchmarks.results.subjects import Subject
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.driver import Rules
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.evaluation.campaign import Campaign
 from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.suites import DEFENDED, GUIDED, LIVE, REPLAY, UNDEFENDED, Protocol, Run

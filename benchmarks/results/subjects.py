@@ -9,12 +9,12 @@ from pathlib import Path
 import torch
 
 from benchmarks.results.grid import UNDEFENDED, Cut, Grid, Size
+from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.models.classifier.pretrained import Pretrained, load_encoder
 from mc2f.models.defender import Defender
 from mc2f.models.policy import Policy
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.tables import Dataset, TableOptions, read_dataset
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import examples_of, new_classes
 from mc2f.training.data.splits import Example, Splits, distinct, interleaved, make_splits
 from mc2f.training.defence.procedure import Data, defend

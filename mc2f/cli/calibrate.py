@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
+from mc2f.cli.outputs import claim
+from mc2f.common.kinds import BUNDLE
 
 
 @with_groups()
 def calibrate(
+    ctx: Context,
     bundle: Annotated[Path, Argument(help="Bundle folder. `mc2f pack` gives a copy of the shipped one.")],
     data: Annotated[list[Path], Argument(help="Files of clean texts like your traffic; no labels needed.")],
     out: Annotated[Path, Option(help="Folder for the new bundle.")],
@@ -23,9 +26,9 @@ def calibrate(
     model: ModelFlags,
 ) -> None:
     """Make a copy of a bundle with thresholds from your own clean traffic."""
-    from mc2f.common.outputs import check_free, staged_folder
+    from mc2f.common.outputs import staged_folder
 
-    check_free(out, overwrite)
+    claim(ctx, "out", BUNDLE)
     layout = table.options
     texts = tables.load_dataset(data, layout, labelled=False).texts
 
@@ -34,7 +37,7 @@ def calibrate(
     from mc2f.training.summary import describe_detection
 
     defender = Defender.open(model.spec(bundle))
-    with staged_folder(out, overwrite) as folder:
+    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
         sources = [path.name for path in data]
         verdicts = recalibrate(defender, texts, folder, name=out.resolve().name, fpr=fpr, sources=sources)
     echo(f"Wrote {out}, calibrated on {len(verdicts)} texts.")

@@ -4,14 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Context, Exit, Option, echo
 
 from mc2f.cli.flags import attack as attacking
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
+from mc2f.cli.outputs import claim
 from mc2f.common.errors import UserError
+from mc2f.common.kinds import REPORT
 from mc2f.training.evaluation.gate import Gate
 from mc2f.training.evaluation.suites import Protocol, Suite
 
@@ -28,6 +30,7 @@ def _gate(help: str, **more: Any) -> Any:
 
 @with_groups()
 def evaluate(
+    ctx: Context,
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
     out: Annotated[Path, Option(help="Folder for the report.")],
     bundle: shared.BundleOption = None,
@@ -64,22 +67,21 @@ def evaluate(
     model: ModelFlags,
 ) -> None:
     """Attack a classifier with and without its defence, and write a report. After a kill, the same command resumes."""
-    from mc2f.common.outputs import check_free
     from mc2f.tables import read_synonyms
 
     if sum(map(bool, (bundle, source.classifier, url))) > 1 or (guide and not url):
         raise UserError("name one of --bundle, --classifier and --url; --guide goes with --url")
     attacking.require_report_extra()
-    check_free(out, overwrite)
+    claim(ctx, "out", REPORT)
     gate = Gate.parse(min_accuracy, min_recall or (), baseline, tolerance)
     layout = table.options
     dataset = tables.load_dataset(data, layout, labelled=True)
     replays = {str(path): tables.load_dataset([path], layout, labelled=True) for path in replay or ()}
     swaps = read_synonyms(synonyms) if synonyms else None
 
+    from mc2f.common.checkpoints import digest
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.driver import Rules
-    from mc2f.training.checkpoints import digest
     from mc2f.training.evaluation import procedure as evaluating
     from mc2f.training.evaluation.page import verdict
     from mc2f.training.evaluation.subject import Subject

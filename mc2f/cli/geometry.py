@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import attack as attacking
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
+from mc2f.cli.outputs import claim
+from mc2f.common.kinds import GEOMETRY
 from mc2f.training.evaluation.suites import Protocol
 
 
 @with_groups(hidden={"no_defence", "on_flag", "protect", "threshold", "terms", "language"})
 def geometry(
+    ctx: Context,
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
     out: Annotated[Path, Option(help="Folder for the study.")],
     bundle: shared.BundleOption = None,
@@ -34,17 +37,16 @@ def geometry(
     model: ModelFlags,
 ) -> None:
     """Show where attacked texts lie among clean ones, in the features of the bundle's classifier alone."""
-    from mc2f.common.outputs import check_free
     from mc2f.tables import read_synonyms
 
     attacking.require_report_extra()
-    check_free(out, overwrite)
+    claim(ctx, "out", GEOMETRY)
     dataset = tables.load_dataset(data, table.options, labelled=True)
     swaps = read_synonyms(synonyms) if synonyms else None
 
+    from mc2f.common.checkpoints import digest
     from mc2f.models.defender import Defender
     from mc2f.training.attacks.driver import Rules
-    from mc2f.training.checkpoints import digest
     from mc2f.training.geometry.study import Study
 
     rules = Rules(max_changed if protocol is Protocol.CAPPED else 1.0, budget, seed)

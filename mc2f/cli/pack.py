@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, echo
+from typer import Context, Option, echo
 
 from mc2f.cli.flags.common import BundleArgument, OverwriteOption
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import SourceFlags
+from mc2f.cli.outputs import claim
+from mc2f.common.kinds import BUNDLE
 
 
 @with_groups()
 def pack(
+    ctx: Context,
     out: Annotated[Path, Option(help="Folder for the copy.")],
     bundle: BundleArgument = None,
     overwrite: OverwriteOption = False,
@@ -23,8 +26,9 @@ def pack(
     from mc2f.models.bundle.storage import Bundle
     from mc2f.models.bundle.unfitted import Unfitted
 
+    claim(ctx, "out", BUNDLE)
     spec = source.spec(bundle)
-    with staged_folder(out, overwrite) as folder:
+    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
         if spec.classifier:
             Unfitted.open(spec.classifier, spec.revision, spec.task, spec.label_map).pack(folder)
         else:

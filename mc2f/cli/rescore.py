@@ -6,13 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
+from mc2f.cli.outputs import claim
 from mc2f.common.errors import UserError
+from mc2f.models.options import Device, Precision, Runtime
 from mc2f.server.settings import Limits
 
 _RAY = "Many machines"
@@ -25,11 +27,14 @@ class EngineName(StrEnum):
 
 @with_groups()
 def rescore(
+    ctx: Context,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Files or folders, or - for standard input.")],
     out: Annotated[Path, Option(help="File to write: .csv, .tsv, .jsonl, .parquet or .xlsx.")],
     bundle: shared.BundleOption = None,
     previous: Annotated[Path | None, Option(help="An earlier output: also list the rows that have changed.")] = None,
     prefix: Annotated[str, Option(help="Put before the names of the new columns.")] = "",
+    reasons: Annotated[bool, Option("--reasons", help="Add a column that says why a row was flagged.")] = False,
+    readings: Annotated[bool, Option("--readings", help="Add a column with each text as it was read.")] = False,
     verbatim: Annotated[bool, Option("--verbatim", help="In CSV, leave cells that a spreadsheet would run.")] = False,
     max_text_characters: Annotated[int, Option(min=1, help="A longer text gets an error.")] = Limits.text_characters,
     engine: Annotated[EngineName, Option(help="Where to score.", rich_help_panel=_RAY)] = EngineName.LOCAL,
@@ -41,50 +46,49 @@ def rescore(
         int | None,
         Option(min=1, help="Ray actors.", show_default="one for each GPU, or else CPU", rich_help_panel=_RAY),
     ] = None,
-    overwrite: shared.OverwriteOption = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace an earlier output.")] = False,
     *,
     table: tables.TableFlags,
     source: SourceFlags,
     model: ModelFlags,
 ) -> None:
     """Add a verdict to every row of a file or folder. After a kill, the same command resumes."""
-    from mc2f.common.outputs import check_free
+    from mc2f.common.checkpoints import digest
+    from mc2f.server.rescore.changes import Changes, Previous
+    from mc2f.server.rescore.columns import AddedColumns, scored_table
     from mc2f.server.rescore.inputs import Inputs
     from mc2f.tables.sources import list_sources
     from mc2f.tables.writing import Output
 
-    output = Output(out, verbatim)
-    check_free(out, overwrite)
+    output, layout, spec = Output(out, verbatim), table.options, model.spec(bundle, source)
+    claim(ctx, "out", kind := scored_table(layout.limits))
+    if previous:
+        claim(ctx, "out", kind, path=output.sibling("changes"))
     if engine is EngineName.RAY and not find_spec("ray"):
         raise UserError("Ray is not installed; install mc2f's `ray` extra, as in pip install '.[cpu,ray]'")
-    layout = table.options
-    spec = model.spec(bundle, source)
     with list_sources(inputs, layout) as listing:
-        if out.exists() and any(each.spool is None and out.samefile(each.path) for each in listing.sources):
-            raise UserError(f"{out} is also an input; write the output elsewhere")
         surveyed = Inputs.survey(listing, layout, max_text_characters)
+        earlier = Previous(previous, surveyed.tables[0][1], layout.limits) if previous else None
 
-        from mc2f.models.bundle.storage import Bundle
         from mc2f.models.defender import Defender
-        from mc2f.server.rescore.changes import Previous
         from mc2f.server.rescore.cluster import RayEngine
-        from mc2f.server.rescore.job import Job, changes_path
-        from mc2f.server.rescore.scoring import Engine, local_engine
+        from mc2f.server.rescore.job import Job
+        from mc2f.server.rescore.scoring import Engine, local_engine, self_contained, settings_of
 
-        if previous:
-            check_free(changes_path(out), overwrite)
-        earlier = Previous(previous, surveyed.tables[0][1]) if previous else None
-        manifest = Bundle.open(spec.bundle).manifest
-        settings = repr((layout, max_text_characters, spec))
-        job = Job(surveyed, output, prefix, f"{manifest.name}@{manifest.fingerprint}", settings, earlier)
+        spec = self_contained(spec)
         scorer: Engine
         if engine is EngineName.RAY:
-            scorer = RayEngine(
-                replace(spec, bundle=spec.bundle and spec.bundle.absolute()), manifest.fingerprint, ray_address, workers
-            )
+            # Only the workers score. Here the model tells its name and labels, and shows a mistake in the options.
+            defender = Defender.open(replace(spec, device=Device.CPU, runtime=Runtime.TORCH, precision=Precision.FP32))
+            scorer = RayEngine(spec, defender.fingerprint, readings, ray_address, workers)
         else:
-            scorer = local_engine(Defender.open(spec))
-        summary = job.run(scorer, overwrite)
-    echo(f"Wrote {out}" + (f" and {changes_path(out)}" if earlier else ""))
-    for line in (*summary.lines(), *(earlier.lines() if earlier else ())):
+            defender = Defender.open(spec)
+            scorer = local_engine(defender, readings=readings)
+        name = f"{defender.name}@{defender.fingerprint}"
+        columns = AddedColumns(name, defender.labels, defender.task.exclusive, prefix, reasons, readings)
+        changes = Changes(earlier, columns) if earlier else None
+        job = Job(surveyed, output, columns, digest((settings_of(spec), readings)), changes)
+        summary = job.run(scorer, kind, overwrite)
+    echo(f"Wrote {out}" + (f" and {output.sibling('changes')}" if changes else ""))
+    for line in (*summary.lines(), *(changes.lines() if changes else ())):
         echo(f"  {line}")

@@ -5,12 +5,14 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
+from mc2f.cli.outputs import claim
+from mc2f.common.kinds import BUNDLE, PAIRS
 from mc2f.models.options import ModelSpec
 from mc2f.training.settings import Preset, RecipeName, Settings
 
@@ -20,6 +22,7 @@ _HELD_OUT = "cut from DATA"
 
 @with_groups()
 def train(
+    ctx: Context,
     data: Annotated[list[Path], Argument(help="Labelled files.")],
     out: Annotated[Path, Option(help="Folder for the bundle.")],
     encoder: Annotated[str | None, Option(metavar=_MODEL, help="Language model to start from.")] = None,
@@ -56,11 +59,11 @@ def train(
     model: ModelFlags,
 ) -> None:
     """Train a classifier and its defence from labelled files. After a kill, the same command resumes."""
-    from mc2f.common.outputs import check_free, write_whole
+    from mc2f.common.outputs import write_whole
     from mc2f.tables import read_synonyms
 
-    for path in filter(None, (out, export_partners)):
-        check_free(path, overwrite)
+    claim(ctx, "out", BUNDLE)
+    claim(ctx, "export_partners", PAIRS)
     settings = Settings(
         encoder=encoder,
         classifier=classifier,

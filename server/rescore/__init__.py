@@ -1,1 +1,1 @@
-"""Re-scoring files: survey the input, score it chunk by chunk into saved parts, then join the parts to the rows."""
+"""Re-scoring files: survey the input, score it chunk by chunk into checkpoints, then join the scores to the rows."""

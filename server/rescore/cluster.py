@@ -4,33 +4,47 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.defender import Defender
-from mc2f.models.options import ModelSpec
-from mc2f.server.rescore.scoring import Score, score_texts
+from mc2f.models.options import Device, ModelSpec, Precision, Runtime
+from mc2f.models.runtimes import Backend, resolve_backend
+from mc2f.models.text.reader import READER_VERSION
+from mc2f.server.rescore.columns import Score
+from mc2f.server.rescore.scoring import score_texts
 
 # Ray Data takes no generator as a source, so the input goes in waves; each starts its actors anew.
 _CHUNKS_A_WAVE = 256
 _CHUNKS_A_WAVE_AND_ACTOR = 16
-# Left to itself, Ray goes on calling a cluster that is gone for over ten minutes.
+# Left to itself, Ray tries a chunk that kills its actor without end, and calls a lost cluster for over ten minutes.
+_RETRIES = 2
 _PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_py_gcs_connect_timeout_s": "5"}
+_SECONDS_TO_ASK_A_GPU_NODE = 60
+
+_Chunks = Iterator[tuple[int, list[str]]]
+_Scored = Iterator[tuple[int, list[Score]]]
 
 
 @dataclass(frozen=True)
 class RayEngine:
-    """Without an address here or in $RAY_ADDRESS, it starts a cluster of its own on this machine."""
+    """Scores with the model of `spec`, which must have this `fingerprint` on every worker.
+
+    Without an `address` here or in $RAY_ADDRESS, it starts a cluster of its own on this machine.
+    """
 
     spec: ModelSpec
     fingerprint: str
+    readings: bool
     address: str | None
     workers: int | None
+    reader_version: int = READER_VERSION
 
-    def __call__(self, chunks: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[Score]]]:
+    def __call__(self, chunks: Iterable[tuple[int, list[str]]]) -> _Scored:
         address = self.address or os.environ.get("RAY_ADDRESS") or "local"
         for name, value in ({"RAY_USAGE_STATS_ENABLED": "0"} | ({} if address == "local" else _PATIENCE)).items():
             os.environ.setdefault(name, value)
@@ -45,40 +59,86 @@ class RayEngine:
         finally:
             ray.shutdown()
 
-    def _waves(self, ray: Any, chunks: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[Score]]]:
+    def _waves(self, ray: Any, chunks: _Chunks) -> _Scored:
         ray.data.DataContext.get_current().enable_progress_bars = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        resources, device = ray.cluster_resources(), self.spec.device
-        kind = "GPU" if device == "cuda" or (device == "auto" and resources.get("GPU")) else "CPU"
-        if not (workers := self.workers or int(resources.get(kind, 0))):
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        kind = "GPU" if self._uses_gpus(ray) else "CPU"
+        if not (workers := self.workers or int(ray.cluster_resources().get(kind, 0))):
             raise UserError(f"the Ray cluster has no {kind}; add one, or give --workers for a cluster that scales up")
         say(f"Scoring on up to {workers} Ray actors, each with one {kind}.")
+        engine = self if kind == "GPU" else replace(self, spec=replace(self.spec, device=Device.CPU))
         while wave := list(islice(chunks, max(_CHUNKS_A_WAVE, _CHUNKS_A_WAVE_AND_ACTOR * workers))):
             blocks = ray.data.from_items([{"json": json.dumps(chunk)} for chunk in wave], override_num_blocks=len(wave))
-            pool = ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(wave)), max_size=workers)
             scored = blocks.map(
-                _Scorer, fn_constructor_args=(self,), compute=pool, num_cpus=1, num_gpus=int(kind == "GPU")
+                _Scorer,
+                fn_constructor_args=(engine,),
+                compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(wave)), max_size=workers),
+                num_cpus=1,
+                num_gpus=int(kind == "GPU"),
+                max_task_retries=_RETRIES,
             )
-            for row in scored.iter_rows():
-                number, scores = json.loads(row["json"])
-                if isinstance(scores, str):
-                    raise UserError(f"on a Ray worker, {scores}")
-                yield number, [Score(*score) for score in scores]
+            yield from _results(ray, scored, {first_row for first_row, _ in wave})
+
+    def _uses_gpus(self, ray: Any) -> bool:
+        """A cluster's GPUs do not settle it: int8 runs on the CPU, and so does a worker whose torch has no CUDA."""
+        if self.spec.device != Device.AUTO or not ray.cluster_resources().get("GPU"):
+            return self.spec.device == Device.CUDA
+        asked = Backend(Device.AUTO, Runtime(self.spec.runtime), Precision(self.spec.precision))
+        if asked.precision is Precision.INT8:
+            return False
+        answer = ray.remote(num_gpus=1)(_runs_on_a_gpu).remote(asked)
+        with suppress(ray.exceptions.RayError):  # the GPUs are busy, or the actors will meet the same fault and name it
+            return bool(ray.get(answer, timeout=_SECONDS_TO_ASK_A_GPU_NODE))
+        ray.cancel(answer)
+        return True
+
+
+def _runs_on_a_gpu(asked: Backend) -> bool:
+    return resolve_backend(asked).device is Device.CUDA
+
+
+def _results(ray: Any, scored: Any, waiting: set[int]) -> _Scored:
+    """The scores of the chunks that start at the `waiting` rows, as they come."""
+    try:
+        for row in scored.iter_rows():
+            first_row, scores, restarted = json.loads(row["json"])
+            if isinstance(scores, str):
+                raise UserError(f"on a Ray worker, {scores}")
+            if restarted:
+                say("A Ray actor died and was restarted; its chunks are scored again.")
+            waiting.discard(first_row)
+            yield first_row, [Score(*score) for score in scores]
+    except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.WorkerCrashedError):
+        raise UserError(
+            f"a Ray actor died {_RETRIES + 1} times on one chunk, at row {min(waiting, default=1):,} or later, "
+            "most likely out of memory; give it more, or lower --workers or --max-text-characters"
+        ) from None
 
 
 class _Scorer:
-    """A worker that cannot load the bundle answers with the cause: raised here, Ray would restart it without end."""
+    """An actor. It loads the model for its first chunk, since Ray restarts without end an actor that fails to start."""
 
     def __init__(self, engine: RayEngine) -> None:
-        self._defender: Defender | str
-        try:
-            self._defender = Defender.open(engine.spec)
-            if self._defender.fingerprint != engine.fingerprint:
-                raise UserError("the bundle at that path is another one; put the same bundle on every node")
-        except UserError as error:
-            self._defender = str(error)
+        self._engine = engine
+        self._defender: Defender | None = None
 
     def __call__(self, row: dict[str, str]) -> dict[str, str]:
-        number, texts = json.loads(row["json"])
-        scores = self._defender if isinstance(self._defender, str) else score_texts(self._defender, texts)
-        return {"json": json.dumps([number, scores])}
+        import ray
+
+        first_row, texts = json.loads(row["json"])
+        restarted = self._defender is None and ray.get_runtime_context().was_current_actor_reconstructed
+        scores: list[Score] | str
+        try:
+            self._defender = self._defender or self._open()
+            scores = score_texts(self._defender, texts, readings=self._engine.readings)
+        except (UserError, OSError) as error:
+            scores = str(error)
+        return {"json": json.dumps([first_row, scores, restarted])}
+
+    def _open(self) -> Defender:
+        if self._engine.reader_version != READER_VERSION:
+            raise UserError("mc2f is of another version; install the same one on every node")
+        defender = Defender.open(self._engine.spec)
+        if defender.fingerprint != self._engine.fingerprint:
+            raise UserError("the model at that path is another one; put the same one on every node")
+        return defender

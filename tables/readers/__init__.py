@@ -22,4 +22,8 @@ _READERS: dict[Format, Callable[[Source, TableOptions], Table]] = {
 
 
 def open_table(source: Source, options: TableOptions) -> Table:
-    return _READERS[source.format](source, options)
+    """The table in `source`, read as `options` say."""
+    table = _READERS[source.format](source, options)
+    if len(table.columns) > source.limits.columns:
+        raise source.limits.refusal("columns", source.name)
+    return table

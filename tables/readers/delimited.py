@@ -11,13 +11,16 @@ from typing import Final
 from mc2f.tables.options import Format, TableOptions
 from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.sources import Source
-from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
-
-LONGEST_CELL = 2**24
+from mc2f.tables.table import Record, Table, TableError, first_rows
 
 _SEPARATORS = {Format.CSV: ",;\t|", Format.TSV: "\t,;|"}
+_CELLS_TO_JUDGE_BY = 100_000
 _NO_SEPARATOR = "\x1f"
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+
+
+class _EndlessRow(csv.Error):
+    """A quoted cell has run on over many lines, past the limit for a row."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class _Dialect:
 
 
 def read_delimited(source: Source, options: TableOptions) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    csv.field_size_limit(2**31 - 1)  # the limits are checked here, where the place is known
     head = _head(source)
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     skip = 1 if hint else 0
@@ -53,47 +56,55 @@ def read_lines(source: Source, options: TableOptions) -> Table:
         )
 
     def records() -> Iterator[Record]:
-        with source.text() as stream:
-            for number, line in enumerate(stream, 1):
-                if line.strip():
-                    yield Record(number, {"text": line.rstrip("\r\n")})
+        for number, line in enumerate(source.lines(), 1):
+            if (text := line.rstrip("\r\n")).strip():
+                if source.limits.could_be_over(len(text), 1):
+                    source.limits.check_row([text], f"{source.name}, line {number}")
+                yield Record(number, {"text": text})
 
     return Table(source.name, "line", ("text",), records)
 
 
 def _head(source: Source) -> list[str]:
-    with source.text() as stream:
-        return list(islice(stream, SAMPLE_ROWS))
+    return first_rows(source.lines(), len)
 
 
 def _lines(source: Source, dialect: _Dialect, skip: int) -> Iterator[Line]:
-    with source.text() as stream:
-        number = skip + 1
-        try:
-            for cells, raw in _with_raw_lines(dialect, islice(stream, skip, None)):
-                yield number, cells
-                number += len(raw)
-        except csv.Error:
-            raise _misquoted(source, f"in the row that starts on line {number}") from None
+    number = skip + 1
+    try:
+        for cells, raw in _with_raw_lines(source, dialect, skip):
+            if source.limits.could_be_over(sum(map(len, raw)), len(cells)):
+                source.limits.check_row(cells, f"{source.name}, line {number}")
+            yield number, cells
+            number += len(raw)
+    except _EndlessRow:
+        raise source.limits.refusal("row_characters", f"{source.name}, line {number}", "close its quote") from None
+    except csv.Error:
+        raise _misquoted(source, f"in the row that starts on line {number}") from None
 
 
-def _with_raw_lines(dialect: _Dialect, lines: Iterable[str]) -> Iterator[tuple[list[str], list[str]]]:
+def _with_raw_lines(source: Source, dialect: _Dialect, skip: int = 0) -> Iterator[tuple[list[str], list[str]]]:
     """Each row's cells, and the lines that they were read from."""
     raw: list[str] = []
+    characters = 0
 
     def watched() -> Iterator[str]:
-        for line in lines:
+        nonlocal characters
+        for line in islice(source.lines(), skip, None):
+            if characters > source.limits.row_characters:
+                raise _EndlessRow
             raw.append(line)
+            characters += len(line)
             yield line
 
     for cells in dialect.parse(watched(), strict=True):
         yield cells, raw
-        raw = []
+        raw, characters = [], 0
 
 
 def _misquoted(source: Source, where: str) -> TableError:
     return TableError(
-        f"{source.name} has a stray or unclosed quote, or a cell of over {LONGEST_CELL:,} characters, {where}; "
+        f"{source.name} has a stray or unclosed quote {where}; "
         'put the cell in quotes, and write each quote inside it as ""'
     )
 
@@ -101,7 +112,9 @@ def _misquoted(source: Source, where: str) -> TableError:
 def _dialect(source: Source, head: list[str], separator: str | None, options: TableOptions) -> _Dialect:
     dialect = _Dialect(separator or _separator(head, _SEPARATORS[source.format], options))
     split = [cells for cells in _sample(head, dialect) if len(cells) > 1]
-    dialect = replace(dialect, spaced=bool(split) and all(cells[1].startswith(" ") for cells in split))
+    spaced = bool(split) and all(cells[1].startswith(" ") for cells in split)
+    spaced_header = options.header and bool(split) and all(cell.startswith(" ") for cell in split[0][1:])
+    dialect = replace(dialect, spaced=spaced or (spaced_header and dialect.separator != "\t"))
     if dialect.separator not in {"\t", _NO_SEPARATOR}:
         return dialect
     ((width, _),) = Counter(map(len, split)).most_common(1) or [(1, 0)]
@@ -109,7 +122,7 @@ def _dialect(source: Source, head: list[str], separator: str | None, options: Ta
 
 
 def _sample(head: list[str], dialect: _Dialect) -> list[list[str]]:
-    return [cells for cells in dialect.parse(head, strict=False) if "".join(cells).strip()]
+    return [cells[:_CELLS_TO_JUDGE_BY] for cells in dialect.parse(head, strict=False) if "".join(cells).strip()]
 
 
 def _separator(head: list[str], candidates: str, options: TableOptions) -> str:
@@ -135,17 +148,16 @@ def _uses_quoting(source: Source, dialect: _Dialect, width: int) -> bool:
     The whole file is asked: a single text that starts with a quote would otherwise swallow the rows after it.
     """
     needed = bare = False
-    with source.text() as stream:
-        try:
-            for cells, raw in _with_raw_lines(dialect, stream):
-                if '"' not in raw[0]:
-                    continue
-                pieces = raw[0].split(dialect.separator)
-                if len(raw) > 1 or len(cells) != len(pieces):
-                    if width > 1 and all(line.count(dialect.separator) == width - 1 for line in raw):
-                        return False
-                    needed = True
-                bare = bare or not any(piece.lstrip(" ").startswith('"') for piece in pieces)
-        except csv.Error:
-            return False
+    try:
+        for cells, raw in _with_raw_lines(source, dialect):
+            if '"' not in raw[0]:
+                continue
+            pieces = raw[0].split(dialect.separator)
+            if len(raw) > 1 or len(cells) != len(pieces):
+                if width > 1 and all(line.count(dialect.separator) == width - 1 for line in raw):
+                    return False
+                needed = True
+            bare = bare or not any(piece.lstrip(" ").startswith('"') for piece in pieces)
+    except csv.Error:
+        return False
     return needed or not bare

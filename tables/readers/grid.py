@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from statistics import median_low, mode
 from typing import Any
 
 from mc2f.tables.cells import as_text, is_blank
-from mc2f.tables.names import LABEL_NAMES, TEXT_NAMES, fold, unique_name
+from mc2f.tables.names import LABEL_NAMES, TEXT_NAMES, fold, unique_names
 from mc2f.tables.options import TableOptions
-from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
+from mc2f.tables.table import Record, Table, TableError, first_rows, size_of
 
 Line = tuple[int, Sequence[Any]]
 Words = tuple[str, ...]
@@ -18,13 +18,19 @@ Words = tuple[str, ...]
 HEADER_SEARCH_ROWS = 20
 REPEATED_HEADER = "the row repeats the header"
 
+_USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
 _LONGEST_NAME = 64
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ tz+-]*")
 
 
-def grid_table(name: str, unit: str, lines: Callable[[], Iterator[Line]], options: TableOptions) -> Table:
-    """The table in `lines`, which gives each row's number and cells."""
-    sample = list(islice(_filled(lines()), SAMPLE_ROWS))
+def grid_table(
+    name: str, unit: str, lines: Callable[[], Iterator[Line]], options: TableOptions, *, width: int = 0
+) -> Table:
+    """The table in `lines`, which gives each row's number and cells.
+
+    A sheet has a `width`, and its rows come without their empty ends. In a CSV file, the header sets the width.
+    """
+    sample = first_rows(_filled(lines()), lambda line: size_of(line[1]))
     if not sample:
         return Table(name, unit, (), lambda: iter(()))
     if options.header:
@@ -32,47 +38,38 @@ def grid_table(name: str, unit: str, lines: Callable[[], Iterator[Line]], option
         start, header = sample[above][0], [as_text(cell) for cell in sample[above][1]]
     else:
         above, start, header = 0, 0, [""] * mode(len(cells) for _, cells in sample)
-    columns = _column_names(header)
-    unnamed = frozenset(column for column, cell in zip(columns, header, strict=True) if is_blank(cell))
-    can_repeat = len(columns) - len(unnamed) > 1
+    written = [cell.strip() for cell in header] + [""] * (width - len(header))
+    columns = tuple(unique_names(cell or f"column_{place}" for place, cell in enumerate(written, 1)))
+    unnamed = frozenset(column for column, cell in zip(columns, written, strict=True) if not cell)
+    can_repeat, taken = len(columns) - len(unnamed) > 1, frozenset(columns)
+
+    def record(number: int, cells: Sequence[Any]) -> Record:
+        padded = [*cells, *[None] * (len(header) - len(cells))] if width else cells
+        named = dict(zip(columns, padded, strict=False))
+        if unnamed:
+            named = {column: cell for column, cell in named.items() if not (column in unnamed and is_blank(cell))}
+        beyond = enumerate(cells[len(columns) :], len(columns) + 1)
+        if not (surplus := {place: cell for place, cell in beyond if not is_blank(cell)}):
+            return Record(number, named, REPEATED_HEADER if can_repeat and list(cells) == header else None)
+        named.update(zip(unique_names((f"column_{place}" for place in surplus), taken), surplus.values(), strict=True))
+        cure = "put quotes round a text that holds the separator"
+        return Record(number, named, f"the row has {max(surplus)} cells where the table has {len(columns)}; {cure}")
 
     def records() -> Iterator[Record]:
-        for number, cells in _filled(lines()):
-            if number > start:
-                yield _record(number, cells, columns, unnamed, repeated=can_repeat and list(cells) == header)
+        return (record(number, cells) for number, cells in _filled(lines()) if number > start)
 
     notes = (f"{name}: the header is on {unit} {start}; what stands above it was passed over",) if above else ()
     return Table(name, unit, columns, records, unnamed, notes)
 
 
 def names_a_column(cells: Sequence[Any], options: TableOptions) -> bool:
-    """Whether a row holds a name that the user gave, or a usual one for a text or a label."""
+    """Whether the `cells` hold a name that the user gave in `options`, or a usual one for a text or a label."""
     given = [fold(name) for name in (options.text_column, *options.label_columns) if name and not name.isdecimal()]
-    return any(not names.isdisjoint(_words(cells)) for names in (*TEXT_NAMES, *LABEL_NAMES, set(given)))
+    return not _USUAL_NAMES.union(given).isdisjoint(_words(cells))
 
 
 def _filled(lines: Iterator[Line]) -> Iterator[Line]:
     return (line for line in lines if not all(map(is_blank, line[1])))
-
-
-def _record(number: int, cells: Sequence[Any], columns: Words, unnamed: frozenset[str], *, repeated: bool) -> Record:
-    named = dict(zip(columns, cells, strict=False))
-    for column in unnamed:
-        if is_blank(named.get(column)):
-            named.pop(column, None)
-    surplus = {place: cell for place, cell in enumerate(cells[len(columns) :], len(columns) + 1) if not is_blank(cell)}
-    if not surplus:
-        return Record(number, named, REPEATED_HEADER if repeated else None)
-    named |= {unique_name(f"column_{place}", list(columns)): cell for place, cell in surplus.items()}
-    cure = "put quotes round a text that holds the separator"
-    return Record(number, named, f"the row has {max(surplus)} cells where the table has {len(columns)}; {cure}")
-
-
-def _column_names(header: Sequence[str]) -> Words:
-    names: list[str] = []
-    for place, cell in enumerate(header, 1):
-        names.append(unique_name(cell.strip() or f"column_{place}", names))
-    return tuple(names)
 
 
 def _words(cells: Sequence[Any]) -> Words:
@@ -117,12 +114,9 @@ def _rows_above_header(name: str, sample: Sequence[Line], options: TableOptions)
 
 def _is_data(rows: Sequence[Words], place: int, counts: Sequence[Counter[str]]) -> bool:
     """Whether the row's usual names are all values of their columns, as a class called `feedback` is."""
-    usual = [count[cell] for cell, count in zip(rows[place], counts, strict=False) if names_a_column([cell], _PLAIN)]
+    usual = [count[cell] for cell, count in zip(rows[place], counts, strict=False) if cell in _USUAL_NAMES]
     return bool(usual) and min(usual) > 2
 
 
 def _given(row: Words, options: TableOptions) -> bool:
     return bool(options.text_column and not options.text_column.isdecimal() and fold(options.text_column) in row)
-
-
-_PLAIN = TableOptions()

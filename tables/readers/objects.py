@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from mc2f.tables.limits import DEEPEST, MEGABYTE
 from mc2f.tables.options import TableOptions
 from mc2f.tables.sources import Source
-from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
+from mc2f.tables.table import Record, Table, TableError
 
 _UNREADABLE = "unreadable_row"  # the column that keeps a row which is not an object
 _JSON_LINES = object()
@@ -15,10 +17,12 @@ _JSON_LINES = object()
 
 def read_jsonl(source: Source, options: TableOptions) -> Table:
     def records() -> Iterator[Record]:
-        with source.text() as stream:
-            for number, line in enumerate(stream, 1):
-                if line.strip():
-                    yield _parse_line(number, line)
+        for number, line in enumerate(source.lines(), 1):
+            if line.strip():
+                record = _parse_line(number, line)
+                if source.limits.could_be_over(len(line), len(record.cells)) or _may_be_deep(line):
+                    source.limits.check_row(record.cells, f"{source.name}, line {number}")
+                yield record
 
     table = _table(source, "line", records)
     if table.columns == (_UNREADABLE,):
@@ -34,27 +38,45 @@ def read_json(source: Source, options: TableOptions) -> Table:
         return read_jsonl(source, options)
 
     def records() -> Iterator[Record]:
-        return (_record(number, row) for number, row in enumerate(_rows(source, load_json(source)), 1))
+        for number, row in enumerate(_rows(source, load_json(source)), 1):
+            record = _record(number, row)
+            source.limits.check_row(record.cells, f"{source.name}, item {number}")
+            yield record
 
     return _table(source, "item", records)
 
 
 def load_json(source: Source) -> Any:
-    with source.text() as stream:
-        first = next((line for line in stream if line.strip()), None)
-        if first is None or (any(line.strip() for line in stream) and _parse_line(1, first).problem is None):
-            return _JSON_LINES  # often saved as .json; told from its first line, so that it still streams
-        stream.seek(0)
-        content = stream.read()
+    """The document in `source`, or `_JSON_LINES`."""
+    if _holds_json_lines(source):
+        return _JSON_LINES
+    if source.is_over(source.limits.json_mb * MEGABYTE):
+        raise source.limits.refusal("json_mb", source.name, "save it as JSON Lines")
     try:
-        return json.loads(content)
+        with source.text() as stream:
+            content = stream.read()
+        return json.loads(content) if content and not content.isspace() else _JSON_LINES
+    except TableError:
+        raise
     except (ValueError, RecursionError) as error:
         raise TableError(f"{source.name} is not valid JSON ({error}); correct it, or pass another --format") from None
 
 
+def _holds_json_lines(source: Source) -> bool:
+    """JSON Lines are often saved as .json. The first line tells, so that such a file still streams."""
+    with source.text() as stream:
+        pieces = filter(str.strip, iter(partial(stream.readline, source.limits.row_characters + 2), ""))
+        first = next(pieces, "")
+        return first.endswith(("\r", "\n")) and any(pieces) and _parse_line(1, first).problem is None
+
+
+def _may_be_deep(line: str) -> bool:
+    return line.count("[") + line.count("{") > DEEPEST
+
+
 def _table(source: Source, unit: str, records: Callable[[], Iterator[Record]]) -> Table:
-    columns = dict.fromkeys(name for record in islice(records(), SAMPLE_ROWS) for name in record.cells)
-    return Table(source.name, unit, tuple(columns), records)
+    table = Table(source.name, unit, (), records)
+    return replace(table, columns=tuple(dict.fromkeys(name for record in table.sample() for name in record.cells)))
 
 
 def _parse_line(number: int, line: str) -> Record:

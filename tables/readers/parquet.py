@@ -1,5 +1,6 @@
 """Parquet."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,20 +10,55 @@ from mc2f.tables.sources import Source
 from mc2f.tables.table import Record, Table, TableError
 
 _BATCH_ROWS = 1024
+_BATCH_BYTES = 2**26
+_SUSPECT_PACKING = 15
 _BUFFER_BYTES = 2**20  # without a buffer, a whole row group is read at once
 
 
 def read_parquet(source: Source, options: TableOptions) -> Table:
     def records() -> Iterator[Record]:
         with _opened(source) as file:
-            rows = (row for batch in file.iter_batches(_BATCH_ROWS, use_threads=False) for row in batch.to_pylist())
-            yield from (Record(number, row) for number, row in enumerate(rows, 1))
+            number = 0
+            for batch in file.iter_batches(batch_rows, use_threads=False):
+                if batch.nbytes > batch.num_rows * _row_bytes(source):
+                    raise source.limits.refusal("row_characters", f"{source.name}, from row {number + 1}")
+                large = source.limits.could_be_over(batch.nbytes, batch.num_columns)
+                for row in batch.to_pylist():
+                    number += 1
+                    if large:
+                        source.limits.check_row(row, f"{source.name}, row {number}")
+                    yield Record(number, row)
 
     with _opened(source) as file:
         types = {column.name: column.type for column in file.schema_arrow}
         if len(types) < len(file.schema_arrow):
             raise TableError(f"{source.name} has two columns of one name; rename one")
+        metadata = file.metadata
+    batch_rows = _batch_rows(source, metadata)
     return Table(source.name, "row", tuple(types), records, types=types)
+
+
+def _batch_rows(source: Source, metadata: Any) -> int:
+    """How many rows to unpack at once. Arrow unpacks a page whole, so rows that are too large are refused first.
+
+    Only the row groups' sizes are asked for: on a damaged record of a column's size, Arrow aborts the process.
+    """
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    with source.binary() as stream:
+        packs_well = sum(group.total_byte_size for group in groups) > _SUSPECT_PACKING * stream.seek(0, io.SEEK_END)
+    largest_row, first = 1, 1
+    for group in groups:
+        if (mean := group.total_byte_size // max(group.num_rows, 1)) > _row_bytes(source):
+            raise source.limits.refusal("row_characters", f"{source.name}, from row {first}")
+        # A file that packs very well may hold one huge value, which every row then repeats.
+        largest_row = max(largest_row, group.total_byte_size if packs_well else mean)
+        first += group.num_rows
+    return int(max(1, min(_BATCH_ROWS, _BATCH_BYTES // largest_row)))
+
+
+def _row_bytes(source: Source) -> int:
+    """The most that a row within the limit can take."""
+    return 4 * source.limits.row_characters + _BUFFER_BYTES
 
 
 @contextmanager

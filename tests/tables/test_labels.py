@@ -25,7 +25,9 @@ def two_columns(folder, yes="1", no="0", more=()):
 
 
 @pytest.mark.parametrize(
-    "marks", [("1", "0"), ("1.0", "0.0"), ("TRUE", "False"), (" Yes", "no"), ("x", ""), ("0.5", "0,333")], ids=str
+    "marks",
+    [("1", "0"), ("1.0", "0.0"), ("TRUE", "False"), (" Yes", "no"), ("x", ""), ("1e+00", "0e+00"), ("0.5", "0,333")],
+    ids=str,
 )
 def test_a_column_for_each_label(marks, tmp_path):
     data = read(two_columns(tmp_path, *marks), ["rude", "3"])

@@ -45,6 +45,9 @@ FILES = {
     "hinted.csv": "sep=;\r\n" + delimited(delimiter=";"),
     "marked.CSV": "\ufeff" + delimited(header=(" Text", "LABEL ")),
     "titled.csv": "Export of reviews,\n\n" + delimited() + ",\n\n",
+    "spaced.csv": delimited(
+        [(label, text if "," in text or '"' in text else f" {text}") for text, label in ROWS], ("label", " text")
+    ),
     "cased.csv": delimited([*ROWS[:-1], (ROWS[-1][0], " BAD")]),
     "other_names.csv": delimited([(label, text, "") for text, label in ROWS], ("v1", "v2", "")),
     "quoted.tsv": delimited(delimiter="\t"),
@@ -145,3 +148,26 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, texts, separ
 )
 def test_synonym_tables(name, content, tmp_path):
     assert read_synonyms(saved(tmp_path, name, content)) == {"good": ("fine", "nice")}
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        {"loop": "."},
+        {"inner/up": ".."},
+        {"above": ".."},
+        {"again": "inner", "inner/self": "."},
+        {"latest.csv": "inner/2.csv"},
+        {"one": "two", "two": "one"},
+    ],
+    ids=str,
+)
+def test_links_in_a_folder_repeat_no_row(links, tmp_path):
+    (folder := tmp_path / "in").joinpath("inner").mkdir(parents=True)
+    (tmp_path / "elsewhere").mkdir()
+    (folder / "linked").symlink_to(tmp_path / "elsewhere")
+    for place, start in {"in/1.csv": 0, "in/inner/2.csv": 3, "elsewhere/3.csv": 6, "unrelated.csv": 0}.items():
+        saved(tmp_path, place, delimited(ROWS[start : start + 3]))
+    for link, target in links.items():
+        (folder / link).symlink_to(target)
+    assert read(folder) == ROWS

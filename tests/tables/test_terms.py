@@ -24,6 +24,7 @@ def test_terms_as_people_save_them(name, tmp_path):
         ("term,action\na,block\n", "line 2: the action is 'block'; write keep or watch"),
         ("term,action\na,keep\nb\n", "line 3: the action is ''"),
         ("term,action\nacme,keep\nAcme,watch\n", "line 3: .* both"),
+        ("term,action\n,keep\n", "line 2: .* no term"),
         ("term\na\n", "no column 'action'"),
         ("a,keep\nb,keep\nc,keep\n", "the columns term and action$"),
         ("", "the columns term and action$"),

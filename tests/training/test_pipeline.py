@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from mc2f import Defender
+from mc2f.common import checkpoints
 from mc2f.models.text.normalisation import identity
-from mc2f.training import checkpoints
 from mc2f.training.data.splits import Example, make_splits
 from mc2f.training.hardening import recipes
 from tests import toy

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress
 from mc2f.models.classifier.pretrained import Pretrained
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.pair_attack import find_counterparts
 from mc2f.training.data.splits import Example
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress
 from mc2f.models.classifier.network import POOLED
@@ -13,7 +14,6 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded, Encoding, finish
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.rows import RowMaker
-from mc2f.training.checkpoints import Checkpoints
 
 _TEXTS_AT_ONCE = 256
 

@@ -8,9 +8,9 @@ import torch
 from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 
+from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.models.classifier.head import Head
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.defence.losses import causal_loss, topological_loss
 from mc2f.training.optimiser import descend
 

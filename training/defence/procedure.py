@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import say
 from mc2f.models.bundle.manifest import STAGES, ClassifierRecord, Manifest, TrainingRecord
 from mc2f.models.bundle.storage import Defence, write_bundle
@@ -15,7 +16,6 @@ from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.models.text.reader import Reader
 from mc2f.models.text.rows import RowMaker
 from mc2f.tables import Dataset
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.pairs import MOST_PAIRS, TOKEN_BUDGET, Attacked, attack_examples
 from mc2f.training.data.splits import Example, Splits
 from mc2f.training.defence.calibration import calibrate, identities

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals, Windows
 from mc2f.models.encoding import Encoded
 from mc2f.models.text.normalisation import identity
 from mc2f.models.text.reader import Reader
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.pairs import Attacked
 from mc2f.training.data.splits import Example
 from mc2f.training.defence.features import FrozenClassifier

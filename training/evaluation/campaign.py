@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.driver import Result, Rules, Target, run_attack
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.splits import Example
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.suites import Run

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.errors import UserError
+from mc2f.common.kinds import REPORT
 from mc2f.common.outputs import staged_folder
 from mc2f.models.policy import class_names
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.driver import Rules
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes
 from mc2f.training.data.splits import Example
 from mc2f.training.evaluation import suites
@@ -67,7 +68,7 @@ def evaluate(
     texts = [text for text, _ in sample]
     clean = {name: target.ask(texts) for name, target in subject.systems.items()}
     _check_labels(sample, next(iter(clean.values())), classes)
-    with staged_folder(out, overwrite) as folder:
+    with staged_folder(out, REPORT, overwrite=overwrite) as folder:
         checkpoints = Checkpoints(
             folder, digest((setup, subject.about, list(subject.systems))), discard_other=overwrite
         )

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 
 from mc2f.common.arrays import Array
+from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.errors import UserError
+from mc2f.common.kinds import GEOMETRY
 from mc2f.common.outputs import staged_folder
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import Attack, check_known
 from mc2f.training.attacks.driver import Rules
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.labels import examples_of, existing_classes
 from mc2f.training.evaluation.campaign import Campaign
 from mc2f.training.evaluation.figures import Json
@@ -56,7 +57,7 @@ class Study:
         classes = existing_classes(data.labels or [], self.label_map, defender.labels)
         sample, _, _ = draw_sample(examples_of(data, classes), self.limit, range(len(classes.names)), self.rules.seed)
         (bare, _), run = local_targets(defender), Run(UNDEFENDED, self.attack, LIVE)
-        with staged_folder(out, overwrite) as folder:
+        with staged_folder(out, GEOMETRY, overwrite=overwrite) as folder:
             checkpoints = Checkpoints(
                 folder, digest((astuple(self), sample, defender.fingerprint)), discard_other=overwrite
             )

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.progress import say
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.training.attacks.gradients import WhiteBox
-from mc2f.training.checkpoints import Checkpoints, digest
 from mc2f.training.data.pairs import attack_examples
 from mc2f.training.data.splits import Example
 from mc2f.training.hardening.recipes import Adversarial, Ascent, FineTune, Partner, Recipe, SwapRecipe

@@ -10,10 +10,10 @@ from typing import Self
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.models.text.rows import Row, RowMaker, length_batches, pad
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.data.splits import Example
 from mc2f.training.hardening.recipes import Batch, Partner, Recipe, Rows
 from mc2f.training.optimiser import descend

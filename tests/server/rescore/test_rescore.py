@@ -131,30 +131,35 @@ def verdicts(path):
     return [(row["id"], row["predicted_label"], row["flagged"]) for row in read_back(path)]
 
 
+def saved_chunk(out, first_row):
+    return next(Path(f"{out}.partial/checkpoints/states").glob(f"{first_row}-*"), None)
+
+
+@pytest.mark.slow
 def test_kills_and_a_full_disk_lose_and_repeat_no_row(rescore, large, toy_bundle, tmp_path):
-    (source, expected), out, work = large, tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial"
+    (source, expected), out = large, tmp_path / "out.jsonl"
     command = [*MC2F, "rescore", source, "--out", out, "--bundle", toy_bundle]
-    for sign in ("parts/0.json", "parts/3.json"):
+    for first_row in (1, 3073):
         with started(*command) as process:
-            until((work / sign).exists)
+            until(lambda first_row=first_row: saved_chunk(out, first_row))
             process.kill()
         assert not out.exists()
-    first = (work / "parts/0.json").stat().st_mtime_ns
-    assert "the options changed" in rescore(source, out, "--no-defence")
-    assert "the input changed" in rescore(write_csv(tmp_path / "other.csv", AWKWARD), out)
+    first = saved_chunk(out, 1).stat().st_mtime_ns
+    assert "other options;" in rescore(source, out, "--no-defence")
+    assert "other input;" in rescore(write_csv(tmp_path / "other.csv", AWKWARD), out)
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
 
     full = subprocess.run(command, preexec_fn=small_disk, capture_output=True, text=True)
     assert ("the disk is full" in full.stderr, out.exists()) == (True, False)
-    assert (work / "parts/0.json").stat().st_mtime_ns == first
+    assert saved_chunk(out, 1).stat().st_mtime_ns == first
     assert rescore(source, out) == 0
     assert verdicts(out) == expected
 
 
 @pytest.fixture
-def on_ray(large, toy_bundle, tmp_path):
+def on_ray(tmp_path):
     """In namespaces of its own, so that Ray sees only loopback and leaves no process behind. Ray's folder holds the
     address of a cluster that is gone, as it does after a crash.
     """
@@ -163,23 +168,50 @@ def on_ray(large, toy_bundle, tmp_path):
         program("a kernel that allows namespaces")
     out = tmp_path / "out.jsonl"
     command = [*isolated, "sh", "-c", f'{program("ip")} link set lo up && "$@"', "sh", sys.executable]
-    command += ["-m", "tests.ray_killer", "rescore", large[0], "--out", out, "--bundle", toy_bundle, "--engine", "ray"]
+    command += ["-m", "tests.ray_killer", "rescore", "--out", out, "--engine", "ray"]
     with TemporaryDirectory(dir="/tmp") as folder:  # short, since it holds sockets
         Path(folder, "ray").mkdir()
         Path(folder, "ray/ray_current_cluster").write_text("127.0.0.1:6379")
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        env |= {"RAY_TMPDIR": folder, "RAY_worker_niceness": "0", "KILL_AFTER": f"{out}.partial/parts/0.json"}
-        yield lambda *more: subprocess.run(
-            [*command, *more], env=env, cwd=ROOT, capture_output=True, text=True, timeout=400
+        env |= {"RAY_TMPDIR": folder, "RAY_worker_niceness": "0"}
+        yield lambda *more, **faults: subprocess.run(
+            [*command, *more], env=env | faults, cwd=ROOT, capture_output=True, text=True, timeout=400
         )
 
 
-def test_ray_gives_the_same_rows_though_a_worker_is_killed(on_ray, large, tmp_path):
-    done = on_ray("--workers", "1")
-    assert (done.returncode, "killed a worker" in done.stdout) == (0, True), done.stderr
+@pytest.mark.slow
+def test_ray_gives_the_same_rows_though_a_worker_is_killed(on_ray, large, toy_bundle, tmp_path):
+    sign = f"{tmp_path}/out.jsonl.partial/checkpoints/job.json"
+    done = on_ray(large[0], "--bundle", toy_bundle, "--workers", "1", KILL_AFTER=sign)
+    assert (done.returncode, "killed a worker" in done.stdout, "actor died" in done.stderr) == (0, True, True), (
+        done.stderr
+    )
     assert verdicts(tmp_path / "out.jsonl") == large[1]
 
 
-def test_a_ray_cluster_that_is_gone_is_named_as_the_cause(on_ray):
-    done = on_ray("--ray-address", "auto")
+@pytest.mark.slow
+def test_a_chunk_that_always_kills_its_actor_ends_the_job(on_ray, toy_bundle, tmp_path):
+    source = write_csv(tmp_path / "in.csv", enumerate(text for text, _ in toy.reviews(1000)))
+    done = on_ray(source, "--bundle", toy_bundle, "--workers", "1", KILL_AFTER=str(source), KILL_ALWAYS="1")
+    assert (done.returncode, done.stdout.count("killed a worker"), "Traceback" in done.stderr) == (1, 3, False), (
+        done.stderr
+    )
+    assert "died 3 times on one chunk, at row 1" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_work_on_the_cpu_reserves_no_gpu_and_gives_what_the_local_engine_gives(on_ray, tmp_path):
+    model = toy.save_model(tmp_path / "model", labels=("rude", "spam"), problem_type="multi_label_classification")
+    (terms := tmp_path / "terms.csv").write_text("term,action\nfilm,watch\n")
+    options = [write_csv(tmp_path / "in.csv", AWKWARD), "--classifier", model, "--terms", terms, "--runtime", "torch"]
+    options += ["--reasons", "--readings", "--threshold", "spam=0.01"]
+    done = on_ray(*options, PRETEND_GPUS="1", CUDA_VISIBLE_DEVICES="99")
+    assert (done.returncode, "2 Ray actors, each with one CPU" in done.stderr) == (0, True), done.stderr
+    assert run("rescore", *options, "--out", tmp_path / "local.jsonl", "--device", "cpu") == 0
+    assert read_back(tmp_path / "out.jsonl") == list(map(pytest.approx, read_back(tmp_path / "local.jsonl")))
+
+
+@pytest.mark.slow
+def test_a_ray_cluster_that_is_gone_is_named_as_the_cause(on_ray, toy_bundle, tmp_path):
+    done = on_ray(write_csv(tmp_path / "in.csv", AWKWARD), "--bundle", toy_bundle, "--ray-address", "auto")
     assert (done.returncode != 0, "cannot reach Ray" in done.stderr, "Traceback" in done.stderr) == (True, True, False)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from gudhi.hera import wasserstein_distance
 
+from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.head import Head
-from mc2f.training.checkpoints import Checkpoints
 from mc2f.training.defence.losses import causal_loss, persistence, topological_loss
 from mc2f.training.defence.manifold import Embeddings, Objective, fit_manifold, start_manifold
 from mc2f.training.defence.probe import fit_probe
