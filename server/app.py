@@ -1,64 +1,57 @@
-"""The FastAPI application."""
+"""The FastAPI applications: the public one, and that of the metrics port."""
 
 from importlib.metadata import version
-from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, disable_created_metrics, generate_latest
+from fastapi import FastAPI, Request, Response, Security
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mc2f.server.api.middleware import RequestMiddleware
+from mc2f.server.api.moderations import moderation_routes
+from mc2f.server.api.probes import health_routes, metrics_route
+from mc2f.server.api.routes import classifying_routes
+from mc2f.server.api.service import Service
 from mc2f.server.errors import Refusal
-from mc2f.server.middleware import RequestMiddleware
-from mc2f.server.routes import classifying_routes
-from mc2f.server.service import Service
-
-_PLAYGROUND = Path(__file__).with_name("playground") / "static"
-_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+from mc2f.server.metrics import Metrics
+from mc2f.server.playground import add_pages
 
 
-def create_app(service: Service) -> FastAPI:
-    app = FastAPI(
+def create_app(service: Service, metrics: Metrics, metrics_port: int | None) -> ASGIApp:
+    """All routes of a `service`. With a `metrics_port`, `metrics` are served there alone, beside the health routes."""
+    public = FastAPI(
         title="mc2f",
         version=version("mc2f"),
         description="A text classifier that detects and purifies inputs rewritten to fool it.",
+        docs_url=None,
         redoc_url=None,
+        exception_handlers={Refusal: _refused, HTTPException: _unrouted},
     )
-    app.include_router(classifying_routes(service))
-    app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
-    app.add_middleware(RequestMiddleware, service=service)
-    disable_created_metrics()  # type: ignore[no-untyped-call]
+    # The routes check the key themselves; this only declares it in OpenAPI.
+    key = [Security(HTTPBearer(auto_error=False))] if service.keys.required else []
+    public.include_router(classifying_routes(service), dependencies=key)
+    public.include_router(moderation_routes(service), dependencies=key)
+    public.include_router(health_routes(service))
+    add_pages(public)
+    public.add_middleware(RequestMiddleware, service=service, metrics=metrics)
+    if metrics_port is None:
+        public.include_router(metrics_route(metrics))
+        return public
 
-    @app.exception_handler(Refusal)
-    async def refused(request: Request, refusal: Refusal) -> Response:
-        return refusal.response(request.scope["path"])
+    private = FastAPI(openapi_url=None)
+    private.include_router(health_routes(service))
+    private.include_router(metrics_route(metrics))
 
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> Response:
-        refusal = Refusal(error.status_code, f"{error.detail.lower()}; see /docs", headers=dict(error.headers or {}))
-        return refusal.response(request.scope["path"])
+    async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
+        await (private if scope["server"][1] == metrics_port else public)(scope, receive, send)
 
-    @app.get("/health/live", responses={503: {"description": "The inference worker has died or hangs."}})
-    async def live() -> Response:
-        return _health(service.worker.alive, "live")
-
-    @app.get("/health", responses={503: {"description": "Starting or draining."}})
-    @app.get("/health/ready", responses={503: {"description": "Starting or draining."}})
-    async def ready() -> Response:
-        return _health(service.ready, "ready")
-
-    @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
-        """Prometheus metrics. They need no key, so keep this route off the public network."""
-        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    @app.get("/", include_in_schema=False)
-    async def playground() -> FileResponse:
-        return FileResponse(_PLAYGROUND / "index.html", headers=_PAGE_HEADERS)
-
-    return app
+    return by_port
 
 
-def _health(good: bool, state: str) -> Response:
-    return JSONResponse({"status": state}) if good else Refusal(503, f"the server is not {state}").response("/health")
+async def _refused(request: Request, refusal: Refusal) -> Response:
+    return refusal.response(request.scope["path"])
+
+
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    refusal = Refusal(error.status_code, f"{error.detail.lower()}; see /docs", headers=dict(error.headers or {}))
+    return refusal.response(request.scope["path"])

@@ -1,5 +1,7 @@
 """Refusals and their replies. No message repeats anything that the caller sent."""
 
+from typing import Any
+
 from fastapi.responses import JSONResponse
 
 # By status: the error's type for vLLM's clients, and for those of text-embeddings-inference.
@@ -9,10 +11,12 @@ _TYPES = {
     404: ("NotFoundError", "Validation"),
     413: ("RequestTooLargeError", "Validation"),
     429: ("RateLimitError", "Overloaded"),
+    431: ("RequestTooLargeError", "Validation"),
     500: ("InternalServerError", "Backend"),
     503: ("ServiceUnavailableError", "Unhealthy"),
     504: ("DeadlineExceededError", "Overloaded"),
 }
+_BAD = ("BadRequestError", "Validation")
 
 
 class Refusal(Exception):
@@ -22,12 +26,22 @@ class Refusal(Exception):
         super().__init__(message)
         self.status, self.message, self.param, self.headers = status, message, param, headers
 
+    def detail(self, path: str = "") -> dict[str, Any]:
+        """The `error` of a reply on the route `path`. OpenAI's API says 400 where the others say 422."""
+        status = 400 if self.status == 422 and path.startswith("/v1/") else self.status
+        return {"message": self.message, "type": _TYPES.get(status, _BAD)[0], "param": self.param, "code": status}
+
     def response(self, path: str) -> JSONResponse:
-        kind, predict_kind = _TYPES.get(self.status, ("BadRequestError", "Validation"))
+        """The reply in the shape that clients of the route `path` expect."""
         if path == "/predict":
-            return JSONResponse({"error": self.message, "error_type": predict_kind}, self.status, self.headers)
-        error = {"message": self.message, "type": kind, "param": self.param, "code": self.status}
-        return JSONResponse({"error": error}, self.status, self.headers)
+            kind = _TYPES.get(self.status, _BAD)[1]
+            return JSONResponse({"error": self.message, "error_type": kind}, self.status, self.headers)
+        error = self.detail(path)
+        return JSONResponse({"error": error}, error["code"], self.headers)
+
+
+def caller_left() -> Refusal:
+    return Refusal(499, "the caller left")
 
 
 def overloaded(seconds: int) -> Refusal:

@@ -33,5 +33,13 @@ def log(event: str, **fields: Any) -> None:
     _logger.info(event, extra={"fields": fields})
 
 
+def log_warning(message: str) -> None:
+    _logger.warning("warning", extra={"fields": {"message": message}})
+
+
+def log_error(event: str, **fields: Any) -> None:
+    _logger.error(event, extra={"fields": fields})
+
+
 def log_failure(error: BaseException) -> None:
     _logger.error("failure", exc_info=error)

@@ -18,20 +18,25 @@ class Limits:
     texts: int = 256
     text_characters: int = 100_000
     request_tokens: int = 32_768
+    header_bytes: int = 64 * 2**10
+    header_seconds: float = 10.0
+    connections: int = 1000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Without `queue_tokens`, the queue holds `queue_seconds` of work at the measured rate."""
+    """Without `queue_tokens`, each model's queue holds `queue_seconds` of work at the measured rate."""
 
     host: str = "127.0.0.1"
     port: int = 8000
+    metrics_port: int | None = None
+    config: Path | None = None
     limits: Limits = field(default_factory=Limits)
     queue_seconds: float = 10.0
     queue_tokens: int | None = None
     deadline_seconds: float = 60.0
     drain_seconds: float = 0.0
     expose: Expose = Expose.SCORES
-    api_keys: tuple[str, ...] = field(default=(), repr=False)
     audit_file: Path | None = None
     audit_bytes: int = 50 * 2**20
+    audit_sample: float = 0.01

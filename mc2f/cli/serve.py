@@ -23,19 +23,33 @@ def serve(
     bundle: shared.BundleArgument = None,
     host: Annotated[str, Option(help="Address to listen on; 0.0.0.0 for all.")] = Settings.host,
     port: Annotated[str, Option(metavar="INTEGER", help="Port to listen on; 0 for any free one.")] = str(Settings.port),
+    metrics_port: Annotated[
+        str | None, Option(metavar="INTEGER", help="A port for /metrics, which then leaves the public one, and probes.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(help="TOML file of the models to serve, read again whenever it changes.")
+    ] = None,
     api_key: Annotated[
         str | None, Option(help="Key that callers must send. Others can see a flag: prefer the file.")
     ] = None,
     api_key_file: Annotated[Path | None, Option(help="File of accepted keys, one on each line.")] = None,
     expose: Annotated[Expose, Option(help="label withholds scores, which guide an attacker.")] = Settings.expose,
-    audit_file: Annotated[Path | None, Option(help="JSON Lines file in which to keep flagged texts.")] = None,
+    audit_file: Annotated[
+        Path | None, Option(help="JSON Lines file of flagged texts, those with a protected label, and a sample.")
+    ] = None,
+    audit_sample: Annotated[
+        float, Option(min=0, max=1, help="The share of all texts that the audit file keeps by chance.")
+    ] = Settings.audit_sample,
     audit_bytes: Annotated[
         int, _limit("The audit file and its one older copy, together.", 1024)
     ] = Settings.audit_bytes,
     max_body_bytes: Annotated[int, _limit("A request's body.")] = Limits.body_bytes,
     max_texts: Annotated[int, _limit("Texts in a request.")] = Limits.texts,
     max_text_characters: Annotated[int, _limit("Characters in a text.")] = Limits.text_characters,
-    max_request_tokens: Annotated[int, _limit("Tokens in a request, after cleaning.")] = Limits.request_tokens,
+    max_request_tokens: Annotated[int, _limit("Tokens in a request, as they are read.")] = Limits.request_tokens,
+    max_header_bytes: Annotated[int, _limit("A request's first line and headers.", 1024)] = Limits.header_bytes,
+    header_seconds: Annotated[float, _limit("Time to send them.", 0.1)] = Limits.header_seconds,
+    max_connections: Annotated[int, _limit("Open connections to the public port.", 16)] = Limits.connections,
     queue_seconds: Annotated[float, _limit("Work that may wait, at the measured rate.", 0.01)] = Settings.queue_seconds,
     queue_tokens: Annotated[int | None, _limit("A fixed size for the queue.", show_default="by the rate")] = None,
     deadline_seconds: Annotated[float, _limit("Time until a request gets 504.", 0.001)] = Settings.deadline_seconds,
@@ -44,44 +58,53 @@ def serve(
     source: SourceFlags,
     model: ModelFlags,
 ) -> None:
-    """Answer POST /classify over HTTP. Each option is also an MC2F_* environment variable."""
+    """Answer POST /classify and /v1/moderations over HTTP. Each option is also an MC2F_* environment variable."""
     settings = Settings(
         host=host,
-        port=_port(port),
-        limits=Limits(max_body_bytes, max_texts, max_text_characters, max_request_tokens),
+        port=_port(port, "--port", "mc2f"),
+        metrics_port=None if metrics_port is None else _port(metrics_port, "--metrics-port", "mc2f-metrics"),
+        config=config,
+        limits=Limits(
+            max_body_bytes,
+            max_texts,
+            max_text_characters,
+            max_request_tokens,
+            max_header_bytes,
+            header_seconds,
+            max_connections,
+        ),
         queue_seconds=queue_seconds,
         queue_tokens=queue_tokens,
         deadline_seconds=deadline_seconds,
         drain_seconds=drain_seconds,
         expose=expose,
-        api_keys=_keys(api_key, api_key_file),
         audit_file=audit_file,
         audit_bytes=audit_bytes,
+        audit_sample=audit_sample,
     )
+    if config and (bundle or source.classifier):
+        raise UserError("--config names the models; move the bundle or --classifier into it, as [models.NAME]")
     spec = model.spec(bundle, source)
 
-    from mc2f.models.defender import Defender
+    from mc2f.server.config import Keys, read_config
+
+    keys = Keys(api_key, api_key_file)
+    if config:
+        read_config(config, spec)  # a mistake in it is named before the slow imports
+
     from mc2f.server import lifecycle
 
-    lifecycle.serve(lambda: Defender.open(spec), settings)
+    lifecycle.serve(spec, keys, settings)
 
 
-def _port(value: str) -> int:
+def _port(value: str, flag: str, service: str) -> int:
+    """The `value` of a `flag`, whose variable Kubernetes also sets if there is a `service` of that name."""
+    variable = f"{service.upper().replace('-', '_')}_PORT"
     if value.startswith("tcp://"):
         raise UserError(
-            "MC2F_PORT is a tcp:// address, which Kubernetes injects for a Service named mc2f; "
-            "set `enableServiceLinks: false` in the pod's spec, or pass --port"
+            f"{variable} is a tcp:// address, which Kubernetes injects for a Service named {service}; "
+            f"set `enableServiceLinks: false` in the pod's spec, or pass {flag}"
         )
     if not value.strip().isdecimal() or int(value) > 65535:
-        raise UserError("--port (MC2F_PORT) must be a number from 0 to 65535")
+        raise UserError(f"{flag} ({variable}) must be a number from 0 to 65535")
     return int(value)
-
-
-def _keys(key: str | None, file: Path | None) -> tuple[str, ...]:
-    try:
-        keys = (key or "").split() + (file.read_text("utf-8-sig").split() if file else [])
-    except UnicodeDecodeError:
-        raise UserError(f"{file} is not UTF-8 text; save it as UTF-8, with one key on each line") from None
-    if not keys and (file or key is not None):
-        raise UserError("the API key or its file is empty, which would leave the server open; give a key")
-    return tuple(keys)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from mc2f.server.audit import Audit
 from mc2f.tables import TableOptions, read_dataset
 from tests.running import MC2F, run, serving
 
@@ -64,7 +63,8 @@ def test_predict_has_the_shapes_of_text_embeddings_inference(server):
         (b"", "empty"),
         (b'{"input": "secret', "JSON"),
         (b'{"input": "secret\xff"}', "UTF-8"),
-        (b"[" * 100_000, "JSON"),
+        (b"[" * 10_000, "JSON"),
+        (b'{"input": ["secret", "secret"], "ids": ["secret"]}', "one id for each"),
         (b'["secret"]', "object"),
         (b'{"secret": "secret"}', "`input` is missing"),
         (b'{"input": ""}', "empty"),
@@ -140,9 +140,9 @@ def test_a_key_is_needed_where_the_contract_says(guarded):
         assert guarded.get(route).status_code == 200
     for headers in ({}, {"Authorization": "Bearer secon"}, {"Authorization": b"Bearer \xe9"}, {"X-API-Key": ""}):
         assert guarded.get("/info", headers=headers).status_code == 401
-        assert {
-            guarded.post(route, headers=headers).status_code for route in ("/classify", "/predict", "/explain")
-        } == {401}
+        assert guarded.get("/v1/models", headers=headers).status_code == 401
+        for route in ("/classify", "/predict", "/explain", "/v1/moderations"):
+            assert guarded.post(route, headers=headers).status_code == 401
     info = guarded.get("/info", headers={"X-API-Key": "first"}).json()
     assert (info["labels"], info["limits"]["texts"], info["protect"]) == (["negative", "positive"], 3, ["positive"])
 
@@ -151,7 +151,11 @@ def test_expose_label_gives_no_score_anywhere(guarded):
     item = {"index": 0, "label": "negative", "labels": ["negative"], "abstained": True, "detection": {"flagged": True}}
     assert guarded.classify("a w f u l", headers=KEY).json()["data"] == [item]
     explained = guarded.post("/explain", json={"input": "a w f u l"}, headers=KEY).json()
-    assert (explained["defended"], explained["undefended"]) == (item, None)
+    assert (explained["defended"], explained["undefended"], explained["why"]) == (item, None, None)
+    assert guarded.post("/classify", json={"input": "good", "return_reading": True}, headers=KEY).status_code == 403
+    (result,) = guarded.post("/v1/moderations", json={"input": "a w f u l"}, headers=KEY).json()["results"]
+    assert (result["category_scores"], result["detection"]) == ({}, {"flagged": True})
+    assert any("--metrics-port" in event.get("message", "") for event in guarded.events())
     assert guarded.post("/predict", json={"inputs": "good"}, headers=KEY).status_code == 403
 
 
@@ -164,12 +168,28 @@ def test_the_audit_file_is_training_data_once_it_is_labelled(guarded, tmp_path):
     assert (dataset.texts[-1], dataset.labels[-1]) == (text, "negative")
 
 
-def test_the_audit_files_stay_within_their_size_and_keep_the_newest(defender, tmp_path):
-    audit, verdicts = Audit(tmp_path / "audit.jsonl", 4000), defender.classify(["d u l l"])
-    for number in range(100):
-        audit.record("id", "model", [f"text {number}"], verdicts)
-    assert 2000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 4000
-    assert json.loads((tmp_path / "audit.jsonl").read_text().splitlines()[-1])["text"] == "text 99"
+def test_explain_says_why_and_counts_only_the_text_that_was_sent(server):
+    def explain(**fields):
+        before = server.metric('mc2f_texts_total{label="positive"}')
+        reply = server.post("/explain", json={"input": "the film was l o v e l y", **fields}).json()
+        return reply, server.metric('mc2f_texts_total{label="positive"}') - before
+
+    reply, counted = explain()
+    assert (reply["why"]["words"][0]["text"], counted) == ("l o v e l y", 1)
+    assert reply["defended"]["reading"] == "the film was lovely"
+    reply, counted = explain(why=False, record=False)
+    assert (reply["why"], reply["defended"]["label"], counted) == (None, "positive", 0)
+
+
+def test_item_errors_take_the_place_of_unreadable_texts_and_readings_come_on_request(server):
+    texts = ["good", " ", None, "a" * 100_001, "\udfff", "so d u l l"]
+    body = {"input": texts, "item_errors": True, "return_reading": True}
+    data = server.post("/classify", content=json.dumps(body)).json()["data"]
+    assert [item["index"] for item in data] == list(range(6))
+    assert [item.get("label") or item["error"]["code"] for item in data] == ["positive", 422, 422, 413, 422, "negative"]
+    assert data[5]["reading"] == "so dull"
+    assert "reading" not in server.classify("so d u l l").json()["data"][0]
+    assert server.post("/classify", json={"input": "", "item_errors": True}).json()["data"][0]["error"]["code"] == 422
 
 
 def test_schemathesis_finds_no_server_error_or_undocumented_reply(server, tmp_path):

@@ -7,18 +7,19 @@ from uuid import uuid4
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mc2f.server.api.service import Service
 from mc2f.server.errors import Refusal
 from mc2f.server.logs import log, log_failure
-from mc2f.server.service import Service
+from mc2f.server.metrics import Metrics
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_ROUTES = frozenset({"/classify", "/predict", "/explain", "/info"})
+_ROUTES = frozenset({"/classify", "/predict", "/explain", "/info", "/v1/moderations", "/v1/models"})
 _UNCOUNTED = frozenset({"/health", "/health/live", "/health/ready", "/metrics"})
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+    def __init__(self, app: ASGIApp, service: Service, metrics: Metrics) -> None:
+        self._app, self._service, self._metrics = app, service, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _UNCOUNTED:
@@ -43,8 +44,9 @@ class RequestMiddleware:
             if not status:
                 await Refusal(500, "the server failed; see its log").response(scope["path"])(scope, receive, sending)
         route, seconds = scope["path"] if scope["path"] in _ROUTES else "other", time.perf_counter() - started
-        self._service.metrics.requests.labels(route, str(status)).inc()
+        metrics, model = self._metrics, state.get("model", "")
+        metrics.series(metrics.requests, model, route, str(status)).inc()
         if status == 200:
-            self._service.metrics.latency.labels(route).observe(seconds)
+            metrics.series(metrics.latency, model, route).observe(seconds)
         fields = {"route": route, "status": status, "ms": round(1000 * seconds, 1), **state.get("logged", {})}
-        return log("request", request_id=state["id"], **fields)
+        return log("request", request_id=state["id"], **({"model": model} if model else {}), **fields)

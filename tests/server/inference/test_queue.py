@@ -4,7 +4,7 @@ from mc2f.models.encoding import Encoding
 from mc2f.models.policy import Policy
 from mc2f.models.text.rows import Tokenized
 from mc2f.server.errors import Refusal
-from mc2f.server.queue import QueuedRequest, RequestQueue, passage_tokens
+from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
 from mc2f.server.settings import Settings
 from tests import toy
 

@@ -50,10 +50,13 @@ def passage_tokens(defender: Defender, item: Tokenized) -> int:
 
 
 class RequestQueue:
-    """Any thread may add to it, and one worker takes from it. `rate` is the measured speed in tokens a second."""
+    """Any thread may add to it, and one worker takes from it. `rate` is the measured speed in tokens a second.
+
+    `batch_tokens` is the size of batch that keeps the model's runtime busy.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.rate = 1.0
+        self.rate, self.batch_tokens = 1.0, 1
         self._settings = settings
         self._requests: list[QueuedRequest] = []
         self._reserved = 0.0
@@ -67,6 +70,10 @@ class RequestQueue:
     @property
     def tokens(self) -> int:
         return sum(request.tokens_left for request in list(self._requests))
+
+    @property
+    def has_backlog(self) -> bool:
+        return self._queued + self._reserved > self.batch_tokens
 
     def measured(self, tokens: int, seconds: float) -> None:
         """Learn the rate from a batch of so many `tokens`, windows or passages, that took so many `seconds`."""

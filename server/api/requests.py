@@ -1,0 +1,188 @@
+"""The bodies of requests, and their parsing."""
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SkipValidation, ValidationError, WithJsonSchema
+
+from mc2f.server.errors import Refusal
+
+Body = TypeVar("Body", bound="RequestBody")
+
+MOST_JSON_VALUES = 20_000  # and 8 more for each text that a request may hold
+_LONGEST_NUMBER = 40
+_NO_LOGITS = "raw scores are not served, only probabilities; leave this field out"
+
+Text = Annotated[str, Field(min_length=1)]
+Single = Annotated[list[Text], Field(min_length=1, max_length=1)]
+Id = Annotated[str, Field(max_length=256)] | int | None
+
+
+class RequestBody(BaseModel):
+    """Unknown fields are ignored, and a field's description is what a caller who gets it wrong is told."""
+
+    model_config = ConfigDict(strict=True)
+
+    model: SkipValidation[str | None] = Field(
+        None, description="a name from /v1/models; the first by default, and ignored if there is only one"
+    )
+
+    @property
+    def texts(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def text_ids(self) -> list[str | int | None]:
+        return [None] * len(self.texts)
+
+    @property
+    def allows_item_errors(self) -> bool:
+        return False
+
+
+class PipelineRequest(RequestBody):
+    """What a moderation pipeline can ask for besides verdicts."""
+
+    ids: Id | list[Id] = Field(
+        None, description="give your own id for each text, a whole number or up to 256 characters, for the audit file"
+    )
+    item_errors: bool = Field(False, description="give true to get an error in the place of each unreadable text")
+    return_reading: bool = Field(False, description="give true to get each text as the classifier read it")
+
+    @property
+    def text_ids(self) -> list[str | int | None]:
+        if self.ids is None:
+            return super().text_ids
+        return self.ids if isinstance(self.ids, list) else [self.ids]
+
+    @property
+    def allows_item_errors(self) -> bool:
+        return self.item_errors
+
+
+class ClassifyRequest(PipelineRequest):
+    input: str | Annotated[list[str | None], Field(min_length=1)] = Field(
+        validation_alias=AliasChoices("input", "text"),
+        description="give a text, or a list of one or more texts, none of them empty; token ids are not accepted",
+        examples=["an unwatchable mess", ["a warm, funny film", "a truly d r e a d f u l film"]],
+    )
+    use_activation: Literal[True] | None = Field(None, description=_NO_LOGITS)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.input] if isinstance(self.input, str) else [text or "" for text in self.input]
+
+
+class _TextPart(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+TextPart = Annotated[
+    _TextPart, WithJsonSchema(_TextPart.model_json_schema())
+]  # in place, since `documented` has no refs
+
+
+class ModerationRequest(PipelineRequest):
+    input: str | Annotated[list[str | None], Field(min_length=1)] | Annotated[list[TextPart], Field(min_length=1)] = (
+        Field(
+            description='give a text, a list of one or more texts, or parts such as {"type": "text", "text": "..."}',
+            examples=["a truly d r e a d f u l film"],
+        )
+    )
+
+    @property
+    def texts(self) -> list[str]:
+        """As in OpenAI's API, a list of parts is one input with one result."""
+        if isinstance(self.input, str):
+            return [self.input]
+        if parts := [each.text for each in self.input if isinstance(each, _TextPart)]:
+            return ["\n".join(parts)]
+        return [each if isinstance(each, str) else "" for each in self.input]
+
+
+class PredictRequest(RequestBody):
+    inputs: Text | Single | Annotated[list[Single], Field(min_length=1)] = Field(
+        description='give a text, or a batch such as [["a"], ["b"]], with no empty text; '
+        '["a", "b"] would be a sentence pair, which this classifier does not take',
+        examples=["an unwatchable mess", [["a warm, funny film"], ["dull"]]],
+    )
+    raw_scores: Literal[False] | None = Field(None, description=_NO_LOGITS)
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self.inputs[0], list)
+
+    @property
+    def texts(self) -> list[str]:
+        return (
+            [self.inputs] if isinstance(self.inputs, str) else [t if isinstance(t, str) else t[0] for t in self.inputs]
+        )
+
+
+class ExplainRequest(RequestBody):
+    input: Text = Field(description="give one text that is not empty", examples=["a t3rr1ble w4ste of time"])
+    why: bool = Field(True, description="give false to leave out `why`, which takes most of the work")
+    record: bool = Field(True, description="give false to keep a trial out of the verdict metrics and the audit file")
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.input]
+
+
+def parse(kind: type[Body], body: bytes, most_texts: int) -> Body:
+    """The request of this `kind` in a `body`, with up to `most_texts`. Raises a `Refusal` if there is none."""
+    content = _json_object(body, MOST_JSON_VALUES + 8 * most_texts)
+    for name in ("input", "text", "inputs", "ids"):
+        # Counted first: validation reports every wrong element of a list, at a cost.
+        if isinstance(value := content.get(name), list):
+            if len(value) > most_texts:
+                raise Refusal(413, f"the request has {len(value)} texts, and the limit is {most_texts}; split it", name)
+            if any(isinstance(each, dict) and each.get("type") == "image_url" for each in value):
+                raise Refusal(422, "this server judges text and no images; send the text parts alone", name)
+            content[name] = [each[:2] if isinstance(each, list) else each for each in value]
+    try:
+        request = kind.model_validate(content)
+    except ValidationError as invalid:
+        raise _refusal(kind, invalid) from None
+    if len(request.text_ids) != len(request.texts):
+        raise Refusal(422, f"`ids` needs one id for each of the {len(request.texts)} texts", "ids")
+    return request
+
+
+def _json_object(body: bytes, most_values: int) -> dict[str, Any]:
+    try:
+        text = body.decode(json.detect_encoding(body), "surrogatepass")
+        if len(text) > most_values and _has_more_values(text, most_values):
+            raise Refusal(413, f"the body is over the limit of {most_values} JSON values; send fewer texts at a time")
+        content = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        cause = "not valid JSON in UTF-8" if body else "empty"
+        raise Refusal(400, f"the body is {cause}; send a JSON object") from None
+    if not isinstance(content, dict):
+        raise Refusal(400, "the body must be a JSON object")
+    return content
+
+
+def _has_more_values(text: str, most: int) -> bool:
+    """Count the commas and brackets outside strings. The parser holds Python's lock, so a thread would not help."""
+    pieces = text.replace("\\\\", "").replace('\\"', "").split('"', 4 * most)
+    return len(pieces) > 4 * most or sum(map("".join(pieces[::2]).count, ",[{")) > most
+
+
+# Reading a whole number takes quadratic time in its digits.
+_DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) <= _LONGEST_NUMBER else float(digits))
+
+
+def _refusal(kind: type[RequestBody], invalid: ValidationError) -> Refusal:
+    errors = invalid.errors(include_input=False)
+    name = str(errors[0]["loc"][0])
+    if any(error["type"] == "string_unicode" for error in errors):
+        return Refusal(422, f"`{name}` holds a lone surrogate, which is not Unicode; send well-formed UTF-8", name)
+    fault = "is missing" if errors[0]["type"] == "missing" else "is not valid"
+    return Refusal(422, f"`{name}` {fault}: {kind.model_fields[name if name != 'text' else 'input'].description}", name)
+
+
+def documented(kind: type[RequestBody]) -> dict[str, Any]:
+    """The OpenAPI entry of a body that a route reads for itself, so as to limit it while it arrives."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}}

@@ -1,0 +1,1 @@
+"""The models of a running server: their queues and workers, and reloading them."""

@@ -1,0 +1,195 @@
+"""The models that a server holds, and the thread that loads them and loads them again when their files change."""
+
+import ctypes
+import gc
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+
+from mc2f.common.errors import EncoderError, UserError
+from mc2f.models.options import ModelSpec
+from mc2f.server.config import Keys, ModelEntry, read_config
+from mc2f.server.inference.model import ServedModel, Version
+from mc2f.server.inference.sharing import Share
+from mc2f.server.inference.worker import IDLE_SECONDS
+from mc2f.server.logs import log, log_error, log_failure
+from mc2f.server.metrics import Metrics
+from mc2f.server.settings import Settings
+
+_LOOK_SECONDS = 0.25
+
+Stamp = tuple[int, ...]
+
+
+class Registry:
+    """`models` is empty until all are loaded and warm. It is replaced and never changed, so any thread may read it.
+
+    Without a config file there is one model, which `spec` describes. With one, `spec` holds the defaults.
+    """
+
+    def __init__(self, spec: ModelSpec, keys: Keys, settings: Settings, metrics: Metrics) -> None:
+        self.models: dict[str, ServedModel] = {}
+        self._spec, self._keys, self._settings, self._metrics = spec, keys, settings, metrics
+        self._entries = {"": ModelEntry(spec)}
+        self._loaded_from: dict[str, tuple[ModelEntry, Stamp]] = {}
+        self._stamps: dict[Path, Stamp] = {}
+        self._failing: set[tuple[str, str]] = set()
+        self._asked = self._stopping = False
+        self._thread = threading.Thread()
+
+    def start(self, on_ready: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+        """Load all models in the background and call `on_ready`, or give `on_error` the cause if one cannot be."""
+
+        def run() -> None:
+            try:
+                self._load_all()
+            except Exception as error:
+                return on_error(error)
+            on_ready()
+            return self._watch()
+
+        self._thread = threading.Thread(target=run, name="loader", daemon=True)
+        self._thread.start()
+
+    def ask_for_reload(self) -> None:
+        """Have everything loaded again, changed or not. A signal handler may call this."""
+        self._asked = True
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._thread.join(timeout=10 if self.models else 0)
+        for model in self.models.values():
+            model.stop()
+
+    def _load_all(self) -> None:
+        self._read_keys()
+        self._read_config()
+        models = {}
+        for name, entry in self._entries.items():
+            try:
+                models[name] = self._served(name, self._load(name, entry))
+            except UserError as error:
+                raise (UserError(f"model {name}: {error}") if name else error) from None
+            self._metrics.reloaded("model", name, "")
+        gc.freeze()  # what is loaded stays, and a full collection over it would stall every request
+        self.models = models
+
+    def _watch(self) -> None:
+        """A changed file is read once it has stayed the same between two looks, since it may be half written."""
+        before = self._stamps
+        while not self._stopping:
+            time.sleep(_LOOK_SECONDS)
+            now = {path: _stamp(path) for path in self._stamps}
+            if self._asked or self._stamps != now == before:
+                everything, self._asked = self._asked, False
+                self._reload(everything)
+            before = now
+
+    def _reload(self, everything: bool) -> None:
+        """Each part that fails stays as it was, and holds no other part back."""
+        self._stamps = {}
+        with self._attempt("keys"):
+            self._read_keys()
+        with self._attempt("config"):
+            self._read_config()
+        for name, entry in self._entries.items():
+            with self._attempt("model", name):
+                if everything or self._loaded_from.get(name) != (entry, self._watch_terms(entry)):
+                    self._replace(name, self._load(name, entry))
+        for _, name in [each for each in self._failing if each[0] == "model" and each[1] not in self._entries]:
+            self._failing.remove(("model", name))
+            self._metrics.reloaded("model", name, "")
+        if self._entries.keys() <= self.models.keys():  # so a model that was renamed stays until its successor runs
+            self._keep_only_listed()
+        _return_memory()
+        self._metrics.reloads.labels("failure" if self._failing else "success").inc()
+
+    @contextmanager
+    def _attempt(self, part: str, name: str = "") -> Iterator[None]:
+        cause = ""
+        try:
+            yield
+        except (UserError, EncoderError, OSError) as error:
+            cause = str(error) or type(error).__name__
+        except Exception as error:
+            cause = f"{type(error).__name__}; see the failure line in the log"
+            log_failure(error)
+        if cause:
+            log_error("reload_failed", part=part, **({"model": name} if name else {}), cause=cause)
+        (self._failing.add if cause else self._failing.discard)((part, name))
+        self._metrics.reloaded(part, name, cause)
+
+    def _read_keys(self) -> None:
+        if (file := self._keys.file) and not file.is_fifo():  # a pipe can be read only once
+            self._stamps[file] = _stamp(file)
+            self._keys.read()
+
+    def _read_config(self) -> None:
+        if file := self._settings.config:
+            self._stamps[file] = _stamp(file)
+            self._entries = read_config(file, self._spec)
+
+    def _watch_terms(self, entry: ModelEntry) -> Stamp:
+        terms = entry.spec.terms
+        return self._stamps.setdefault(terms, _stamp(terms)) if isinstance(terms, Path) else ()
+
+    def _load(self, name: str, entry: ModelEntry) -> Version:
+        stamp = self._watch_terms(entry)
+        version = Version.load(name, entry)
+        self._loaded_from[name] = entry, stamp
+        runtime = version.defender.runtime
+        log("loaded", model=version.id, runtime=runtime.name, device=runtime.device, precision=runtime.precision)
+        return version
+
+    def _served(self, name: str, version: Version) -> ServedModel:
+        return ServedModel(name, version, self._settings, self._metrics, self._shares)
+
+    def _shares(self) -> list[Share]:
+        return [model.share for model in self.models.values()]
+
+    def _replace(self, name: str, version: Version) -> None:
+        if name not in self.models:
+            self.models = self.models | {name: self._served(name, version)}
+            return
+        old = self.models[name].version
+        self.models[name].install(version)
+        self._wait_for_requests(old)
+
+    def _keep_only_listed(self) -> None:
+        old, self.models = self.models, {name: self.models[name] for name in self._entries}
+        for name in old.keys() - self.models.keys():
+            self._wait_for_requests(old[name].version)
+            old[name].stop()
+            self._metrics.forget(name)
+            del self._loaded_from[name]
+            log("unloaded", model=old[name].version.id)
+
+    def _wait_for_requests(self, version: Version) -> None:
+        """Loading goes on only when an old `version` is free, so that at most one model is in memory twice."""
+        time.sleep(IDLE_SECONDS)
+        while version.requests and not self._stopping:
+            time.sleep(IDLE_SECONDS)
+
+
+def _stamp(path: Path) -> Stamp:
+    """What changes when a file is written or replaced. Symlinks are followed."""
+    with suppress(OSError):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
+
+
+def _return_memory() -> None:
+    """Free what old versions held, and have the allocators hand it back to the system."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    torch.cuda.empty_cache()
+    with suppress(AttributeError, OSError, TypeError):  # only glibc has it, or needs it
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,120 @@
+"""The one thread that runs a model, on batches that it draws from many callers."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import InvalidStateError
+from contextlib import suppress
+from itertools import islice
+
+from mc2f.models.defender import Defender, Screened
+from mc2f.models.text.rows import Row
+from mc2f.server.errors import Refusal, unavailable
+from mc2f.server.inference.queue import QueuedRequest, RequestQueue
+from mc2f.server.inference.sharing import Share
+from mc2f.server.logs import log_failure
+from mc2f.server.metrics import ModelMetrics
+
+IDLE_SECONDS = 0.2  # how long it waits for work before it looks round
+_STUCK_SECONDS = 120
+
+Batch = dict[QueuedRequest, list[Row]]
+
+
+class Worker:
+    """Each request brings its own defender, so that during a reload two versions of the model share the worker."""
+
+    def __init__(self, queue: RequestQueue, share: Share, metrics: ModelMetrics) -> None:
+        self._queue, self._share, self._metrics = queue, share, metrics
+        self._beat = time.monotonic()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive() and time.monotonic() - self._beat < _STUCK_SECONDS
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._thread.join(timeout=5 if self.alive else 0)
+        self._refuse_all()
+
+    def _work(self) -> None:
+        try:
+            while not self._stopping:
+                waiting = self._queue.wait(IDLE_SECONDS)
+                self._beat = time.monotonic()
+                if waiting:
+                    self._step()
+        except BaseException as error:
+            log_failure(error)
+            self._refuse_all()
+
+    def _refuse_all(self) -> None:
+        for request in self._queue.clear():
+            _fail(request, unavailable("without its inference worker"))
+
+    def _step(self) -> None:
+        started, budget = time.perf_counter(), self._queue.batch_tokens
+        self._share.give_way()
+        batch = self._queue.take(budget)
+        for request in batch:
+            if not request.started:
+                request.started = True
+                self._metrics.stage("queue").observe(time.perf_counter() - request.queued_at)
+        for defender in dict.fromkeys(request.defender for request in batch):
+            own = [request for request in batch if request.defender is defender]
+            self._isolating(own, lambda requests: self._encode({request: batch[request] for request in requests}))
+            self._share.give_way()
+            self._isolating([request for request in own if request.encoding.done], self._finish)
+        if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
+            self._queue.measured(tokens, time.perf_counter() - started)
+
+    def _isolating(self, requests: list[QueuedRequest], work: Callable[[list[QueuedRequest]], None]) -> None:
+        """If work on a batch fails, find out whose fault it is by doing each request alone."""
+        try:
+            if requests := [request for request in requests if not request.answer.done()]:
+                work(requests)
+        except Exception as error:
+            if len(requests) > 1:
+                for request in requests:
+                    self._isolating([request], work)
+                return
+            log_failure(error)
+            self._metrics.failures.inc()
+            message = "the model failed on a text of this request, or its output was not finite"
+            _fail(requests[0], Refusal(500, message))
+
+    def _encode(self, batch: Batch) -> None:
+        rows = [row for part in batch.values() for row in part]
+        with self._metrics.stage("encode").time():
+            next(iter(batch)).defender.encode({request.encoding: part for request, part in batch.items()})
+        self._metrics.batch_rows.observe(len(rows))
+        self._metrics.tokens.inc(sum(map(len, rows)))
+
+    def _finish(self, requests: list[QueuedRequest]) -> None:
+        """Requests with nothing to purify are answered before the others are solved."""
+        defender = requests[0].defender
+        with self._metrics.stage("detect").time():
+            screened = iter(defender.detect([text for request in requests for text in request.encoding.texts]))
+        by_request = {request: list(islice(screened, len(request.encoding.texts))) for request in requests}
+        slow = {request: items for request, items in by_request.items() if any(item.needs_solve for item in items)}
+        self._share.give_way()
+        _answer(defender, {request: items for request, items in by_request.items() if request not in slow})
+        if slow:
+            with self._metrics.stage("purify").time():
+                _answer(defender, slow)
+
+
+def _answer(defender: Defender, requests: dict[QueuedRequest, list[Screened]]) -> None:
+    verdicts = iter(defender.resolve([item for items in requests.values() for item in items]))
+    for request, items in requests.items():
+        own = list(islice(verdicts, len(items)))
+        with suppress(InvalidStateError):  # its caller has gone
+            request.answer.set_result(own)
+
+
+def _fail(request: QueuedRequest, refusal: Refusal) -> None:
+    with suppress(InvalidStateError):
+        request.answer.set_exception(refusal)
