@@ -63,6 +63,12 @@ def parts_of_speech(word: str) -> frozenset[str]:
     return frozenset(part for part, _ in _lemmas(word))
 
 
+def is_name(word: str) -> bool:
+    """Whether a lower-case `word` is written with a capital in the commonest sense of a noun that it may be."""
+    nouns = [lemma for part, lemma in _lemmas(word) if part == "NOUN"]
+    return parts_of_speech(word) == {"NOUN"} and all(lemma not in _senses(lemma, "NOUN")[0].words for lemma in nouns)
+
+
 def _lemmas(word: str) -> Iterator[tuple[str, str]]:
     known = lemminflect.getAllLemmas(word)
     for part in _FILES:
