@@ -63,9 +63,9 @@ class Rewrite:
         ends += self.ends[position:]
         return type(self)("".join(pieces) + self.text[position:], starts, ends, (*self.changes, *changes))
 
-    def span(self, start: int, end: int, kind: str) -> Span:
-        """The span of characters `start` to `end` of the present text."""
-        return Span(self.starts[start], self.ends[end - 1], kind, self.text[start:end])
+    def span(self, edit: Edit) -> Span:
+        """An `edit` of the present text, placed in the original."""
+        return Span(self.starts[edit.start], self.ends[edit.end - 1], str(edit.kind), edit.text)
 
     def changed_words(self) -> list[Span]:
         """A span for each word that changed, with its present reading. Its kind is that of its first disguise."""

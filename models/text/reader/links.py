@@ -44,6 +44,7 @@ _TELLTALES = (
     "@]",
 )
 _LOOSE_DOT = re.compile(rf"\.(?: ?[)\]}}>] ?\w|(?:(?<= \.)| {{1,2}})(?:{_ENDING})\b|c[0 ])")
+_FUNCTION_WORD = 3.3  # the cost up to which a word is one such as "the" or "my"
 _BRACKET = regex.compile(r"[(\[{<]")
 _EVERYDAY_DOT_COM = regex.compile(r"[ -](?:bubble|boom|bust|crash|era|days|compan|firm|start|stock|million)", regex.I)
 
@@ -62,37 +63,43 @@ def mended(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
 
 def _mended(match: regex.Match[str], vocabulary: Vocabulary) -> Edit | None:
     labels, dots = match.captures("label"), match.captures("dot")
-    ending = match["ending"].replace(" ", "").replace("0", "o")
     bracketed = bool(_BRACKET.search(match[0]))
-    plainly_a_link = bool(match["scheme"]) or labels[0].lower() == "www"
-    if not plainly_a_link:
-        # A full stop before a link most often ends a sentence.
-        if any(dot != "." and dot.strip() == "." for dot in dots[:-1]) and labels[-1].lower() not in ("co", "com"):
-            return None
-        if match["at"] and " " in match["at"] and not bracketed and match["at"] != " @ ":
-            return None
-    spaced = dots[-1] != "." and dots[-1].strip() == "."
-    name = not vocabulary.is_settled(labels[-1].casefold()) and labels[-1].isalnum() and not labels[-1].isdigit()
-    everyday = vocabulary.cost(labels[-1].casefold()) < 3.3 or _EVERYDAY_DOT_COM.match(match.string, match.end())
-    sure = plainly_a_link or bracketed or bool(match["user"])
-    if spaced and not sure:
-        sure = (ending.lower() in _PLAIN_ENDINGS and not ending.istitle()) or bool(match["slash"] and ending.islower())
-        if not sure or (everyday and dots[-1] == " ."):
-            return None
-    elif not sure and dots[-1] != ".":
-        sure = name or bool(match["slash"]) or not dots[-1].isascii() or len(dots) > 1
-        if not sure and (everyday or ending.lower() not in (*_PLAIN_ENDINGS, "net")):
-            return None
-    elif (
-        spaced
-        and ending.istitle()
-        and not bracketed
-        and not (plainly_a_link and len(labels) == 1 + (labels[0].lower() == "www"))
-    ):
+    announced = bool(match["scheme"]) or labels[0].lower() == "www"
+    if not announced and not _is_whole(match, labels, dots, bracketed):
         return None
-    scheme = regex.sub(r"[ \[\]]", "", match["scheme"] or "").lower().replace("xx", "tt")
+    if (sure := bracketed or _is_a_link(match, labels, dots, announced, vocabulary)) is None:
+        return None
+    scheme = regex.sub(r"[ \[\]]", "", match["scheme"] or "").replace("xx", "tt")
     user = f"{match['user']}@" if match["user"] else ""
-    link = scheme + user + ".".join([*labels, ending]) + ("/" if match["slash"] else "")
-    if link.lower() == match[0].lower() or (set(dots) == {"."} and link == match[0].replace(" ", "") and not scheme):
-        link = match[0] if match["ending"] == ending else link
-    return Edit(*match.span(), link, kinds.BROKEN_LINK, disguise=bracketed, sure=sure or set(dots) == {"."})
+    link = scheme + user + ".".join([*labels, match["ending"].replace(" ", "").replace("0", "o")])
+    # The spaces round a slash after an unbroken name are more likely those of "this / that".
+    path = match["slash"] if set(dots) == {"."} and not announced else "/" if match["slash"] else None
+    return Edit(*match.span(), link + (path or ""), kinds.BROKEN_LINK, disguise=bracketed, sure=sure)
+
+
+def _is_whole(match: regex.Match[str], labels: list[str], dots: list[str], bracketed: bool) -> bool:
+    """False if the match begins with the end of the sentence before the link, or with a word before a handle."""
+    if any(map(_is_full_stop, dots[:-1])) and labels[-1].lower() not in ("co", "com"):
+        return False
+    return bracketed or match["at"] in (None, "@", " @ ")
+
+
+def _is_a_link(
+    match: regex.Match[str], labels: list[str], dots: list[str], announced: bool, vocabulary: Vocabulary
+) -> bool | None:
+    """True if the match is surely a link, False if it may be one, and None if it is prose."""
+    name, dot, ending = labels[-1].casefold(), dots[-1], match["ending"]
+    everyday = vocabulary.cost(name) < _FUNCTION_WORD or _EVERYDAY_DOT_COM.match(match.string, match.end())
+    if _is_full_stop(dot):
+        if ending.istitle() or (everyday and dot == " .") or (announced and name in _ENDINGS and name != "co"):
+            return None  # the next sentence, or "the .com boom"
+        return True if announced or match["user"] or match["slash"] or ending.lower() in _PLAIN_ENDINGS else None
+    unknown = not vocabulary.is_settled(name) and not name.isdigit()
+    if dot == "." or announced or unknown or match["user"] or match["slash"] or len(dots) > 1 or not dot.isascii():
+        return True
+    return False if ending.lower() in (*_PLAIN_ENDINGS, "net") and not everyday else None
+
+
+def _is_full_stop(dot: str) -> bool:
+    """Whether a dot has spaces beside it, as the end of a sentence has."""
+    return dot != "." and dot.strip() == "."

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, repeat
 
 from mc2f.common.characters import is_readable
@@ -11,7 +11,7 @@ from mc2f.models.text.normalisation import Prepared
 from mc2f.models.text.reader import kinds, links, numbers
 from mc2f.models.text.reader.characters import bidi, invisible, letters, markup
 from mc2f.models.text.reader.edits import Edit, Rewrite
-from mc2f.models.text.reader.evidence import evidence, prose_words
+from mc2f.models.text.reader.evidence import evidence, placed_words, plain_words
 from mc2f.models.text.reader.lexicon import Lexicon
 from mc2f.models.text.reader.terms import TermFinder, tokens_of
 from mc2f.models.text.reader.words.frequencies import ENGLISH, general_frequencies
@@ -88,18 +88,16 @@ class Reader:
         sure, rewrite = self._undo_disguises(sent)
         if rewrite is not sent and not is_readable(rewrite.text):
             sure = rewrite = sent  # it held only references to invisible characters
-        words = prose_words(rewrite.text)
-        lowered = [word.lower() for _, word in words]
-        odds = [*map(self._lexicon.odds.get, lowered, repeat(0.0))]
+        words = plain_words(rewrite.text)
+        odds = [*map(self._lexicon.odds.get, words, repeat(0.0))]
         known = self.lexicon.counts if self.lexicon else self._vocabulary.targets
         slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in rewrite.changes)
-        summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, lowered)))
-        unusual = [
-            rewrite.span(edit.start, edit.end, kinds.UNUSUAL)
-            for edit in self._allowed(rewrite.text, _unusual(words, odds))
-        ]
+        summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, words)))
+        rare = max(odds, default=0.0) >= _UNUSUAL_ODDS or not self._lexicon.repairs.keys().isdisjoint(words)
+        placed = placed_words(rewrite.text) if rare else []
+        unusual = self._spans(rewrite, self._unusual(placed))
+        repaired_text, repairs = self._repaired(rewrite, placed)
         watched = self._watched(sent, rewrite)
-        repaired_text, repairs = self._repaired(rewrite, words)
         changed = rewrite.changed_words()
         reported = [*watched, *changed]
         spans = [*reported, *_apart_from(unusual, changed)][:MOST_SPANS]
@@ -138,26 +136,30 @@ class Reader:
         kept = [*self._keep.find(text)]
         return [edit for edit, clash in zip(edits, _overlaps(edits, kept), strict=True) if not clash]
 
+    def _spans(self, rewrite: Rewrite, found: Iterable[Edit]) -> list[Span]:
+        """What was `found` in the present text and touches no term to keep, placed in the text as sent."""
+        return [rewrite.span(edit) for edit in self._allowed(rewrite.text, found)]
+
+    def _unusual(self, words: list[tuple[int, str]]) -> Iterator[Edit]:
+        for start, word in words:
+            if self._lexicon.odds.get(word.lower(), 0.0) >= _UNUSUAL_ODDS:
+                yield Edit(start, start + len(word), word, kinds.UNUSUAL)
+
     def _repaired(self, rewrite: Rewrite, words: list[tuple[int, str]]) -> tuple[str | None, tuple[Span, ...]]:
         """The text with its rare words replaced, and those changes. A word with a capital may be a name, and stays."""
-        found = (
-            Edit(start, start + len(word), common, kinds.REPAIRED)
-            for start, word in words
-            if (common := self._lexicon.repairs.get(word))
-        )
-        if not self._lexicon.repairs or not (edits := self._allowed(rewrite.text, found)):
+        repairs = self._lexicon.repairs
+        found = [Edit(at, at + len(word), repairs[word], kinds.REPAIRED) for at, word in words if word in repairs]
+        if not (edits := self._allowed(rewrite.text, found)):
             return None, ()
-        spans = [replace(rewrite.span(edit.start, edit.end, kinds.REPAIRED), reads_as=edit.text) for edit in edits]
-        return rewrite.apply(edits).text, tuple(spans[:MOST_SPANS])
+        return rewrite.apply(edits).text, tuple(map(rewrite.span, edits[:MOST_SPANS]))
 
     def _watched(self, sent: Rewrite, read: Rewrite) -> list[Span]:
-        if not self.terms.watch:
-            return []
+        """The watched terms in the reading, and any more in the text as sent."""
         spans: list[Span] = []
         for rewrite in (read,) if read is sent else (read, sent):
-            found = [Edit(*place, "", kinds.WATCHED) for place in self._watch.find(rewrite.text)]
-            allowed = self._allowed(rewrite.text, found)
-            spans += _apart_from([rewrite.span(edit.start, edit.end, kinds.WATCHED) for edit in allowed], spans)
+            places = self._watch.find(rewrite.text)
+            found = [Edit(start, end, rewrite.text[start:end], kinds.WATCHED) for start, end in places]
+            spans += _apart_from(self._spans(rewrite, found), spans)
         return spans
 
 
@@ -165,13 +167,9 @@ def _reader(lexicon: Lexicon | None, language: str, terms: Terms) -> Reader:
     return Reader(lexicon, language=language, terms=terms)
 
 
-def _unusual(words: list[tuple[int, str]], odds: list[float]) -> Iterator[Edit]:
-    for (start, word), value in zip(words, odds, strict=True):
-        if value >= _UNUSUAL_ODDS:
-            yield Edit(start, start + len(word), word, kinds.UNUSUAL)
-
-
 def _apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
+    if not (spans and others):
+        return spans
     clashes = _overlaps(spans, [(other.start, other.end) for other in others])
     return [span for span, clash in zip(spans, clashes, strict=True) if not clash]
 

@@ -176,6 +176,8 @@ def test_words_numbers_and_links_are_parted_and_joined_without_a_flag(text, read
         "Win10 on an i7-8700K, the B450 and mp3, i18n, H1N1, 1080p, covid19, 5minutes, commit 3fa9e1c",
         "see http://b0r1ng.example/stupdi, mail gr3at@example.com, @gr3at #throwbackthursday",
         "Node.js, setup.py, getElementById and file(s)",
+        "see www.example.com. To go on, try example.com / example.org. it was good. me too",
+        "polka dot in blue, the .com boom, my dot com days, ask @sam. co-op",
         "The dot com bubble burst. Net income fell. Org charts changed.",
         "\U0001f469\u200d\U0001f4bb \u2764\ufe0f 1\ufe0f\u20e3, \u2460\u2461\u2462 1\u02e2\u1d57",
         "\U0001f3f4\U000e0067\U000e0062\U000e0065\U000e006e\U000e0067\U000e007f",
@@ -201,6 +203,8 @@ def test_words_numbers_and_links_are_parted_and_joined_without_a_flag(text, read
         "El servicio fue pesimo y la comida estaba horrenda.",
         "Das Hotel war fantastisch, das Personal perfekt.",
         "Un accueil magnifique et une ambiance exceptionnelle",
+        "Nu exist\u0103 niciun motiv, a\u0219a c\u0103 \xee\u0219i revine",
+        "Ph\xf2ng r\u1ea5t t\u1ed1t h\u01a1n",
         "Huduma ilikuwa mbaya sana na chakula kilikuwa baridi",
     ],
 )

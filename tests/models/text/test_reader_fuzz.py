@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import string
 import time
 
 import regex
@@ -10,6 +11,7 @@ import regex
 from mc2f.common.characters import is_readable
 from mc2f.models.text.normalisation import prepare
 from mc2f.models.text.reader import Lexicon, Reader, Terms
+from mc2f.models.text.reader.evidence import placed_words, plain_words
 
 WORDS = regex.findall(
     r"\S+",
@@ -85,3 +87,10 @@ def test_spans_rebuild_the_reading_and_reading_it_again_changes_nothing():
         assert reader.read(prepare(reading.text)).text == reading.text, ascii(text)
         changed, total = changed + (reading.text != text), total + 1
     assert changed > total / 2
+
+
+def test_the_fast_way_to_the_words_gives_the_same_ones():
+    rng = random.Random(0)
+    for _ in range(500):
+        text = "".join(rng.choices([*string.printable, *"aZ' " * 20], k=30))
+        assert plain_words(text) == [word.lower() for _, word in placed_words(text)], text

@@ -51,7 +51,7 @@ class Choice(NamedTuple):
 def choices(chunk: str, vocabulary: Vocabulary, thorough: bool = True) -> tuple[Choice, ...]:
     """Readings of `chunk` as a whole, and of its parts between punctuation marks. They may overlap.
 
-    A search that is not `thorough` looks for no slips.
+    A search that is not `thorough` looks for no slips, and takes every sign at the edge of a word for a letter.
     """
     if ("." in chunk or "/" in chunk) and (address := _ADDRESS.search(chunk)):
         chunk = chunk[: address.start()]
@@ -105,7 +105,8 @@ def _of_piece(chunk: str, start: int, end: int, vocabulary: Vocabulary, thorough
     spelling, opener = chunk[first:last], chunk[first - 1 : first] if first else ""
     if spelling.isascii() and not any(map(str.isalpha, spelling)):
         return
-    for left, right in product(*_edges(chunk, first, last, vocabulary)):
+    bounds = [*product(*_edges(chunk, first, last, vocabulary))]
+    for left, right in bounds if thorough else bounds[-1:]:
         wider, signs = chunk[left:right], chunk[left:first] + chunk[last:right]
         if (opener == "@" and left == first) or conventions.is_ordinary(wider, vocabulary):
             continue  # after an at sign stands a handle
@@ -143,7 +144,9 @@ def _readings(spelling: str, vocabulary: Vocabulary, leave: float, thorough: boo
         if odd_case and word == spelling.lower() and word in vocabulary.solid and word in vocabulary.general.dictionary:
             yield Candidate(leave - 2 * odd_case, word, search.CASE)
         return
-    found = search.candidates(spelling, vocabulary, leave + CONTEXT + odd_case, thorough=thorough)
+    # Most searches are for rare names, and find nothing. Their neighbours alone should not make slips of them.
+    slack = CONTEXT / 2 if word.isalpha() and word in vocabulary.general.costs else CONTEXT
+    found = search.candidates(spelling, vocabulary, leave + slack + odd_case, thorough=thorough)
     for candidate in conventions.plausible([*found, *_unstuck(spelling, vocabulary)], spelling, vocabulary):
         if candidate.words != word:
             risky = not vocabulary.english and (candidate.slips > 0 or candidate.tricks == search.RUN_ON)

@@ -19,7 +19,7 @@ _PLAIN_SLIP = 3.0  # the cost up to which a slip keeps the word's letters, or dr
 _NO_NAME_HAS = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | search.CASE
 _TITLE = regex.compile(r"(?:Mr|Mrs|Ms|Miss|Dr|Prof|Sir|St|Sen|Rep|Gen|Gov)\.?")
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]{2}")
-_FOREIGN, _UNKNOWN, _NATIVE = -1.0, -0.5, 1.0
+_FOREIGN, _ACCENTED, _UNKNOWN, _NATIVE = -1.0, -0.9, -0.5, 1.0
 
 
 def fit(before: str, reading: str, after: str, written: str, vocabulary: Vocabulary) -> float:
@@ -60,7 +60,9 @@ def nativeness(word: str, vocabulary: Vocabulary) -> float:
         return _FOREIGN
     if word in vocabulary.solid:
         return _NATIVE if own < other + 0.2 else 0.0
-    return 0.0 if vocabulary.is_settled(word) else _FOREIGN if _OTHER_SCRIPT.match(word) else _UNKNOWN
+    if vocabulary.is_settled(word):
+        return 0.0
+    return _UNKNOWN if word.isascii() else _FOREIGN if _OTHER_SCRIPT.match(word) else _ACCENTED
 
 
 def is_foreign(words: Sequence[str], place: int, readable: set[int], vote: Callable[[str], float]) -> bool:
@@ -71,4 +73,4 @@ def is_foreign(words: Sequence[str], place: int, readable: set[int], vote: Calla
     """
     near = range(max(place - _NEIGHBOURS, 0), min(place + _NEIGHBOURS + 1, len(words)))
     votes = ((vote(words[index]), index == place or index in readable) for index in near)
-    return sum(value for value, excused in votes if not (excused and value == _UNKNOWN)) < 0
+    return sum(value for value, excused in votes if not (excused and value in (_UNKNOWN, _ACCENTED))) < 0

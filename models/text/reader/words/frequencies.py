@@ -20,7 +20,10 @@ _MOST_WORDS = 330_000
 _IN_DICTIONARY = 6.0  # for a language without a dictionary, the words up to this cost serve as one
 
 # The languages that a text is held against, to tell whether it is in the reader's own.
-_OTHERS = ("en", "es", "pt", "fr", "de", "it", "nl", "id", "tr", "pl", "fil", "ru")
+_OTHERS = (
+    *("en", "es", "pt", "fr", "de", "it", "nl", "id", "tr", "pl"),
+    *("fil", "ru", "vi", "ro", "sv", "da", "cs", "fi", "hu"),
+)
 _RAREST_ABROAD = 5.5
 
 # symspellpy's pair counts come from about 2e13 words, and stop at 6.4 million.

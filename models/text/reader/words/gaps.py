@@ -14,6 +14,7 @@ from mc2f.models.text.reader.words.vocabulary import Vocabulary, unknown_cost
 
 _FIRST_GAP, _FURTHER_GAP = 3.8, 1.5
 _LETTERS_IN_A_ROW, _EACH_LETTER = 3.0, 1.5  # the cost of lone letters that spell nothing
+_UNEVEN, _UNKNOWN_WORD = 1.5, 2.5
 _LONGEST_RUN = 200
 _LISTING = regex.compile(r"[,;/^&.]")
 _LONE = rf"(?<!{LETTER}|{LETTER}['\u2019])(?:{LETTER}|[@$!](?= \p{{L}}\b))(?!{LETTER}|['\u2019]{LETTER})"
@@ -21,10 +22,12 @@ _BETWEEN = r"[^\p{Alphabetic}\p{Nd}\p{Regional_Indicator}'\u2018\u2019\"=()]{1,5
 _LETTERS_APART = regex.compile(rf"(?P<letter>{_LONE})(?:{_BETWEEN}(?P<letter>{_LONE})){{2,{_LONGEST_RUN}}}")
 _PRONOUNCEABLE = regex.compile(r"(?=.*[aeiouy].*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{6,30}")
 _FRAGMENT = regex.compile(r"(?P<before>[\"'(\[\u2018\u201c]?)(?P<core>[\w@$](?:\S{0,40}[\w$])?)(?P<after>\W*)")
-_PLAIN = str.maketrans({sign: shapes.SIGNS[sign][0] for sign in "013457@$"} | dict.fromkeys(".-_*", ""))
+_PLAIN = str.maketrans({sign: shapes.SIGNS[sign][0] for sign in shapes.USUAL_SIGNS} | dict.fromkeys(".-_*", ""))
 
 
 class Chunk(NamedTuple):
+    """What stands between two stretches of white space."""
+
     start: int
     text: str
 
@@ -60,7 +63,7 @@ def spelled_out(text: str, vocabulary: Vocabulary) -> Iterator[Choice]:
                 yield from _letter_by_letter(text, places, vocabulary)
             continue
         if len(places) > 4 and not _LISTING.search("".join(gaps).replace(".", "")):
-            yield from (one._replace(gain=one.gain - 1.5) for one in _letter_by_letter(text, places, vocabulary))
+            yield from (one._replace(gain=one.gain - _UNEVEN) for one in _letter_by_letter(text, places, vocabulary))
         # A gap unlike the others is likely to be one between words.
         usual, count = Counter(gaps).most_common(1)[0]
         if 2 * count > len(gaps) and not _LISTING.search(usual.replace(".", "")):
@@ -83,7 +86,7 @@ def _letter_by_letter(text: str, places: Sequence[int], vocabulary: Vocabulary, 
     leave = _LETTERS_IN_A_ROW + _EACH_LETTER * len(word)
     found = search.candidates(" ".join(letters), vocabulary, leave + CONTEXT)
     if _PRONOUNCEABLE.fullmatch(word):
-        found.append(search.Candidate(unknown_cost(len(word)) + 2.5, word, search.SPACING))
+        found.append(search.Candidate(unknown_cost(len(word)) + _UNKNOWN_WORD, word, search.SPACING))
     for candidate in found:
         words = candidate.words.split()
         longest = max(words, key=len)

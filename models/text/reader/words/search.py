@@ -5,7 +5,7 @@ It walks the spelling and the tree of known words together, and keeps the cheape
 """
 
 import math
-from collections import defaultdict
+import string
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,22 +20,29 @@ LOOK_ALIKE, SPACING, SIGN, MASK, MARK, STUCK, REPEAT, RUN_ON, GAP, ACCENT, SLIP,
 
 _VOWELS = "aeiou"
 _ANY = "any letter"
-_MASKS = {"*": 0.5, "\u2217": 0.5, "\u2731": 0.5, "#": 0.9, "\u2022": 1.5} | dict.fromkeys("@%&?_-!", 2.2) | {"$": 3.5}
 _VOWEL_MASKS = "_-?!"
-_FIRST_MARK, _FURTHER_MARK = 2.0, 0.3
-_FIRST_RUN_ON, _FURTHER_RUN_ON = 2.2, 0.8
-_DOUBLING, _DROPPED_VOWEL = 1.8, 2.3
+
+# What each kind of step costs.
+_MASKS = {"*": 0.5, "\u2217": 0.5, "\u2731": 0.5, "#": 0.9, "\u2022": 1.5} | dict.fromkeys("@%&?_-!", 2.2) | {"$": 3.5}
+_USUAL_SIGN, _OTHER_SIGN, _LESS_LIKE, _DRAWING, _EIGHT = 1.0, 1.4, 0.3, 1.2, 1.8
+_BORROWED_LETTER, _CAPITAL_I, _FIRST_CAPITAL_I, _ADDED_ACCENT = 0.4, 1.0, 2.5, 1.8
+_FIRST_MARK, _FURTHER_MARK, _SPACE = 2.0, 0.3, 0.05
+_SAME_TRICK = 0.7  # whoever used a trick in a word is likely to use it again
+_STRETCH, _STRETCH_OF_ONE, _REPEATED_SIGN = 0.3, 0.7, 0.8
+_FIRST_RUN_ON, _FURTHER_RUN_ON, _SPACED_RUN_ON, _LONE_LETTER = 2.2, 0.8, 0.5, 1.5
+_DOUBLING, _DROPPED_VOWEL, _FIRST_OF_ALL_VOWELS = 1.8, 2.3, 2.0
 _SWAPPED, _OMITTED, _EXTRA, _EXTRA_VOWEL, _REPLACED, _REPLACED_VOWEL = 2.9, 3.6, 3.9, 3.3, 4.4, 3.4
 _AT_THE_START = 0.8  # people seldom get the first letter wrong
-_COMMON_PART = 5.2  # a long name splits by chance into words that cost more
 _SCRAMBLED = 4.6
-_TIED = 2.0  # whoever masks a word knows that it would decide the label
+_TIED = 2.0  # off a word that decides a class: whoever masks a word knows that it would
+
+_COMMON_PART = 5.2  # a long name splits by chance into words that cost more
+_COMMONEST_WORD = 1.5
 _BEAM, _NARROW_BEAM, _MOST_CANDIDATES = 20, 4, 6
+_LONGEST_DRAWING = max(map(len, shapes.DRAWINGS))
 _LONG_RUN = regex.compile(r"([^*#])\1{3,}", regex.IGNORECASE | regex.DOTALL)
 _STRETCHED = regex.compile(rf"{STRETCH.pattern}|^(?:(\p{{L}})\2){{3,}}$")
-_RESPELLINGS = defaultdict(list)
-for _respelling in shapes.RESPELLINGS:
-    _RESPELLINGS[_respelling[0][0]].append(_respelling)
+_RESPELLINGS = {first: [one for one in shapes.RESPELLINGS if one[0][0] == first] for first in string.ascii_lowercase}
 
 
 class Candidate(NamedTuple):
@@ -61,7 +68,7 @@ _State = tuple[float, float, int, str, float]
 def candidates(spelling: str, vocabulary: Vocabulary, bound: float, *, thorough: bool = True) -> list[Candidate]:
     """The cheapest readings of `spelling` that cost less than `bound`. Spaces in it are taken to part its letters.
 
-    Unless the search is `thorough`, it allows no slips and has a narrow beam, which makes it several times as fast.
+    Unless the search is `thorough`, it has a narrow beam and allows no slips or words run together, for speed.
     """
     return _Search(spelling, vocabulary, bound, thorough).run()
 
@@ -71,16 +78,13 @@ def _steps(character: str) -> tuple[_Step, ...]:
     """What one character may be, the plainest reading first."""
     folded = character.casefold()
     if character == " ":
-        return (_Step("", 0.05, SPACING),)
+        return (_Step("", _SPACE, SPACING),)
     steps = [_Step(folded, 0.0, 0)] if character.isalpha() else []
     if character in shapes.SIGNS:
-        usual = character in "013457@$"
-        steps += [
-            _Step(letter, (1.0 if usual else 1.4) + 0.3 * rank, SIGN)
-            for rank, letter in enumerate(shapes.SIGNS[character])
-        ]
+        cost = _USUAL_SIGN if character in shapes.USUAL_SIGNS else _OTHER_SIGN
+        steps += [_Step(letter, cost + _LESS_LIKE * rank, SIGN) for rank, letter in enumerate(shapes.SIGNS[character])]
     elif not character.isascii():
-        cost, trick = (1.8, ACCENT) if shapes.is_accented(character) else (0.4, LOOK_ALIKE)
+        cost, trick = (_ADDED_ACCENT, ACCENT) if shapes.is_accented(character) else (_BORROWED_LETTER, LOOK_ALIKE)
         steps += [_Step(letter, cost, trick) for letter in shapes.resembles(character)]
     if not character.isalnum():
         steps.append(_Step("", _FIRST_MARK, MARK))
@@ -100,7 +104,7 @@ def _cheapest(states: dict[str, _State], beam: int) -> dict[str, _State]:
 
 class _Search:
     def __init__(self, spelling: str, vocabulary: Vocabulary, bound: float, thorough: bool) -> None:
-        self.vocabulary, self.bound = vocabulary, bound
+        self.vocabulary, self.bound, self.thorough = vocabulary, bound, thorough
         self.spelling = _LONG_RUN.sub(r"\1\1\1", spelling)
         self.lower = "".join(character.lower()[0] for character in self.spelling)
         self.spaced = " " in spelling
@@ -126,13 +130,14 @@ class _Search:
     def _steps_at(self, place: int) -> tuple[_Step, ...]:
         character, steps = self.spelling[place], _steps(self.spelling[place])
         if not character.isalpha():
-            drawn = [item for item in shapes.DRAWINGS.items() if self.spelling.startswith(item[0], place)]
-            steps += tuple(_Step(letter, 1.2, SIGN, len(drawing)) for drawing, letter in drawn)
+            for length in range(2, _LONGEST_DRAWING + 1):
+                if letter := shapes.DRAWINGS.get(self.spelling[place : place + length].ljust(length)):
+                    steps += (_Step(letter, _DRAWING, SIGN, length),)
             if character == "8" and sum(map(str.isalpha, self.lower)) > 2 and self.vocabulary.english:
-                steps += (_Step("ate", 1.8, SIGN), _Step("at", 2.0, SIGN))
+                steps += (_Step("ate", _EIGHT, SIGN), _Step("at", _EIGHT, SIGN))
             return steps
         if character == "I" and not self.spelling.isupper():
-            steps += (_Step("l", 1.0 if place else 2.5, LOOK_ALIKE),)
+            steps += (_Step("l", _CAPITAL_I if place else _FIRST_CAPITAL_I, LOOK_ALIKE),)
         for written, meant, cost in self.respellings.get(self.lower[place], ()):
             if self.lower.startswith(written, place):
                 steps += (_Step(meant, cost, SLIP, len(written)),)
@@ -176,7 +181,7 @@ class _Search:
                     if done or slips > self.most_slips:
                         continue
                 elif tricks & trick:
-                    cost = min(cost, _FURTHER_MARK if trick == MARK else 0.7)  # whoever used a trick will use it again
+                    cost = min(cost, _FURTHER_MARK if trick == MARK else _SAME_TRICK)
                 cost += so_far
                 if (letters == _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
                     continue  # the same sign would hide a letter in one place and nothing in another
@@ -204,7 +209,13 @@ class _Search:
         if self.stretched or not self.lower[place - 1 : place + 1].isalpha():
             # Of three letters, two are kept more often than one, since many words have them so.
             third = place > 1 and self.lower[place - 2] == self.lower[place] and prefix[-2:-1] != prefix[-1]
-            state = (cost + (0.7 if third else 0.3 if self.stretched else 0.8), slips, tricks | REPEAT, done, ahead)
+            state = (
+                cost + (_STRETCH_OF_ONE if third else _STRETCH if self.stretched else _REPEATED_SIGN),
+                slips,
+                tricks | REPEAT,
+                done,
+                ahead,
+            )
         elif not done and slips + _DOUBLING <= self.most_slips:
             state = (cost + _DOUBLING, slips + _DOUBLING, tricks | SLIP, done, ahead)
         else:
@@ -217,7 +228,7 @@ class _Search:
         following = self.vocabulary.following
         pending = [*here.items()]
         for prefix, (so_far, slipped, tricks, done, _) in pending:
-            vowel = _DROPPED_VOWEL if not self.vowelless else 0.7 if slipped else 2.0
+            vowel = _DROPPED_VOWEL if not self.vowelless else _SAME_TRICK if slipped else _FIRST_OF_ALL_VOWELS
             if done or not prefix or slipped + min(vowel, _DOUBLING) > self.most_slips:
                 continue
             nexts = following(prefix)
@@ -261,21 +272,20 @@ class _Search:
 
     def _end_word(self, here: dict[str, _State], place: int) -> None:
         """Add the state that begins a new word, after the cheapest that ends at `place`."""
-        if not (self.spaced or self.length > 4):
+        if not (self.spaced or (self.length > 4 and self.thorough)):
             return
         for word, (cost, slips, tricks, done, _) in [*here.items()]:
             if not slips and not tricks & MASK and word and (alone := self._cost_among_others(word)) < math.inf:
-                # A gap between spaced letters is as much a gap between words. So is a wider one.
-                cost += alone + (0.5 if self.spaced else _FURTHER_RUN_ON if done else _FIRST_RUN_ON)
-                if cost + 1.5 < self.bound and ("" not in here or cost < here[""][0]):
-                    here[""] = (cost, 0.0, tricks | RUN_ON, f"{done}{word} ", 1.5)
+                cost += alone + (_SPACED_RUN_ON if self.spaced else _FURTHER_RUN_ON if done else _FIRST_RUN_ON)
+                if cost + _COMMONEST_WORD < self.bound and ("" not in here or cost < here[""][0]):
+                    here[""] = (cost, 0.0, tricks | RUN_ON, f"{done}{word} ", _COMMONEST_WORD)
 
     def _cost_among_others(self, word: str) -> float:
         vocabulary = self.vocabulary
         if word in vocabulary.solid or (word in vocabulary.spelled and len(word) > (2 if self.spaced else 5)):
             cost = vocabulary.targets[word]
             return cost if self.spaced else cost + max(cost - _COMMON_PART, 0.0)
-        return vocabulary.cost(word) + 1.5 if self.spaced and len(word) == 1 else math.inf
+        return vocabulary.cost(word) + _LONE_LETTER if self.spaced and len(word) == 1 else math.inf
 
     def _rearrange(self) -> None:
         """Offer the words that are written backwards, or with their inner letters shuffled."""

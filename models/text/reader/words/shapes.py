@@ -46,6 +46,7 @@ SIGNS = {
     "\u2757": "i",
     "\U0001f4b2": "s",
 }
+USUAL_SIGNS = "013457@$"
 DRAWINGS = {
     "|<": "k",
     "|{": "k",
@@ -157,4 +158,5 @@ def resembles(character: str) -> str:
 
 def is_accented(character: str) -> bool:
     """Whether `character` is a letter that some language in the Latin alphabet spells with."""
-    return character.isalpha() and ("\xc0" <= character <= "\u017f" or "\u1e00" <= character <= "\u1eff")
+    marked = unicodedata.normalize("NFD", character)
+    return character.isalpha() and ("\xc0" <= character <= "\u017f" or (len(marked) > 1 and marked[0].isascii()))
