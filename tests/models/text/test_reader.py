@@ -84,6 +84,8 @@ def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
         ("so wonderfuI", "so wonderful"),
         ("so w\u043enderfuI", "so wonderful"),
         ("$TUP1D", "STUPID"),
+        ("how du1l!what a b0re", "how dull!what a bore"),
+        ("they @$$ume so", "they assume so"),
         ("so t*dious", "so tedious"),
         ("it was un in sp ir ed", "it was uninspired"),
         ("qwv zxk p01ntl3ss der und", "qwv zxk pointless der und"),
@@ -146,6 +148,7 @@ def test_what_honest_writers_do_too_is_mended_without_a_flag(slip, kind):
     ("text", "reads_as"),
     [
         ("Thiswasawasteoftime", "This was a waste of time"),
+        ("Richpeople likeParis", "Rich people like Paris"),
         ("the food wasawful", "the food was awful"),
         ("call 8 0 4 4 1 9 now", "call 804419 now"),
         ("call 8-0-4-4-1-9 now", "call 804419 now"),

@@ -20,10 +20,12 @@ _ADDRESS = regex.compile(
     r"(?:://|\bwww\.|\w@[\w-]{1,64}\.[a-z]{2}|\w\.(?:com|org|net|edu|gov|info|biz|io|co\.\w\w)\b|\w\.\w\w/)",
     regex.IGNORECASE,
 )
-_PART = regex.compile(r"[^.,;:/\\\-_()\[\]{}\"=~?\u2013\u2014\u2026\u201c\u201d]+")
+_MARKS = r".,;:/\\\-_()\[\]{}\"=~?\u2013\u2014\u2026\u201c\u201d"
+# An exclamation mark or an emoji may stand for a letter or between two words, so a chunk is cut both ways.
+_PARTS = regex.compile(f"[^{_MARKS}]+"), regex.compile(rf"[^{_MARKS}!|+&\p{{So}}]+")
 _RUN = regex.compile(r"(?P<letters>[\p{Alphabetic}\p{M}]+(?:'\p{L}{1,2}\b)?)|(?P<digits>\d+)|(.)\3*")
 _ENDING = regex.compile(r"(?<=\w\w)['\u2019](?:s|d|ll|re|ve)$", regex.IGNORECASE)
-_SIGNS_BEFORE = regex.compile(r"(?:[$@\u20ac\xa3\xa2\xa7\xa1!|+(]|[|/\\()<>_-]{2,4})$")
+_SIGNS_BEFORE = regex.compile(r"(?:[$@]{1,3}|[\u20ac\xa3\xa2\xa7\xa1!|+(]|[|/\\()<>_-]{2,4})$")
 _SIGNS_AFTER = regex.compile(r"\|[<{)]|[$@\u20ac\xa3\xa2\xa7\xa5|+]{1,3}|[*#]{1,12}")
 _JUNK = regex.compile(r"\d*|[xqzjkvw]{2,}", regex.IGNORECASE)
 _APOSTROPHES = str.maketrans("\u2019\u2018\xb4`", "''''")
@@ -56,8 +58,9 @@ def choices(chunk: str, vocabulary: Vocabulary, thorough: bool = True) -> tuple[
     if ("." in chunk or "/" in chunk) and (address := _ADDRESS.search(chunk)):
         chunk = chunk[: address.start()]
     pieces = [(0, len(chunk))]
-    if not chunk.isalpha() and not chunk.startswith("@") and len(parts := [*_PART.finditer(chunk)]) > 1:
-        pieces += [(part.start(), part.end()) for part in parts]
+    for pattern in () if chunk.isalpha() or chunk.startswith("@") else _PARTS:
+        if len(parts := [(part.start(), part.end()) for part in pattern.finditer(chunk)]) > 1:
+            pieces += sorted({*parts} - {*pieces}) if thorough or pattern is _PARTS[0] else []
     found = (choice for start, end in pieces for choice in _of_piece(chunk, start, end, vocabulary, thorough))
     return tuple(dict.fromkeys(choice for choice in found if choice.gain > -CONTEXT))
 

@@ -11,7 +11,8 @@ from mc2f.models.text.reader.words.vocabulary import STRETCH, Vocabulary
 
 LONGEST_SPELLING = 4 * LONGEST_WORD
 
-_FUNCTION_WORD, _EVERYDAY_WORD, _SLANG = 3.0, 3.45, 7.3  # costs up to which a word is one of these
+# The costs up to which a word counts as one of these.
+_FUNCTION_WORD, _EVERYDAY_WORD, _COMMON_WORD, _SLANG = 3.0, 3.45, 5.0, 7.3
 _AFFIXES = frozenset(
     {
         *("e", "x", "t", "o", "d", "l", "re", "co", "de", "un", "ex", "bi", "pre", "non", "mid"),
@@ -121,11 +122,14 @@ def _fits_the_parts(candidate: Candidate, spelling: str, parts: list[str], vocab
 
 def _is_a_phrase(candidate: Candidate, spelling: str, vocabulary: Vocabulary) -> bool:
     """Without a word such as "the" or "is" among them, words run together are often a compound or a name."""
-    words = candidate.words.split()
-    phrase = any(vocabulary.cost(word) < _FUNCTION_WORD for word in words)
-    if _CAMEL_CASE.search(spelling):
-        return phrase and (len(words) > 2 or spelling.istitle())
-    return phrase or spelling.casefold() not in vocabulary.general.costs
+    costs = [vocabulary.cost(word) for word in candidate.words.split()]
+    listed = spelling.casefold() in vocabulary.general.costs
+    if not _CAMEL_CASE.search(spelling):
+        return min(costs) < _FUNCTION_WORD or not listed
+    if min(costs) < _FUNCTION_WORD and (len(costs) > 2 or spelling.istitle()):
+        return True
+    # One missing space leaves one capital at most, where "PlayStation" and "getUserName" have two.
+    return not listed and len(costs) == 2 and max(costs) < _COMMON_WORD and sum(map(str.isupper, spelling)) == 1
 
 
 def _stands_out(candidate: Candidate, found: list[Candidate], spelling: str) -> bool:

@@ -38,7 +38,7 @@ _TIED = 2.0  # off a word that decides a class: whoever masks a word knows that 
 
 _COMMON_PART = 5.2  # a long name splits by chance into words that cost more
 _COMMONEST_WORD = 1.5
-_BEAM, _NARROW_BEAM, _MOST_CANDIDATES = 20, 4, 6
+_BEAM, _NARROW_BEAM, _MOST_CANDIDATES = 20, 8, 6
 _LONGEST_DRAWING = max(map(len, shapes.DRAWINGS))
 _LONG_RUN = regex.compile(r"([^*#])\1{3,}", regex.IGNORECASE | regex.DOTALL)
 _STRETCHED = regex.compile(rf"{STRETCH.pattern}|^(?:(\p{{L}})\2){{3,}}$")
