@@ -100,7 +100,7 @@ def _letter_by_letter(text: str, places: Sequence[int], vocabulary: Vocabulary, 
 
 def first_fragments(cores: Sequence[str], doubtful: Sequence[int], vocabulary: Vocabulary) -> list[int]:
     """The chunks that may begin a word with one of the `doubtful` ones in it. `cores` are all, without punctuation."""
-    firsts = set()
+    firsts: set[int] = set()
     for index in doubtful:
         # Any short word before it may be a fragment as well.
         first = index - 1
