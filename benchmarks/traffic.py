@@ -5,10 +5,11 @@ import json
 import os
 import random
 import re
+import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,18 @@ class Running:
     def memory(self) -> int:
         """Resident bytes of the server and its children, with shared pages counted once."""
         return sum(each.memory_full_info().pss for each in [self.process, *self.process.children(recursive=True)])
+
+    def metric(self, name: str) -> float:
+        """The sum of all series of the metric `name`."""
+        text = httpx.get(f"http://127.0.0.1:{self.port}/metrics", trust_env=False).text
+        return sum(float(value) for value in re.findall(rf"^{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE))
+
+    def reload(self, cause: Callable[[], object] | None = None) -> None:
+        """Call `cause`, or else send SIGHUP, and wait for the end of the reload that follows."""
+        before = self.metric("mc2f_reloads_total")
+        cause() if cause else self.process.send_signal(signal.SIGHUP)
+        while self.metric("mc2f_reloads_total") == before:
+            time.sleep(0.5)
 
     def request(self, route: str, body: object, texts: int) -> tuple[bytes, int]:
         content = json.dumps(body).encode()

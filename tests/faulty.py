@@ -1,6 +1,7 @@
 """`mc2f` with faults planted in its reader and encoder, each set off by a word or by a file in the folder $FAULTS."""
 
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def faulty_load(*arguments, **options):
     nan, crash, die = (defender.tokenize(word).rows[0][1] for word in ("river", "road", "night"))
 
     def faulty_encode(self, rows):
+        if threading.current_thread().name != "inference":  # a reload's checks must pass
+            return encode(self, rows)
         wait_while("hold")
         time.sleep(0.05 if (FOLDER / "slow").exists() else 0)
         if any(die in row for row in rows):

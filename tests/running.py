@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,6 +18,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MC2F = (sys.executable, "-m", "mc2f")
+FAULTY = (sys.executable, "-m", "tests.faulty")
 
 
 def run(*arguments):
@@ -70,14 +72,18 @@ class Server(httpx.Client):
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
         self.process, self.log, self.port, self.url = process, log, port, f"http://127.0.0.1:{port}"
 
-    def classify(self, texts, **options):
-        return self.post("/classify", json={"input": texts}, **options)
+    @cached_property
+    def metrics_url(self):
+        return next(event for event in self.events() if event["event"] == "loading").get("metrics_url", self.url)
+
+    def classify(self, texts, model=None, **options):
+        return self.post("/classify", json={"input": texts} | ({"model": model} if model else {}), **options)
 
     def events(self):
-        return [json.loads(line) for line in self.log.read_text().splitlines()]
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]  # the last may be half written
 
     def metric(self, sample):
-        lines = self.get("/metrics").text.splitlines()
+        lines = self.get(f"{self.metrics_url}/metrics").text.splitlines()
         return next((float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"{sample} ")), 0)
 
 

@@ -168,7 +168,7 @@ class Connection(HttpToolsProtocol):
         self._refused = True
         while self._unanswered:
             cycle = self._unanswered.pop()
-            cycle.disconnected = True
+            cycle.disconnected, cycle.waiting_for_100_continue = True, False
             cycle.message_event.set()
 
     def _wait_for_caller(self, seconds: float, cause: str | None) -> None:

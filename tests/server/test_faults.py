@@ -1,6 +1,5 @@
 """A real server whose encoder can be held, slowed, poisoned or killed; see tests/faulty.py."""
 
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,11 +7,10 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.running import serving, until
+from tests.running import FAULTY, serving, until
 
 pytestmark = pytest.mark.slow
 
-FAULTY = (sys.executable, "-m", "tests.faulty")
 LONG = "the good film " * 100
 
 
