@@ -98,7 +98,10 @@ def read_dataset(
         return Dataset(texts, None, notes, extra=extra)
     usual = usual_spellings([label for example in examples for label in example.labels])
     notes += [f"the label {label!r} is read as {name!r}" for label, name in usual.items() if label != name]
-    sets = [tuple(dict.fromkeys(usual[label] for label in example.labels)) for example in examples]
+    merged = {
+        labels: tuple(dict.fromkeys(map(usual.__getitem__, labels))) for labels in {row.labels for row in examples}
+    }
+    sets = [merged[example.labels] for example in examples]
     if labelling.several:
         return Dataset(texts, None, notes, sets, labelling.columns or tuple(sorted(set(usual.values()))), extra)
     if listed := next(filter(looks_like_a_list, usual), None):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from mc2f.tables.cells import as_text, is_blank
@@ -38,9 +39,12 @@ def label_of(value: Any) -> str | None:
         if len(value) > 1:
             raise TableError(f"the row has {len(value)} labels, and a text can have one; keep one label a row")
         return label_of(value[0]) if value else None
-    if is_blank(value):
-        return None
-    if len(name := " ".join(as_text(value).split())) > _LONGEST_LABEL:
+    return None if is_blank(value) else _name_in(as_text(value))
+
+
+@lru_cache(maxsize=1024)
+def _name_in(cell: str) -> str:
+    if len(name := " ".join(cell.split())) > _LONGEST_LABEL:
         raise TableError(f"the label has over {_LONGEST_LABEL:,} characters; choose another --label-column")
     name = unicodedata.normalize("NFC", name)
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", name))) else name

@@ -48,9 +48,9 @@ def grid_table(
         named = dict(zip(columns, padded, strict=False))
         if unnamed:
             named = {column: cell for column, cell in named.items() if not (column in unnamed and is_blank(cell))}
-        beyond = enumerate(cells[len(columns) :], len(columns) + 1)
-        if not (surplus := {place: cell for place, cell in beyond if not is_blank(cell)}):
+        if not (beyond := cells[len(columns) :]) or all(map(is_blank, beyond)):
             return Record(number, named, REPEATED_HEADER if can_repeat and list(cells) == header else None)
+        surplus = {place: cell for place, cell in enumerate(beyond, len(columns) + 1) if not is_blank(cell)}
         named.update(zip(unique_names((f"column_{place}" for place in surplus), taken), surplus.values(), strict=True))
         cure = "put quotes round a text that holds the separator"
         return Record(number, named, f"the row has {max(surplus)} cells where the table has {len(columns)}; {cure}")

@@ -26,6 +26,8 @@ from mc2f.tables.table import Table, TableError
 _BASE_MEMORY = {True: 250 * MEGABYTE, False: 1000 * MEGABYTE}
 _MEMORY_A_BYTE = 12
 _OUT_OF_MEMORY = re.compile("MemoryError|allocat|Cell limit exceeded|capacity overflow")
+_STRAY_CELL = "a stray cell far from the table; delete any such cell, or save the sheet as .xlsx or .csv"
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # how an .xls starts, and any workbook that has a password
 _BYTES_A_CHARACTER = 10  # at most, as in &#1114111;
 
 
@@ -125,12 +127,13 @@ class _Book:
         return subprocess.run(command, input=self.content, capture_output=True, check=False)
 
     def _failure(self, stderr: bytes) -> TableError:
+        """calamine gives the cause for an .xlsx. For the other formats it often says only that it knows none."""
         if _OUT_OF_MEMORY.search(message := stderr.decode(errors="replace")):
-            return TableError(
-                f"{self.source.name} does not fit in memory, as when a stray cell lies far from the table; "
-                "delete that cell, or save the sheet as .xlsx or .csv"
-            )
-        return _unreadable(self.source, message.strip().rpartition("\n")[2].partition(": ")[2] or "it is damaged")
+            return TableError(f"{self.source.name} does not fit in memory, as with {_STRAY_CELL}")
+        if self.content.startswith(b"PK") and is_zipfile(io.BytesIO(self.content)) and not self.is_xlsx:
+            return TableError(f"{self.source.name} is damaged, is no workbook, or has {_STRAY_CELL}")
+        cause = message.strip().rpartition("\n")[2].partition(": ")[2] or "it is damaged"
+        return _unreadable(self.source, cause, locked=self.content.startswith(_COMPOUND_FILE))
 
 
 @lru_cache(maxsize=1)
@@ -154,8 +157,8 @@ def _too_large(source: Source) -> TableError:
     return source.limits.refusal("workbook_mb", source.name, "save it as CSV")
 
 
-def _unreadable(source: Source, cause: str) -> TableError:
-    cure = "save it again without its password" if "password" in cause.lower() else "save it again"
+def _unreadable(source: Source, cause: str, *, locked: bool = False) -> TableError:
+    cure = "save it again without a password" if locked else "save it again"
     return TableError(
         f"{source.name} cannot be read as a workbook ({' '.join(cause.split())[:200]}); {cure}, "
         "or pass --format if it is another kind of file"

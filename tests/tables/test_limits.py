@@ -86,6 +86,25 @@ def test_a_stray_cell_costs_no_memory(stray, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("column", [94, 9000])
+def test_a_stray_cell_in_another_kind_of_workbook_is_named(column, tmp_path):
+    def sheet(gap):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+        rows = "".join(f"<table:table-row>{cell(text)}</table:table-row>" for text in ("text", "a fine film"))
+        rows += f'<table:table-row table:number-rows-repeated="{gap}"><table:table-cell/></table:table-row>'
+        rows += f'<table:table-row><table:table-cell table:number-columns-repeated="{column}"/>{cell(7)}'
+        rows += "</table:table-row>"
+        with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+        return tmp_path / "a.ods"
+
+    assert texts_of(sheet(1)) == ["a fine film"]
+    assert "a stray cell far from the table" in refusal(sheet(1_000_000))
+
+
+@pytest.mark.slow
 def test_a_stray_cell_changes_no_other_cell(tmp_path):
     kinds = [
         "a_x000D_\nb",

@@ -18,6 +18,7 @@ from tests import toy
 from tests.running import MC2F, ROOT, program, run, started, until
 
 ADDED = ["predicted_label", "confidence", "flagged", "abstained", "p_value", "purified", "bundle", "error"]
+ENDINGS = [".csv", ".csv.gz", ".jsonl", ".parquet", ".xlsx"]
 AWKWARD = [
     ["007", "=HYPERLINK(1) good"],
     ["-5", 'a "bad",\nfilm'],
@@ -158,14 +159,41 @@ def test_kills_and_a_full_disk_lose_and_repeat_no_row(rescore, large, toy_bundle
     assert verdicts(out) == expected
 
 
+def in_namespaces(*kinds):
+    """The start of a command line that runs a program in new namespaces of these kinds."""
+    command = [program("unshare"), "--map-root-user", *kinds]
+    if subprocess.run([*command, "true"]).returncode:
+        program("a kernel that allows namespaces")
+    return command
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_is_named_in_every_format_and_leaves_no_output(toy_bundle, tmp_path):
+    source = write_csv(tmp_path / "in.csv", [(os.urandom(5000).hex(), "a good film") for _ in range(100)])
+    (disk := tmp_path / "disk").mkdir()
+    commands = [["rescore", source, "--bundle", toy_bundle, "--out", disk / f"out{ending}"] for ending in ENDINGS]
+    commands.append(["pack", toy_bundle, "--out", disk / "bundle"])
+    script = "import json, os, sys; from tests.running import run; "
+    script += "print(json.dumps([[run(*each) for each in json.loads(sys.argv[1])], os.listdir(sys.argv[2])]))"
+    mounted = [*in_namespaces("--mount"), "sh", "-c", 'mount -t tmpfs -o size=300k disk "$0" && "$@"', disk]
+    done = subprocess.run(
+        [*mounted, sys.executable, "-c", script, json.dumps(commands, default=str), disk],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    errors, left = json.loads(done.stdout)
+    assert all(error.startswith("error: the disk is full") for error in errors), errors
+    assert all(name.endswith(".partial") for name in left), left
+
+
 @pytest.fixture
 def on_ray(tmp_path):
     """In namespaces of its own, so that Ray sees only loopback and leaves no process behind. Ray's folder holds the
     address of a cluster that is gone, as it does after a crash.
     """
-    isolated = [program("unshare"), "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    if subprocess.run([*isolated, "true"]).returncode:
-        program("a kernel that allows namespaces")
+    isolated = in_namespaces("--net", "--pid", "--fork", "--kill-child", "--mount-proc")
     out = tmp_path / "out.jsonl"
     command = [*isolated, "sh", "-c", f'{program("ip")} link set lo up && "$@"', "sh", sys.executable]
     command += ["-m", "tests.ray_killer", "rescore", "--out", out, "--engine", "ray"]
