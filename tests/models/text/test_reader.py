@@ -232,6 +232,12 @@ def test_a_mask_that_fits_many_words_is_left_unless_the_bundle_knows_one_that_de
     assert read("so d**l", Lexicon({"dull": 9}, tied=frozenset({"dull"}))).text == "so dull"
 
 
+def test_a_short_unknown_word_becomes_one_that_decides_a_class_only_by_a_plain_slip():
+    lexicon = Lexicon({"stupid": 9}, tied=frozenset({"stupid"}))
+    assert read("ask stupik, so stpuid").text == "ask stupid, so stupid"
+    assert read("ask stupik, so stpuid", lexicon).text == "ask stupik, so stupid"
+
+
 def test_a_bundle_adds_its_words():
     lexicon = Lexicon({"zorbeez": 9, "wonderfyl": 9})
     assert read("buy z0rb33z, wonderfyl").text == "buy z0rb33z, wonderful"

@@ -7,6 +7,7 @@ import regex
 
 from mc2f.models.text.reader.words import search
 from mc2f.models.text.reader.words.choices import Choice
+from mc2f.models.text.reader.words.conventions import PLAIN_SLIP
 from mc2f.models.text.reader.words.vocabulary import Vocabulary
 
 NAME_LIKE = regex.compile(r"\p{Lu}\p{Ll}|\p{Ll}\p{Lu}\p{Ll}")
@@ -15,7 +16,6 @@ _AFFINITY_WEIGHT, _LEAST_AFFINITY, _MOST_AFFINITY = 0.5, -1.5, 2.0
 _MOST_WORDS = 8  # of a reading, whose pairs count
 _NEIGHBOURS = 6  # on each side, that decide which language a word is in
 _NAME, _FIRST_WORD, _CARELESS, _ABBREVIATION = 2.5, 0.8, 0.3, 1.0
-_PLAIN_SLIP = 3.0  # the cost up to which a slip keeps the word's letters, or drops a vowel
 _NO_NAME_HAS = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | search.CASE
 _TITLE = regex.compile(r"(?:Mr|Mrs|Ms|Miss|Dr|Prof|Sir|St|Sen|Rep|Gen|Gov)\.?")
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]{2}")
@@ -47,7 +47,7 @@ def cost_of_capitals(text: str, choice: Choice, before: str, vocabulary: Vocabul
     if text[0].islower():
         return _CARELESS  # whoever begins a text in lower case does not keep capitals for names either
     # A name that no list has is seldom a common word with two letters swapped.
-    slipped = 0 < choice.slips < _PLAIN_SLIP and len(written) > 5 and written.casefold() not in vocabulary.general.costs
+    slipped = 0 < choice.slips < PLAIN_SLIP and len(written) > 5 and written.casefold() not in vocabulary.general.costs
     return _FIRST_WORD if slipped or not before or before[-1] in ".!?" else _NAME
 
 

@@ -10,6 +10,7 @@ from mc2f.models.text.reader.words.search import Candidate
 from mc2f.models.text.reader.words.vocabulary import STRETCH, Vocabulary
 
 LONGEST_SPELLING = 4 * LONGEST_WORD
+PLAIN_SLIP = 3.0  # slips that cost less keep the word's letters or its sound, or drop a vowel
 
 # The costs up to which a word counts as one of these.
 _FUNCTION_WORD, _EVERYDAY_WORD, _COMMON_WORD, _SLANG = 3.0, 3.45, 5.0, 7.3
@@ -90,6 +91,8 @@ def _is_long_enough(candidate: Candidate, spelling: str, parts: list[str], vocab
     """The more tricks a reading needs, the longer a word it takes to rule out chance."""
     tricks, word = candidate.tricks, max(candidate.words.split(), key=len)
     marked = tricks & (search.MARK | search.MASK)
+    if candidate.slips >= PLAIN_SLIP and len(spelling) < 7 and word in vocabulary.tied:
+        return False  # it may be a name, and must not become a word that decides a class
     if tricks == search.SLIP and len(spelling) < 5 and vocabulary.targets[word] < _EVERYDAY_WORD:
         # Short slang is often a slip away from such a word.
         return len(word) > 2 and vocabulary.cost(spelling.casefold()) > _SLANG
