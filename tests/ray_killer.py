@@ -1,6 +1,6 @@
 """`mc2f` on a Ray cluster with faults, which the environment chooses.
 
-KILL_AFTER: kill each actor once this file exists. KILL_ALWAYS: also kill each one that takes its place.
+KILL_AFTER: kill an actor once this file exists. KILL_ALWAYS: also kill each one that takes its place.
 PRETEND_GPUS: the cluster that `mc2f` starts counts this many GPUs.
 """
 
@@ -12,13 +12,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import ray
-
 from mc2f.cli import main
 from tests.running import until
 
 
-def kill_the_actors():
+def kill_an_actor():
     for process in Path("/proc").glob("[0-9]*"):  # the test's own process namespace
         with suppress(OSError):
             title = (process / "cmdline").read_bytes()
@@ -31,15 +29,17 @@ def kill_the_actors():
 
 def kill():
     until(Path(os.environ["KILL_AFTER"]).exists, 600)
-    until(kill_the_actors, 600)
+    until(kill_an_actor, 600)
     while os.environ.get("KILL_ALWAYS"):
         time.sleep(0.2)
-        kill_the_actors()
+        kill_an_actor()
 
 
 assert os.getpid() < 10, "run this only in a process namespace of its own"
 if os.environ.get("KILL_AFTER"):
     threading.Thread(target=kill, daemon=True).start()
 if os.environ.get("PRETEND_GPUS"):
+    import ray  # only here: Ray reads its settings on import, and mc2f sets some first
+
     ray.init = partial(ray.init, num_gpus=int(os.environ["PRETEND_GPUS"]), num_cpus=2)
 main()
