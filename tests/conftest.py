@@ -51,22 +51,22 @@ def toy_classifier(kept):
 
 
 @pytest.fixture(scope="session")
-def toy_bundle(toy_classifier, kept):
-    """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
-    from mc2f.models.options import Device
-    from mc2f.models.runtimes import Backend
-    from mc2f.tables import Dataset
-    from mc2f.training.defence.procedure import Data
-    from mc2f.training.pipeline import train
-    from mc2f.training.settings import RecipeName, Settings
+def toy_heads(toy_classifier, kept):
+    """Gives the folder of a tiny trained classifier for a task. Those that are not single-label know `toy.comments`."""
     from tests import toy
 
-    texts, labels = map(list, zip(*toy.reviews(1200, seed=101), strict=True))
-    data = Data(
-        Dataset(texts, labels, []), synonyms=toy.SWAPS, calibration=[text for text, _ in toy.reviews(600, seed=102)]
-    )
-    settings = Settings(classifier=str(toy_classifier), recipe=RecipeName.NONE, counterparts=100, flow_steps=60)
-    return kept("toy", lambda folder: train(data, settings, folder, Backend(Device.CPU)))
+    def trained(task):
+        return kept(f"toy_{task}", lambda folder: toy.save_trained_model(folder, task))
+
+    return lambda task: toy_classifier if task == "single-label" else trained(task)
+
+
+@pytest.fixture(scope="session")
+def toy_bundle(toy_classifier, kept):
+    """The folder of a packed bundle around that classifier. Tests that change it work on a copy."""
+    from tests import toy
+
+    return kept("toy", lambda folder: toy.save_bundle(folder, toy_classifier))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ from tests.running import run
 # Each command line, with every path that it can read. A new command with --out needs a line here.
 COMMANDS = {
     "train": "train data --classifier classifier --validation a.tsv --calibration b.tsv --synonyms c.tsv",
+    "defend": "defend classifier data --synonyms a.tsv --terms b.tsv",
+    "correct": "correct bundle data --data a.tsv --validation b.tsv",
     "calibrate": "calibrate bundle data --terms a.tsv",
     "evaluate": "evaluate data --bundle bundle --baseline report --replay a.tsv --synonyms b.tsv",
     "geometry": "geometry data --bundle bundle --synonyms a.tsv --masked-lm classifier",

@@ -17,7 +17,7 @@ defences.flat = {{ method = {{ flow = false, metric = false }}, fpr = 0.2 }}
 [sizes.small]
 seeds = [0]
 epochs = 1
-counterparts = 20
+pairs = 20
 budget = 100
 encoders.main = ["{encoder}"]
 cuts.toy = {{ trained = 96, attacked = 10 }}

@@ -9,9 +9,15 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrai
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.training.data.splits import Example
-from mc2f.training.hardening.recipes import FineTune
-from mc2f.training.hardening.trainer import Schedule, tune
+from mc2f.models.options import ModelSpec
+from mc2f.tables import Dataset
+from mc2f.training import pipeline
+from mc2f.training.data.inputs import Data
+from mc2f.training.data.splits import Labelled
+from mc2f.training.data.traffic import Traffic
+from mc2f.training.hardening.trainer import Schedule, Trainer, clean_loss
+from mc2f.training.run import Run
+from mc2f.training.settings import Settings
 
 LABELS = ("negative", "positive")
 POSITIVE = ["good", "great", "wonderful", "charming", "funny", "brilliant", "lovely", "superb"]
@@ -52,6 +58,18 @@ def reviews(count, seed=0):
     return made
 
 
+def comments(count, seed=0):
+    """(text, labels) pairs, with the label of each kind of word that a text holds: none, one or both."""
+    rng = random.Random(seed)
+    made = []
+    for _ in range(count):
+        labels = [label for label in LABELS if rng.random() < 0.35]
+        words = rng.choices(NEUTRAL, k=rng.randint(3, 10) if rng.random() < 0.9 else rng.randint(13, 30))
+        words += [rng.choice((NEGATIVE, POSITIVE)[LABELS.index(label)]) for label in labels]
+        made.append((" ".join(rng.sample(words, len(words))), labels))
+    return made
+
+
 def write_tsv(path, rows):
     path.write_text("".join(f"{text}\t{label}\n" for text, label in [("text", "label"), *rows]), "utf-8")
     return path
@@ -81,12 +99,20 @@ def save_model(folder, family="bert", labels=LABELS, **config):
     return folder
 
 
-def save_trained_model(folder):
-    """A BERT classifier that has learnt the reviews."""
-    model = load_classifier(str(save_model(folder)))
-    examples = [Example(text, LABELS.index(label)) for text, label in reviews(1600, seed=100)]
-    checkpoints = Checkpoints(folder, "toy")
-    tune(model.classifier, model.row_maker, examples, FineTune(), Schedule(4, 5e-3, 0), checkpoints)
+def save_trained_model(folder, task="single-label"):
+    """A BERT classifier that has learnt the reviews or, for another task, the comments. One logit means negative."""
+    if task == "single-label":
+        save_model(folder)
+        examples = [Labelled(text, (LABELS.index(label),)) for text, label in reviews(1600, seed=100)]
+    else:
+        names = LABELS[:1] if task == "one-logit" else LABELS
+        save_model(folder, labels=names, problem_type="multi_label_classification")
+        examples = [
+            Labelled(text, tuple(names.index(label) for label in labels if label in names))
+            for text, labels in comments(1600, seed=100)
+        ]
+    model, checkpoints = load_classifier(str(folder)), Checkpoints(folder, "toy")
+    Trainer(model, examples, Schedule(4, 5e-3, 0), checkpoints).run(clean_loss)
     checkpoints.clear()
     whole = AutoModelForSequenceClassification.from_pretrained(folder)
     whole.bert.load_state_dict(model.classifier.encoder.backbone.state_dict(), strict=False)
@@ -94,3 +120,11 @@ def save_trained_model(folder):
         layer.load_state_dict(trained.state_dict())
     whole.save_pretrained(folder)
     return folder
+
+
+def save_bundle(folder, classifier):
+    """A bundle around the single-label classifier in that folder."""
+    texts, labels = map(list, zip(*reviews(1200, seed=101), strict=True))
+    data = Data(Dataset(texts, labels, []), calibration=Traffic([text for text, _ in reviews(600, seed=102)]))
+    settings = Settings(classifier=str(classifier), recipe="none", pair_count=100, flow_steps=60)
+    pipeline.train(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), data)

@@ -1,4 +1,10 @@
-"""From labelled texts to a bundle: split them, harden the classifier, and fit its defence."""
+"""The offline path, from top to bottom.
+
+    `train`:   labelled texts → split → harden the classifier → attack it ─┐
+    `defend`:  traffic → split → the classifier labels it → attack it ─────┴→ fit the signals → calibrate → bundle
+
+Each slow step saves its state in the bundle's work folder, so that the same command resumes after a kill.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,93 +16,215 @@ from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
+from mc2f.models.bundle.storage import Bundle, Defence
+from mc2f.models.bundle.unfitted import renamed
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
-from mc2f.models.policy import class_names
-from mc2f.models.runtimes import Backend, resolve_backend
+from mc2f.models.defender import Defender
+from mc2f.models.options import Device
+from mc2f.models.runtimes import Weights, open_runtime
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes, new_classes
-from mc2f.training.data.splits import Example, Splits, make_splits
+from mc2f.training.data.inputs import Data
+from mc2f.training.data.label_sets import check_learnable, check_ranks_better_than_chance
+from mc2f.training.data.labels import Classes, check_better_than_chance
+from mc2f.training.data.pair_attack import Pair, PairAttack, Strength
+from mc2f.training.data.pairs import Budget, add_harder_pairs, export_pairs, make_pairs, successes
+from mc2f.training.data.splits import Labelled, Splits, in_turns
+from mc2f.training.data.traffic import Traffic, split_traffic
+from mc2f.training.defence.calibration import Calibrated, ample_sample, calibrate, finish_bundle, identities
 from mc2f.training.defence.features import FrozenClassifier
-from mc2f.training.defence.procedure import Data, defend, reader_builder
-from mc2f.training.hardening.procedure import harden
-from mc2f.training.settings import Settings
+from mc2f.training.defence.manifold import PUBLISHED, Method
+from mc2f.training.defence.readers import ReaderMaker, reader_maker
+from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
+from mc2f.training.defence.signals import fit_signals
+from mc2f.training.defence.thresholds import checked_rates
+from mc2f.training.hardening.catalogue import recipe_named
+from mc2f.training.hardening.recipe import Recipe
+from mc2f.training.hardening.trainer import Schedule, Trainer
+from mc2f.training.run import Run
+from mc2f.training.settings import Preset
+from mc2f.training.shared_runtime import SharedRuntime
 
 _TEXTS_TO_CHECK_LABELS = 200
+# Unless the user asks for a number of pairs. On a CPU, `train` attacks for minutes and `defend` for seconds.
+_TRAIN_BUDGET = {"cpu": Budget(2000, 400_000), "cuda": Budget(2000, 50_000_000)}
+_DEFEND_BUDGET = {"cpu": Budget(2000, 50_000), "cuda": Budget(2000, 5_000_000)}
 
 
 @dataclass(frozen=True)
-class Trained:
-    """The validation examples, and (text, partner, class) wherever the recipe made a friendly or adversarial text."""
+class Material:
+    """What a defence is fitted from: a `model` that has had its `epochs`, and texts from `sources` in their `splits`.
 
-    validation: list[Example]
-    partners: list[tuple[str, str, str]]
+    If they are traffic, their labels are the model's own answers.
+    """
+
+    model: Pretrained
+    splits: Splits
+    make_reader: ReaderMaker
+    epochs: int
+    sources: tuple[str, ...]
+    calibration_sources: tuple[str, ...]
+    from_traffic: bool = False
 
 
-def train(
-    data: Data, settings: Settings, out: Path, backend: Backend, *, protect: Sequence[str] = (), overwrite: bool = False
-) -> Trained:
-    """Write a bundle to `out`, resuming an unfinished run of the same job."""
-    device = resolve_backend(backend).device
-    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
-        model, classes = _start(data.labelled.labels or [], settings)
-        class_names(protect, classes.names)  # a slip here must not show only after the training
-        splits = _split(data, classes, settings)
-        job = digest((settings, splits, data.synonyms, model.classifier.fingerprint()))
-        checkpoints = Checkpoints(folder, job, discard_other=overwrite)
-        model.classifier.to(device)
-        if settings.classifier:
-            _check_labels(model, splits.training, classes, device)
-        reader_of = reader_builder(model.row_maker, data, settings)
-        model = replace(model, row_maker=model.row_maker.with_reader(reader_of(splits.training)))
-        hardened = harden(model, splits.training, data.synonyms, settings, checkpoints)
-        defend(
-            model,
-            data,
-            splits,
-            settings,
-            labels=classes.names,
-            epochs=hardened.epochs,
-            name=out.resolve().name,
-            folder=folder,
-            backend=backend,
-            checkpoints=checkpoints,
-        )
+def train(run: Run, data: Data) -> Splits:
+    """Carry out a `run` on labelled `data`: harden a classifier, and write it with its defence as a bundle."""
+    settings = run.settings
+    with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
+        model, classes = _starting_model(run, data)
+        _check_choices(run, model)
+        if settings.classifier and data.calibration is None:
+            say(
+                "warning: calibrating on part of the training data. If the classifier has seen those texts, more clean "
+                "traffic than --fpr will be flagged; give texts that it never trained on with --calibration."
+            )
+        splits = data.split(classes, fpr=settings.fpr, seed=settings.seed)
+        checkpoints = run.checkpoints(folder, model, splits)
+        model.classifier.to(run.training_device)
+        _check_labels(run, model, splits.training)
+
+        make_reader = reader_maker(run, model)
+        model = replace(model, row_maker=model.row_maker.with_reader(make_reader(splits.training)))
+        epochs, attacked = harden(run, model, splits.training, checkpoints) if settings.hardens else (0, {})
+        if run.export_pairs:
+            export_pairs(run.export_pairs, splits.training, attacked, model)
+
+        held_out = data.calibration.sources if data.calibration else ()
+        material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
+        fit_defence(run, material, folder, checkpoints)
         checkpoints.clear()
-    partners = ((text, hardened.partners.get(text, text), classes.names[label]) for text, label in splits.training)
-    return Trained(splits.validation, [row for row in partners if row[0] != row[1]])
-
-
-def _start(labels: Sequence[str], settings: Settings) -> tuple[Pretrained, Classes]:
-    torch.manual_seed(settings.seed)
-    if settings.classifier:
-        model = load_classifier(settings.classifier)
-        return model, existing_classes(labels, settings.label_map, model.labels)
-    classes = new_classes(labels, settings.label_map)
-    return load_encoder(settings.base, classes.names), classes
-
-
-def _split(data: Data, classes: Classes, settings: Settings) -> Splits:
-    if settings.classifier and data.calibration is None:
-        say(
-            "warning: calibrating on part of the training data. If the classifier has seen those texts, more clean "
-            "traffic than --fpr will be flagged; give texts that it never trained on with --calibration."
-        )
-    validation = examples_of(data.validation, classes) if data.validation else None
-    examples = examples_of(data.labelled, classes)
-    splits = make_splits(examples, validation, data.calibration, fpr=settings.fpr, seed=settings.seed)
-    say(
-        f"{len(classes.names)} classes; {len(splits.training)} texts to train on, {len(splits.validation)} to "
-        f"validate and {len(splits.calibration)} to calibrate."
-    )
     return splits
 
 
-def _check_labels(model: Pretrained, examples: Sequence[Example], classes: Classes, device: str) -> None:
-    each = max(5, _TEXTS_TO_CHECK_LABELS // len(classes.names))
-    by_class = ([example for example in examples if example.label == label] for label in range(len(classes.names)))
-    sample = [example for members in by_class for example in members[:each]]
-    task = model.classifier.task
-    frozen = FrozenClassifier(model.row_maker, TorchRuntime(model.classifier, device), task)
-    encoded = frozen.encode([text for text, _ in sample], "Checking the labels")
-    predicted = [int(task.combine(text.logits).argmax()) for text in encoded]
-    check_better_than_chance([label for _, label in sample], predicted, classes.names)
+def defend(run: Run, traffic: Traffic) -> Calibrated:
+    """Carry out a `run` on unlabelled `traffic`: write a bundle that defends the classifier as it is."""
+    settings = run.settings
+    with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
+        rarest = min([settings.fpr, *(rate for rate in run.label_rates.values() if rate > 0)])
+        texts, held_out = split_traffic(
+            traffic, run.general_reader, fpr=settings.fpr, rarest=rarest, seed=settings.seed
+        )
+        model = load_classifier(settings.base, settings.revision, settings.task)
+        model = replace(model, labels=renamed(model.labels, settings.label_map))
+        _check_choices(run, model)
+        checkpoints = run.checkpoints(folder, model, (texts, held_out))
+
+        weights, frozen = _freeze(run, model)
+        features = frozen.with_reader(run.general_reader).features(texts, "Labelling the traffic", checkpoints)
+        examples = [Labelled(text, frozen.labels(rows)) for text, rows in zip(texts, features, strict=True)]
+        make_reader = reader_maker(run, model, from_traffic=True)
+        model = replace(model, row_maker=model.row_maker.with_reader(make_reader(examples)))
+
+        splits = Splits(examples, [], held_out)
+        material = Material(model, splits, make_reader, 0, traffic.sources, traffic.sources, from_traffic=True)
+        calibrated = fit_defence(run, material, folder, checkpoints, opened=(weights, frozen))
+        checkpoints.clear()
+    return calibrated
+
+
+def harden(
+    run: Run, model: Pretrained, examples: Sequence[Labelled], checkpoints: Checkpoints, recipe: Recipe | None = None
+) -> tuple[int, dict[str, str]]:
+    """Train the `model` on the `examples` with the `run`'s recipe, or with another `recipe`.
+
+    It gives the number of epochs, and the attacked version of each text if the recipe made any.
+    """
+    settings, from_scratch = run.settings, bool(run.settings.encoder)
+    recipe = recipe or recipe_named(settings.chosen_recipe)
+    usual = recipe.schedule(Schedule.usual(model.classifier, len(examples), settings.seed), from_scratch=from_scratch)
+    schedule = Schedule(settings.epochs or usual.epochs, settings.learning_rate or usual.learning_rate, settings.seed)
+    say(f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs, learning rate {schedule.learning_rate:.1e}.")
+    trainer = Trainer(model, examples, schedule, checkpoints, run.synonyms, from_scratch, digest(recipe))
+    return schedule.epochs, recipe.apply(trainer)
+
+
+def fit_defence(
+    run: Run,
+    material: Material,
+    folder: Path,
+    checkpoints: Checkpoints,
+    method: Method = PUBLISHED,
+    opened: tuple[Weights, FrozenClassifier] | None = None,
+) -> Calibrated:
+    """Attack the classifier of a `run`'s `material`, fit the signals, calibrate, and write the bundle into `folder`.
+
+    `method` weighs the SR-CNF's losses. If the classifier's runtime has been `opened` already, pass it.
+    """
+    settings, model, examples = run.settings, material.model, material.splits.training
+    stored = weights_to_store(run, model)
+    weights, frozen = opened or _freeze(run, model)
+    frozen = frozen.with_reader(model.row_maker.reader)
+
+    pairs = _attack(run, material, frozen, checkpoints)
+    signals = fit_signals(frozen, examples, pairs, material.make_reader, settings, checkpoints, method)
+    rates = checked_rates(run.label_rates, model.labels, run.serving.thresholds)
+    held_out = ample_sample(material.splits.calibration, settings.fpr, rates)
+    calibration = calibrate(frozen, held_out, signals=signals, fpr=settings.fpr, sources=material.calibration_sources)
+
+    record = training_record(run, material.epochs, material.sources, len(examples), pairs)
+    manifest = new_manifest(run, model, weights.fingerprint, record, signals.manifold.dimensions)
+    texts = [text for text, _ in examples]
+    bundle = Bundle(folder, manifest, Defence(model.row_maker, weights.reference, signals, None, identities(texts)))
+    policy = run.policy(model.labels)
+    defender = Defender(manifest.name, "", model.labels, model.row_maker, frozen.runtime, bundle, policy, manifest.task)
+    # The classifier has not learnt from traffic, so all of that is a fair sample of its scores.
+    return finish_bundle(defender, calibration, rates, held_out + texts if material.from_traffic else held_out, stored)
+
+
+def _starting_model(run: Run, data: Data) -> tuple[Pretrained, Classes]:
+    settings = run.settings
+    torch.manual_seed(settings.seed)
+    if settings.classifier:
+        model = load_classifier(settings.classifier, settings.revision, settings.task)
+        classes = data.classes_of(model.labels, settings.label_map)
+        return replace(model, labels=classes.names), classes
+    task, classes = data.new_head(settings.task, settings.label_map)
+    return load_encoder(settings.base, classes.names, task), classes
+
+
+def _check_choices(run: Run, model: Pretrained) -> None:
+    """A slip in a flag must not show only after the slow steps."""
+    run.policy(model.labels)
+    checked_rates(run.label_rates, model.labels, run.serving.thresholds)
+
+
+def _check_labels(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> None:
+    """Refuse labels that cannot be learnt, or that a trained classifier does not recognise."""
+    task, names = model.classifier.task, model.labels
+    if run.settings.hardens and not task.exclusive:
+        check_learnable([labels for _, labels in examples], names)
+    if not run.settings.classifier:
+        return
+    sample = in_turns(examples)[: max(_TEXTS_TO_CHECK_LABELS, 5 * len(names))]
+    frozen = FrozenClassifier(model.row_maker, TorchRuntime(model.classifier, run.training_device), task)
+    logits = [task.combine(text.logits) for text in frozen.encode([text for text, _ in sample], "Checking the labels")]
+    if task.exclusive:
+        check_better_than_chance([label for _, (label,) in sample], [int(each.argmax()) for each in logits], names)
+    else:
+        check_ranks_better_than_chance([labels for _, labels in sample], logits, names)
+
+
+def _freeze(run: Run, model: Pretrained) -> tuple[Weights, FrozenClassifier]:
+    """Open the runtime that the bundle will be served on."""
+    weights = Weights.of(model.classifier, model.row_maker)
+    runtime = SharedRuntime(open_runtime(weights, run.backend))
+    return weights, FrozenClassifier(model.row_maker, runtime, model.classifier.task)
+
+
+def _attack(run: Run, material: Material, frozen: FrozenClassifier, checkpoints: Checkpoints) -> list[Pair]:
+    """Make the pairs for the metric and the probe."""
+    settings, device = run.settings, run.training_device
+    examples, budget = material.splits.training, _TRAIN_BUDGET[device]
+    # Building an ONNX graph has moved the weights to the CPU.
+    attack = PairAttack(material.model.classifier.to(device), material.model.row_maker, run.synonyms, settings.seed)
+    if material.from_traffic:
+        examples, budget = in_turns(examples), _DEFEND_BUDGET[device]
+        if device == Device.CPU:  # there, a gradient costs as much as a dozen queries in int8
+            attack = replace(attack, strength=Strength(reranks=False), judge=frozen.margins)
+    if settings.pair_count is not None:
+        budget = Budget(settings.pair_count)
+    pairs = make_pairs(attack, examples, "Attacking the classifier", checkpoints, budget)
+    if settings.pair_count is None and settings.preset is not Preset.PAPER:
+        pairs = add_harder_pairs(pairs, attack, frozen.margins, examples, checkpoints)
+    fooled = successes(pairs)
+    say(f"The attack fooled it in {fooled} of {len(pairs)} tries{'' if fooled else '; the metric stays untrained'}.")
+    return pairs

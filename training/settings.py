@@ -1,4 +1,4 @@
-"""What `mc2f train` can be told. Light to import, for the command line's sake."""
+"""What `mc2f train` and `mc2f defend` can be told. Light to import, for the command line's sake."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,27 +6,15 @@ from enum import StrEnum
 from pathlib import Path
 
 from mc2f.common.errors import UserError
+from mc2f.models.options import TaskName
+from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE, PLAIN_RECIPE, RECIPES
 
 
 class Preset(StrEnum):
-    """`paper` is MC²F as published: plain fine-tuning, no cleaning, and the flow's likelihood as the only signal."""
+    """`paper` is MC²F as published: plain fine-tuning, no reader, and the flow's likelihood as the only signal."""
 
     DEFAULT = "default"
     PAPER = "paper"
-
-
-class RecipeName(StrEnum):
-    NONE = "none"
-    SWAP = "swap"
-    FINETUNE = "finetune"
-    FGM = "fgm"
-    FREELB = "freelb"
-    FREELB_PLUS = "freelb++"
-    ADA = "ada"
-    FADA = "fada"
-    GAT_FGM = "gat-fgm"
-    GAT_FREELB_PLUS = "gat-freelb++"
-    SUBSPACE = "subspace"
 
 
 @dataclass(frozen=True)
@@ -35,12 +23,14 @@ class Settings:
 
     encoder: str | None = None
     classifier: str | None = None
-    recipe: RecipeName | None = None
+    revision: str | None = None
+    task: TaskName | None = None
+    recipe: str | None = None
     preset: Preset = Preset.DEFAULT
     label_map: Mapping[str, str] = field(default_factory=dict)
     epochs: int | None = None
     learning_rate: float | None = None
-    counterparts: int | None = None
+    pair_count: int | None = None
     flow_steps: int = 400
     fpr: float = 0.05
     seed: int = 0
@@ -52,9 +42,13 @@ class Settings:
                 "name one model: --encoder for a language model, such as sentence-transformers/all-MiniLM-L6-v2, "
                 "or --classifier for a classifier that is already trained"
             )
-        if self.encoder and self.recipe is RecipeName.NONE:
+        if self.chosen_recipe not in {NO_RECIPE, *RECIPES}:
+            raise UserError(f"there is no recipe {self.recipe!r}; choose from {', '.join([*RECIPES, NO_RECIPE])}")
+        if self.encoder and not self.hardens:
             raise UserError("--recipe none would leave an --encoder untrained; choose a recipe, or use --classifier")
-        if self.chosen_recipe is RecipeName.NONE and (self.epochs or self.learning_rate):
+        if self.encoder and self.revision:
+            raise UserError("--revision pins a --classifier; drop it, or download that encoder and name its folder")
+        if not self.hardens and (self.epochs or self.learning_rate):
             raise UserError("--epochs and --learning-rate need a recipe that trains; drop them, or choose a --recipe")
         if self.compact and (self.encoder or Path(self.base).is_dir()):
             raise UserError("--compact stores changes to a --classifier on the hub; name one, or drop --compact")
@@ -66,9 +60,14 @@ class Settings:
         return self.encoder or self.classifier or ""
 
     @property
-    def chosen_recipe(self) -> RecipeName:
+    def chosen_recipe(self) -> str:
         if self.recipe:
             return self.recipe
         if self.preset is Preset.PAPER:
-            return RecipeName.NONE if self.classifier else RecipeName.FINETUNE
-        return RecipeName.SWAP
+            return NO_RECIPE if self.classifier else PLAIN_RECIPE
+        return DEFAULT_RECIPE
+
+    @property
+    def hardens(self) -> bool:
+        """Whether the classifier's weights are trained."""
+        return self.chosen_recipe != NO_RECIPE

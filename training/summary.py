@@ -1,18 +1,30 @@
 """What a new bundle does to clean texts, in a few lines for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.verdict import Verdict
+
+_MOST_LABELS = 20
+
+
+def describe_bundle(manifest: Manifest) -> Iterator[str]:
+    """What the bundle with this `manifest` has fitted."""
+    if manifest.calibration:
+        yield f"signals: {', '.join(manifest.calibration.signals)}"
+    for label, threshold in manifest.thresholds.items():
+        yield f"threshold of {label!r}: {threshold:.6g}"
 
 
 def describe_detection(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """How many of the `verdicts` are flagged, held and purified."""
     detections = [verdict.detection for verdict in verdicts if verdict.detection]
     if not detections:
         return
-    yield f"flagged: {_share(sum(detection.flagged for detection in detections), len(verdicts))}"
+    yield f"flagged: {share(sum(detection.flagged for detection in detections), len(verdicts))}"
     if abstained := sum(verdict.abstained for verdict in verdicts):
-        yield f"abstained: {_share(abstained, len(verdicts))}"
+        yield f"abstained: {share(abstained, len(verdicts))}"
     if purified := [detection for detection in detections if detection.purified]:
         changed = sum(_unpurified(verdict) != verdict.label for verdict in verdicts)
         converged = sum(bool(detection.converged) for detection in purified)
@@ -20,21 +32,35 @@ def describe_detection(verdicts: Sequence[Verdict]) -> Iterator[str]:
 
 
 def describe_accuracy(verdicts: Sequence[Verdict], truth: Sequence[str]) -> Iterator[str]:
-    pairs = list(zip(verdicts, truth, strict=True))
-    right = Counter(label for verdict, label in pairs if verdict.label == label)
-    yield f"accuracy: {_share(right.total(), len(pairs))}"
+    """How many `verdicts` have the one label that `truth` gives their text."""
+    answers = list(zip(verdicts, truth, strict=True))
+    right = Counter(label for verdict, label in answers if verdict.label == label)
+    yield f"accuracy: {share(right.total(), len(answers))}"
     if any(verdict.detection for verdict in verdicts):
-        bare = sum(_unpurified(verdict) == label for verdict, label in pairs)
-        yield f"accuracy without purification: {_share(bare, len(pairs))}"
+        bare = sum(_unpurified(verdict) == label for verdict, label in answers)
+        yield f"accuracy without purification: {share(bare, len(answers))}"
         if bare > right.total():
             yield "warning: purification broke more of these than it mended; consider serving with --on-flag abstain"
-    for label, count in Counter(truth).most_common(20):
-        yield f"recall of {label!r}: {_share(right[label], count)}"
+    for label, count in Counter(truth).most_common(_MOST_LABELS):
+        yield f"recall of {label!r}: {share(right[label], count)}"
+
+
+def describe_label_sets(verdicts: Sequence[Verdict], truth: Sequence[Collection[str]]) -> Iterator[str]:
+    """How well the `verdicts` of a multi-label or one-logit head agree with the labels that `truth` gives each text."""
+    answers = [(set(verdict.labels), set(labels)) for verdict, labels in zip(verdicts, truth, strict=True)]
+    yield f"all labels right: {share(sum(given == true for given, true in answers), len(answers))}"
+    given = Counter(label for labels, _ in answers for label in sorted(labels))
+    true = Counter(label for _, labels in answers for label in sorted(labels))
+    right = Counter(label for labels, true_labels in answers for label in labels & true_labels)
+    for label, _ in (true + given).most_common(_MOST_LABELS):
+        yield f"{label!r}: recall {share(right[label], true[label])}, precision {share(right[label], given[label])}"
+
+
+def share(count: int, total: int) -> str:
+    """A `count` as a percentage of a `total`, with both numbers."""
+    return f"{count / total:.1%} ({count} of {total})" if total else "undefined (0 of 0)"
 
 
 def _unpurified(verdict: Verdict) -> str | None:
-    return (verdict.detection and verdict.detection.label_before_purification) or verdict.label
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count / total:.1%} ({count} of {total})"
+    found = verdict.detection
+    return found.label_before_purification if found and found.purified else verdict.label

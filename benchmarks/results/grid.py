@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict
 
 from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.evaluation.suites import Protocol
-from mc2f.training.hardening.procedure import RECIPES
-from mc2f.training.hardening.recipes import Adversarial, Partner, Recipe
-from mc2f.training.settings import RecipeName, Settings
+from mc2f.training.hardening.ascent import Adversarial
+from mc2f.training.hardening.catalogue import recipe_named
+from mc2f.training.hardening.recipe import Recipe, Version
+from mc2f.training.settings import Settings
 
 GRID = Path(__file__).with_name("grid.toml")
 UNDEFENDED = "none"
@@ -37,18 +38,18 @@ class Cut(_Strict):
 
 
 class Variant(_Strict):
-    base: RecipeName
-    partner: str | None = None
+    base: str
+    version: Version | None = None
     size: float | None = None
     steps: int | None = None
 
     @property
     def recipe(self) -> Recipe:
-        base = RECIPES[self.base]
+        base = recipe_named(self.base)
         if not isinstance(base, Adversarial):
             return base
         ascent = replace(base.ascent, size=self.size or base.ascent.size, steps=self.steps or base.ascent.steps)
-        return Adversarial(ascent, Partner[self.partner.upper()] if self.partner else base.partner)
+        return Adversarial(ascent, version=self.version or base.version)
 
 
 class Defence(_Strict):
@@ -60,7 +61,7 @@ class Size(_Strict):
     seeds: list[int]
     epochs: int
     learning_rate: float | None = None
-    counterparts: int
+    pairs: int
     budget: int
     encoders: dict[str, list[str]]
     cuts: dict[str, Cut]
@@ -106,7 +107,7 @@ class Grid(_Strict):
         return cls.model_validate(tomllib.loads(path.read_text("utf-8")))
 
     def variant(self, name: str) -> Variant:
-        return self.recipes.get(name) or Variant(base=RecipeName(name))
+        return self.recipes.get(name) or Variant(base=name)
 
     def cells(self, size: Size, study: Study) -> Iterator[Cell]:
         """Those that query one classifier with one attack come together, since they share most of their queries."""

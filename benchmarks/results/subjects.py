@@ -16,9 +16,9 @@ from mc2f.models.policy import Policy
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.tables import Dataset, TableOptions, read_dataset
 from mc2f.training.data.labels import examples_of, new_classes
-from mc2f.training.data.splits import Example, Splits, distinct, interleaved, make_splits
-from mc2f.training.defence.procedure import Data, defend
-from mc2f.training.hardening.procedure import harden
+from mc2f.training.data.splits import Example, Labelled, Splits, distinct, interleaved, make_splits
+from mc2f.training.pipeline import Material, fit_defence, harden
+from mc2f.training.run import Run
 from mc2f.training.settings import Preset, Settings
 from mc2f.training.shared_runtime import SharedRuntime
 
@@ -28,7 +28,8 @@ class Texts:
     """The test texts come in one order for every seed, so that all cells attack the same ones."""
 
     labels: tuple[str, ...]
-    data: Data
+    source: str
+    synonyms: Mapping[str, Sequence[str]]
     splits: Splits
     test: list[Example]
 
@@ -41,14 +42,15 @@ def read_texts(train: Path, test: Path, cut: Cut, synonyms: Mapping[str, Sequenc
         return [each for each in examples_of(dataset, classes) if not cut.words or len(each.text.split()) <= cut.words]
 
     tests = interleaved(distinct(short(held_out)), 0)[: cut.tested]
-    splits = make_splits(short(labelled), tests, None, fpr=Settings.fpr, seed=seed)
+    examples, unseen = ([Labelled(text, (label,)) for text, label in part] for part in (short(labelled), tests))
+    splits = make_splits(examples, unseen, None, fpr=Settings.fpr, seed=seed)
     splits = replace(splits, training=splits.training[: cut.trained])
-    return Texts(classes.names, Data(labelled, synonyms=synonyms, sources=(train.name,)), splits, tests)
+    return Texts(classes.names, train.name, synonyms, splits, tests)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One classifier. Nothing cleans its input, whatever the recipe, so that recipes alone are compared."""
+    """One classifier. No reader stands in front of it, whatever the recipe, so that recipes alone are compared."""
 
     grid: Grid
     size: Size
@@ -65,24 +67,15 @@ class Subject:
         folder = self._folder / f"{self.recipe}_{defence}_{digest((self._bare.fingerprint, chosen))}"
         if not (folder / "manifest.json").exists():
             folder.mkdir(exist_ok=True)
-            defend(
-                self._model,
-                self.texts.data,
-                self.texts.splits,
-                replace(self._settings, fpr=chosen.fpr),
-                labels=self.texts.labels,
-                epochs=self.size.epochs,
-                name=folder.name,
-                folder=folder,
-                backend=Backend(),
-                checkpoints=self._checkpoints.within(self._bare.fingerprint),
-                method=chosen.method,
-            )
+            run = Run(replace(self._settings, fpr=chosen.fpr), folder, synonyms=self.texts.synonyms)
+            sources = (self.texts.source,)
+            material = Material(self._model, self.texts.splits, lambda _: None, self.size.epochs, sources, sources)
+            fit_defence(run, material, folder, self._checkpoints.within(self._bare.fingerprint), chosen.method)
         return replace(Defender.load(folder), runtime=self._bare.runtime)
 
     @property
     def training_seconds(self) -> float:
-        """CPU time of the run that finished the training. It covers the partners only if that run made them."""
+        """CPU time of the run that finished the training. It covers the pairs only if that run made them."""
         return float((self._folder / f"{self.recipe}.seconds").read_text())
 
     @cached_property
@@ -93,7 +86,7 @@ class Subject:
             preset=Preset.PAPER,
             epochs=self.size.epochs,
             learning_rate=self.size.learning_rate,
-            counterparts=self.size.counterparts,
+            pair_count=self.size.pairs,
             seed=self.seed,
         )
 
@@ -112,14 +105,8 @@ class Subject:
         model, examples = load_encoder(self.encoder, self.texts.labels), self.texts.splits.training
         model.classifier.to(resolve_backend(Backend()).device)
         started = time.process_time()
-        harden(
-            model,
-            examples,
-            self.texts.data.synonyms,
-            self._settings,
-            self._checkpoints,
-            self.grid.variant(self.recipe).recipe,
-        )
+        run = Run(self._settings, self._folder, synonyms=self.texts.synonyms)
+        harden(run, model, examples, self._checkpoints, self.grid.variant(self.recipe).recipe)
         if not (timing := self._folder / f"{self.recipe}.seconds").exists():
             timing.write_text(f"{time.process_time() - started:.0f}")
         return model

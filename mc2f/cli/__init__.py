@@ -6,6 +6,8 @@ import typer
 
 from mc2f.cli.calibrate import calibrate
 from mc2f.cli.classify import classify
+from mc2f.cli.correct import correct
+from mc2f.cli.defend import defend
 from mc2f.cli.evaluate import evaluate
 from mc2f.cli.geometry import geometry
 from mc2f.cli.pack import pack
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=CONTEXT)(serve)
-for command in (classify, train, calibrate, evaluate, geometry, rescore, review, pack):
+for command in (classify, defend, train, calibrate, correct, evaluate, geometry, rescore, review, pack):
     app.command()(command)
 
 

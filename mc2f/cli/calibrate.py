@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
@@ -17,29 +18,31 @@ from mc2f.common.kinds import BUNDLE
 def calibrate(
     ctx: Context,
     bundle: Annotated[Path, Argument(help="Bundle folder. `mc2f pack` gives a copy of the shipped one.")],
-    data: Annotated[list[Path], Argument(help="Files of clean texts like your traffic; no labels needed.")],
+    data: Annotated[list[Path], Argument(help="Clean texts like your traffic, or an audit file; no labels needed.")],
     out: Annotated[Path, Option(help="Folder for the new bundle.")],
     fpr: Annotated[float | None, Option(help="Share of clean texts to flag.", show_default="the bundle's")] = None,
+    label_rate: fitting.LabelRateOption = None,
+    model_name: fitting.ModelNameOption = None,
     overwrite: shared.OverwriteOption = False,
     *,
     table: tables.TableFlags,
     model: ModelFlags,
 ) -> None:
     """Make a copy of a bundle with thresholds from your own clean traffic."""
-    from mc2f.common.outputs import staged_folder
-
     claim(ctx, "out", BUNDLE)
-    layout = table.options
-    texts = tables.load_dataset(data, layout, labelled=False).texts
+    serving, rates = model.spec(bundle), fitting.parse_label_rates(label_rate)
 
+    from mc2f.common.outputs import staged_folder
     from mc2f.models.defender import Defender
+    from mc2f.training import summary
+    from mc2f.training.data.traffic import read_traffic
     from mc2f.training.defence.calibration import recalibrate
-    from mc2f.training.summary import describe_detection
+    from mc2f.training.defence.thresholds import checked_rates
 
-    defender = Defender.open(model.spec(bundle))
+    traffic, defender = read_traffic(data, table.options, model_name), Defender.open(serving)
+    rates = checked_rates(rates, defender.labels, serving.thresholds)
     with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
-        sources = [path.name for path in data]
-        verdicts = recalibrate(defender, texts, folder, name=out.resolve().name, fpr=fpr, sources=sources)
-    echo(f"Wrote {out}, calibrated on {len(verdicts)} texts.")
-    for line in describe_detection(verdicts):
+        made = recalibrate(defender, traffic, folder, name=out.resolve().name, fpr=fpr, rates=rates)
+    echo(f"Wrote {out}, calibrated on {len(made.verdicts)} texts.")
+    for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
         echo(f"  {line}")

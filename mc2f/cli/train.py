@@ -1,57 +1,67 @@
 """`mc2f train`."""
 
-import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option, echo
 
 from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE, PAIRS
-from mc2f.models.options import ModelSpec
-from mc2f.training.settings import Preset, RecipeName, Settings
+from mc2f.models.options import ModelSpec, TaskName
+from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE, RECIPES
+from mc2f.training.settings import Preset, Settings
+
+if TYPE_CHECKING:
+    from mc2f.training.data.splits import Splits
 
 _MODEL = "ID_OR_PATH"
 _HELD_OUT = "cut from DATA"
+_RECIPE_HELP = f"How to train the classifier: {', '.join(RECIPES)}; or {NO_RECIPE}, which leaves it alone."
 
 
 @with_groups()
 def train(
     ctx: Context,
-    data: Annotated[list[Path], Argument(help="Labelled files.")],
+    data: Annotated[list[Path], Argument(help="Labelled files, and any files of `mc2f review`.")],
     out: Annotated[Path, Option(help="Folder for the bundle.")],
     encoder: Annotated[str | None, Option(metavar=_MODEL, help="Language model to start from.")] = None,
-    classifier: Annotated[str | None, Option(metavar=_MODEL, help="Trained Hugging Face classifier to defend.")] = None,
-    recipe: Annotated[
-        RecipeName | None, Option(help="How to train the classifier; none leaves it alone.", show_default="swap")
+    classifier: Annotated[str | None, Option(metavar=_MODEL, help="Trained Hugging Face classifier to harden.")] = None,
+    revision: fitting.RevisionOption = None,
+    task: Annotated[
+        TaskName | None, Option(help="What the head's logits mean.", show_default="by the classifier, or the labels")
     ] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME", help=_RECIPE_HELP, show_default=DEFAULT_RECIPE)] = None,
     preset: Annotated[Preset, Option(help="paper is MC²F as published, with no other stage.")] = Preset.DEFAULT,
     validation: Annotated[Path | None, Option(help="Labelled texts for the summary.", show_default=_HELD_OUT)] = None,
     calibration: Annotated[
         Path | None, Option(help="Clean texts that the classifier never trained on.", show_default=_HELD_OUT)
     ] = None,
     label_map: shared.LabelMapOption = None,
-    fpr: Annotated[float, Option(help="Share of clean texts to flag.")] = Settings.fpr,
+    fpr: fitting.FprOption = Settings.fpr,
+    label_rate: fitting.LabelRateOption = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the texts.", show_default="by the data")] = None,
     learning_rate: Annotated[
         float | None, Option(help="The classifier's peak rate.", show_default="by its width")
     ] = None,
-    counterparts: Annotated[
-        int | None, Option(min=0, help="Attacked texts to make.", show_default="up to 2000, within a budget of work")
-    ] = None,
-    flow_steps: Annotated[int, Option(min=1, help="Most steps in fitting flow and metric.")] = Settings.flow_steps,
+    pair_count: fitting.PairCountOption = None,
+    flow_steps: fitting.FlowStepsOption = Settings.flow_steps,
     compact: Annotated[
         bool, Option("--compact", help="Store only 4-bit changes to a hub classifier's weights.")
     ] = False,
-    export_partners: Annotated[
-        Path | None, Option(help="JSON Lines file for the texts that an ada, fada or gat recipe makes.")
+    export_pairs: Annotated[
+        Path | None,
+        Option(
+            "--export-pairs", "--export-partners", help="JSON Lines file for the pairs of ada, fada or a gat recipe."
+        ),
     ] = None,
     synonyms: shared.SynonymsOption = None,
+    model_name: fitting.ModelNameOption = None,
     seed: shared.SeedOption = Settings.seed,
     overwrite: shared.OverwriteOption = False,
     *,
@@ -59,60 +69,67 @@ def train(
     model: ModelFlags,
 ) -> None:
     """Train a classifier and its defence from labelled files. After a kill, the same command resumes."""
-    from mc2f.common.outputs import write_whole
-    from mc2f.tables import read_synonyms
-
     claim(ctx, "out", BUNDLE)
-    claim(ctx, "export_partners", PAIRS)
+    claim(ctx, "export_pairs", PAIRS)
     settings = Settings(
         encoder=encoder,
         classifier=classifier,
+        revision=revision,
+        task=task,
         recipe=recipe,
         preset=preset,
         label_map=shared.parse_label_map(label_map),
         epochs=epochs,
         learning_rate=learning_rate,
-        counterparts=counterparts,
+        pair_count=pair_count,
         flow_steps=flow_steps,
         fpr=fpr,
         seed=seed,
         compact=compact,
     )
-    layout = table.options
-    labelled = tables.load_dataset(data, layout, labelled=True)
-    to_validate = tables.load_dataset([validation], layout, labelled=True) if validation else None
-    to_calibrate = tables.load_dataset([calibration], layout, labelled=False).texts if calibration else None
-    swaps = read_synonyms(synonyms) if synonyms else None
+    serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, which spares it many page faults
-    from mc2f.models.runtimes import Backend
+    from mc2f.models.classifier.pretrained import task_of
+    from mc2f.tables import read_synonyms
     from mc2f.training import pipeline
-    from mc2f.training.defence.procedure import Data
+    from mc2f.training.data.inputs import Data, read_labelled
+    from mc2f.training.data.traffic import read_traffic
+    from mc2f.training.run import Run
 
-    sources = tuple(path.name for path in data)
-    inputs = Data(labelled, to_validate, to_calibrate, swaps, sources, (calibration.name,) if calibration else ())
-    trained = pipeline.train(
-        inputs,
-        settings,
-        out,
-        Backend(model.device, model.runtime, model.precision),
-        protect=model.protect or (),
-        overwrite=overwrite,
+    head = task_of(classifier, revision, task) if classifier else task
+    several = None if head is None else head is not TaskName.SINGLE_LABEL
+    labelled, corrections = read_labelled(data, table.options, multi_label=several, model_name=model_name)
+    several = labelled.label_sets is not None
+    inputs = Data(
+        labelled,
+        corrections,
+        tables.load_dataset([validation], table.options, labelled=True, multi_label=several) if validation else None,
+        read_traffic([calibration], table.options, model_name) if calibration else None,
+        tuple(path.name for path in data),
     )
-    if export_partners:
-        rows = (json.dumps({"text": new, "label": label, "original": old}) for old, new, label in trained.partners)
-        write_whole(export_partners, "".join(f"{row}\n" for row in rows))
-    _summarise(out, dict(trained.validation), model.spec(out))
+    run = Run(settings, out, serving, rates, read_synonyms(synonyms) if synonyms else None, overwrite, export_pairs)
+    _summarise(out, pipeline.train(run, inputs), serving)
 
 
-def _summarise(bundle: Path, validation: dict[str, int], spec: ModelSpec) -> None:
+def _summarise(bundle: Path, splits: "Splits", serving: ModelSpec) -> None:
     from mc2f.models.defender import Defender
-    from mc2f.training.summary import describe_accuracy, describe_detection
+    from mc2f.training import summary
+    from mc2f.training.defence.thresholds import classify_all
 
-    defender = Defender.open(spec)
-    verdicts = defender.classify(validation)
-    truth = [defender.labels[label] for label in validation.values()]
+    defender = Defender.open(serving)
+    verdicts = classify_all(defender, [text for text, _ in splits.validation], "Validating")
+    truth = [[defender.labels[label] for label in labels] for _, labels in splits.validation]
+    if defender.task.exclusive:
+        agreement = summary.describe_accuracy(verdicts, [label for (label,) in truth])
+    else:
+        agreement = summary.describe_label_sets(verdicts, truth)
     echo(f"Wrote {bundle} ({defender.fingerprint}). On {len(verdicts)} clean validation texts:")
-    for line in (*describe_accuracy(verdicts, truth), *describe_detection(verdicts)):
+    for line in (*agreement, *summary.describe_detection(verdicts)):
         echo(f"  {line}")
+    if taught := splits.corrections:
+        answers = zip(classify_all(defender, [text for text, _ in taught], "Checking"), taught, strict=True)
+        right = sum({*map(defender.labels.index, verdict.labels)} == {*labels} for verdict, (_, labels) in answers)
+        cure = "; `mc2f correct` makes the others stick" if right < len(taught) else ""
+        echo(f"{right} of the {len(taught)} corrections come out right{cure}.")
     echo("Serve it with `mc2f serve`, and measure it under attack with `mc2f evaluate`.")

@@ -53,6 +53,14 @@ def load_classifier(source: str, revision: str | None = None, task: str | None =
         return Pretrained(Classifier(encoder, head, chosen).eval(), _row_maker(words, encoder), labels, revision)
 
 
+def task_of(source: str, revision: str | None = None, task: str | None = None) -> TaskName:
+    """The task that `load_classifier` gives this `source`, `revision` and `task`, found without loading any weights."""
+    check_folder(source)
+    with loading(source):
+        config = AutoConfig.from_pretrained(source, revision=pinned_revision(source, revision), trust_remote_code=False)
+        return _task(source, config, task).name
+
+
 def load_encoder(source: str, labels: tuple[str, ...], task: TaskName = TaskName.SINGLE_LABEL) -> Pretrained:
     """The language model `source`, mean-pooled under a new linear head for these `labels` and this `task`."""
     check_folder(source)

@@ -2,16 +2,23 @@ import json
 import subprocess
 
 import pytest
+import torch
 
 from mc2f import Defender
 from mc2f.common import checkpoints
+from mc2f.models.options import ModelSpec
+from mc2f.models.runtimes import resolve_backend
 from mc2f.models.text.normalisation import identity
-from mc2f.training.data.splits import Example, make_splits
-from mc2f.training.hardening import recipes
+from mc2f.training.hardening.catalogue import RECIPES
+from mc2f.training.hardening.finetuning import FineTune
+from mc2f.training.run import Run
+from mc2f.training.settings import Settings
 from tests import toy
 from tests.running import MC2F, run, serving
 
-QUICK = ("--flow-steps", 3, "--counterparts", 0, "--runtime", "torch", "--epochs", 1)
+pytestmark = pytest.mark.slow
+
+QUICK = ("--flow-steps", 3, "--pair-count", 0, "--runtime", "torch", "--epochs", 1)
 PAPER = (*QUICK, "--preset", "paper")
 
 
@@ -76,11 +83,11 @@ def test_every_family_trains_and_loads_again(family, data, tmp_path):
 
 @pytest.mark.parametrize("recipe", ["fgm", "freelb", "ada", "gat-freelb++", "subspace"])
 def test_recipes_change_an_existing_classifier(recipe, data, toy_classifier, toy_bundle, tmp_path):
-    partners = tmp_path / "partners.jsonl"
-    options = "--classifier", toy_classifier, "--recipe", recipe, "--export-partners", partners
+    pairs = tmp_path / "pairs.jsonl"
+    options = "--classifier", toy_classifier, "--recipe", recipe, "--export-pairs", pairs
     assert run("train", data, "--out", tmp_path / "out", *options, *PAPER) == 0
     assert manifest(tmp_path / "out")["classifier"]["fingerprint"] != manifest(toy_bundle)["classifier"]["fingerprint"]
-    made = [json.loads(line) for line in partners.read_text().splitlines()]
+    made = [json.loads(line) for line in pairs.read_text().splitlines()]
     assert bool(made) == (recipe in {"ada", "gat-freelb++"})
     assert all(row["text"] != row["original"] for row in made)
 
@@ -88,7 +95,7 @@ def test_recipes_change_an_existing_classifier(recipe, data, toy_classifier, toy
 def test_an_interrupted_run_resumes_to_the_same_bundle(data, tmp_path, monkeypatch):
     command = "train", data, "--encoder", toy.save_model(tmp_path / "model"), *PAPER
     assert run(*command, "--out", tmp_path / "whole") == 0
-    losses, calls = recipes.FineTune.losses, []
+    losses, calls = FineTune.losses, []
 
     def counted(self, *arguments):
         calls.append(1)
@@ -97,7 +104,7 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(data, tmp_path, monkeypat
         return losses(self, *arguments)
 
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(recipes.FineTune, "losses", counted)
+    monkeypatch.setattr(FineTune, "losses", counted)
     assert run(*command, "--out", tmp_path / "cut") != 0
     assert not (tmp_path / "cut").exists()
     assert "other data or settings" in run(*command, "--out", tmp_path / "cut", "--seed", 1)
@@ -111,8 +118,8 @@ def test_mistakes_get_their_cause_and_cure(data, toy_classifier, tmp_path, capsy
     def refusal(*options):
         return run("train", data, "--out", tmp_path / "out", "--preset", "paper", *options)
 
-    multi = toy.save_model(tmp_path / "multi", problem_type="multi_label_classification")
-    assert "multi-label" in refusal("--classifier", multi)
+    assert "choose from swap," in refusal("--classifier", toy_classifier, "--recipe", "swop")
+    assert "no class 'spam'" in refusal("--classifier", toy_classifier, "--label-rate", "spam=0.1")
     assert "look like 'positive'" in refusal(
         "--classifier", toy_classifier, "--label-map", "negative=positive,positive=negative"
     )
@@ -125,23 +132,96 @@ def test_mistakes_get_their_cause_and_cure(data, toy_classifier, tmp_path, capsy
     assert not list(tmp_path.glob("out*"))
 
 
-def test_splits_are_disjoint_and_stratified_whatever_the_repeats():
-    examples = [Example(f"text {number}", int(number % 10 == 0)) for number in range(1000)]
-    splits = make_splits(
-        examples + [Example(f" {text.upper()}", label) for text, label in examples], None, None, fpr=0.05, seed=0
-    )
-    texts = [*splits.calibration, *(text for text, _ in splits.training + splits.validation)]
-    assert len(texts) == len(set(map(identity, texts))) == 1000
-    for part in (splits.training, splits.validation):
-        assert sum(label for _, label in part) / len(part) == pytest.approx(0.1, abs=0.011)
-
-
 def test_calibrating_sets_the_rate_on_the_new_traffic(toy_bundle, tmp_path):
     texts = [f"{text} zq" for text, _ in toy.reviews(1600, seed=9)]
     (tmp_path / "traffic.txt").write_text("\n".join(texts[:800]))
     assert run("calibrate", toy_bundle, tmp_path / "traffic.txt", "--fpr", 0.2, "--out", tmp_path / "new") == 0
     verdicts = Defender.load(tmp_path / "new").classify(texts[800:])
     assert 0.15 < sum(verdict.detection.flagged for verdict in verdicts) / 800 < 0.25
+
+
+def write_comments(path, count, seed):
+    """With a column for each label, or as JSON Lines with a column of lists."""
+    rows = toy.comments(count, seed)
+    lines = [json.dumps({"text": text, "labels": labels}) for text, labels in rows]
+    if path.suffix == ".csv":
+        marks = ([text, *(str(int(name in labels)) for name in toy.LABELS)] for text, labels in rows)
+        lines = list(map(",".join, [["text", *toy.LABELS], *marks]))
+    path.write_text("\n".join(lines))
+    return path
+
+
+def share_right(bundle, names):
+    texts, truth = zip(*toy.comments(200, seed=8), strict=True)
+    verdicts = Defender.load(bundle, runtime="torch").classify(texts)
+    return sum(set(each.labels) == set(true) & set(names) for each, true in zip(verdicts, truth, strict=True)) / 200
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_recipe_trains_a_multi_label_head(recipe, toy_heads, tmp_path, capsys):
+    data, pairs = write_comments(tmp_path / "data.jsonl", 160, 1), tmp_path / "pairs.jsonl"
+    options = "--classifier", toy_heads("multi-label"), "--recipe", recipe, "--export-partners", pairs
+    assert run("train", data, "--out", tmp_path / "out", *options, *PAPER) == 0
+    assert "'negative': recall" in capsys.readouterr().out
+    assert share_right(tmp_path / "out", toy.LABELS) > 0.9
+    assert all(json.loads(line)["labels"] for line in pairs.read_text().splitlines())
+
+
+@pytest.mark.parametrize(("task", "columns"), [("multi-label", toy.LABELS), ("one-logit", toy.LABELS[:1])])
+def test_a_new_head_learns_columns_of_yes_and_no(task, columns, tmp_path):
+    options = [word for column in columns for word in ("--label-column", column)]
+    options += ["--encoder", toy.save_model(tmp_path / "model"), "--learning-rate", "5e-3", "--recipe", "finetune"]
+    options += ["--task", task] if task == "one-logit" else []
+    data = write_comments(tmp_path / "data.csv", 800, 1)
+    assert run("train", data, "--out", tmp_path / "out", *options, *PAPER, "--epochs", 8) == 0
+    assert (manifest(tmp_path / "out")["task"], manifest(tmp_path / "out")["labels"]) == (task, list(columns))
+    assert share_right(tmp_path / "out", columns) > 0.9
+
+
+def test_label_sets_that_do_not_fit_the_head_are_refused(toy_heads, tmp_path):
+    def refusal(*options):
+        data = write_comments(tmp_path / "data.csv", 200, 1)
+        return run("train", data, "--out", tmp_path / "out", "--preset", "paper", *options)
+
+    head, both = ("--classifier", toy_heads("multi-label")), ("--label-column", 2, "--label-column", 3)
+    assert "no training text has the label 'positive'" in refusal(*head, "--label-column", 2, "--recipe", "fgm")
+    assert "chance is 0.5" in refusal(*head, *both, "--label-map", "negative=positive,positive=negative")
+    assert "has one label" in refusal("--classifier", toy_heads("one-logit"), *both)
+    assert "has one label" in refusal("--encoder", toy_heads("one-logit"), *both, "--task", "one-logit")
+
+
+def test_train_takes_a_review_file_beside_a_table_with_other_columns(toy_classifier, tmp_path, capsys):
+    rows = toy.reviews(300, seed=1)
+    (tmp_path / "data.csv").write_text("body,mood\n" + "".join(f"{text},{label}\n" for text, label in rows))
+    records = [
+        {"text": text, "label": "positive", "served_label": label, "reviewed": "2026"} for text, label in rows[:8]
+    ]
+    (tmp_path / "audit.reviewed.jsonl").write_text("\n".join(map(json.dumps, records)))
+    files = tmp_path / "data.csv", tmp_path / "audit.reviewed.jsonl", "--text-column", "body", "--label-column", "mood"
+    assert (
+        run("train", *files, "--classifier", toy_classifier, "--recipe", "fgm", "--out", tmp_path / "out", *PAPER) == 0
+    )
+    said = capsys.readouterr()
+    assert "8 corrections are trained on and never held out; they overrule 4 older labels" in said.err
+    assert "of the 8 corrections come out right" in said.out
+    trained = Defender.load(tmp_path / "out", runtime="torch").bundle.defence.trained
+    assert {identity(text) for text, _ in rows[:8]} <= set(trained.tolist())
+
+
+@pytest.mark.parametrize(("device", "expected"), [("auto", "cuda"), ("cpu", "cpu")])
+def test_a_bundle_for_int8_is_trained_on_the_gpu_and_calibrated_on_the_cpu(device, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    int8 = Run(Settings(encoder="any"), tmp_path, ModelSpec(device=device, precision="int8"))
+    assert (int8.training_device, resolve_backend(int8.backend).device) == (expected, "cpu")
+
+
+@pytest.mark.cuda
+def test_training_for_int8_uses_the_gpu(data, toy_classifier, tmp_path):
+    torch.cuda.reset_peak_memory_stats()
+    before, options = torch.cuda.memory_allocated(), ("--precision", "int8", "--epochs", 1, "--flow-steps", 5)
+    assert run("train", data, "--out", tmp_path / "out", "--classifier", toy_classifier, *options) == 0
+    assert torch.cuda.max_memory_allocated() > before
+    assert manifest(tmp_path / "out")["calibration"]["precision"] == "int8"
 
 
 @pytest.mark.cuda

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from mc2f.common.errors import UserError
 from mc2f.tables import Dataset
-from mc2f.training.data.splits import Example
+from mc2f.training.data.splits import Example, Labelled
 
 _UNNAMED = re.compile(r"LABEL_\d+")
 _LEAST_GAIN_OVER_CHANCE = 0.2  # as a share of the way from chance to perfect
@@ -26,10 +26,19 @@ class Classes:
     def of(self, label: str) -> int:
         if label.casefold() not in self.index:
             raise UserError(
-                f"the label {label[:40]!r} matches none of the classes {_listed(self.names)}; "
+                f"the label {label[:40]!r} matches none of the classes {listed(self.names)}; "
                 "correct it, or say which class it is with --label-map LABEL=CLASS"
             )
         return self.index[label.casefold()]
+
+    def labelled(self, text: str, labels: Iterable[str]) -> Labelled:
+        """A `text` with the classes of its `labels`."""
+        return Labelled(text, tuple(sorted(set(map(self.of, labels)))))
+
+
+def labels_by_text(dataset: Dataset) -> list[tuple[str, ...]]:
+    """The labels of each text of a `dataset`, whichever task it was read for."""
+    return dataset.label_sets if dataset.label_sets is not None else [(label,) for label in dataset.labels or []]
 
 
 def examples_of(dataset: Dataset, classes: Classes) -> list[Example]:
@@ -38,7 +47,7 @@ def examples_of(dataset: Dataset, classes: Classes) -> list[Example]:
 
 def new_classes(labels: Sequence[str], label_map: Mapping[str, str]) -> Classes:
     """The classes of a new head: the labels, renamed or merged by the map, in sorted order."""
-    renamed = _applied(label_map, labels)
+    renamed = renamed_labels(label_map, labels)
     spellings = {name.casefold(): name for name in renamed.values()}
     names = tuple(sorted(spellings.values(), key=lambda name: (int(name) if name.isdecimal() else -1, name.casefold())))
     if len(names) < 2:
@@ -62,7 +71,7 @@ def existing_classes(labels: Sequence[str], label_map: Mapping[str, str], names:
     """
     by_number = {str(index): index for index in range(len(names))}
     head = Classes(tuple(names), by_number | {name.casefold(): index for index, name in enumerate(names)})
-    index = {label: head.of(name) for label, name in _applied(label_map, labels).items()}
+    index = {label: head.of(name) for label, name in renamed_labels(label_map, labels).items()}
     spelled, uses = list(names), Counter(index.values())
     for label, place in index.items():
         if uses[place] == 1 and (label.casefold() == names[place].casefold() or _UNNAMED.fullmatch(names[place])):
@@ -92,14 +101,16 @@ def check_better_than_chance(truth: Sequence[int], predicted: Sequence[int], nam
     )
 
 
-def _applied(label_map: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
+def renamed_labels(label_map: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
+    """The name that `label_map` gives each of the `labels`, or its own."""
     found = {label.casefold(): label for label in dict.fromkeys(labels)}
     for label in label_map:
         if label.casefold() not in found:
-            raise UserError(f"--label-map names {label!r}, but the labels are {_listed(list(found.values()))}")
+            raise UserError(f"--label-map names {label!r}, but the labels are {listed(list(found.values()))}")
     folded = {label.casefold(): name for label, name in label_map.items()}
     return {label: folded.get(key, label) for key, label in found.items()}
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """The first few `names`, for a message."""
     return ", ".join(repr(name[:40]) for name in names[:12]) + (", ..." if len(names) > 12 else "")

@@ -1,7 +1,8 @@
 """Running the frozen classifier over many texts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -13,7 +14,9 @@ from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded, Encoding, finish
 from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.text.reader import Reader
 from mc2f.models.text.rows import RowMaker
+from mc2f.training.attacks.gradients import Margin, Question
 
 _TEXTS_AT_ONCE = 256
 
@@ -23,6 +26,9 @@ class FrozenClassifier:
     row_maker: RowMaker
     runtime: EncoderRuntime
     task: Task
+
+    def with_reader(self, reader: Reader | None) -> Self:
+        return replace(self, row_maker=self.row_maker.with_reader(reader))
 
     def encode(self, texts: Sequence[str], title: str, *, start: int = 0) -> Iterator[Encoded]:
         """The `texts` from number `start` on, without their passages. `title` names the progress bar."""
@@ -36,7 +42,7 @@ class FrozenClassifier:
                 advance(len(items))
 
     def features(self, texts: Sequence[str], title: str, checkpoints: Checkpoints) -> list[Tensor]:
-        """Each text's (windows, hidden) features, saved as they come."""
+        """The (windows, hidden) features of each of the `texts`, saved among the `checkpoints` as `title`."""
         features: list[Tensor] = checkpoints.load(title) or []
         for text in self.encode(texts, title, start=len(features)):
             features.append(text.features[POOLED].float().cpu())
@@ -45,5 +51,18 @@ class FrozenClassifier:
         return [rows.to(self.runtime.device, torch.float64) for rows in features]
 
     def deciding(self, features: Tensor) -> Tensor:
-        """The features (1, hidden) of the window that gives a text its label."""
+        """Of a text's `features`, those (1, hidden) of the window that gives it its label."""
         return features[None, self.task.deciding_row(self.runtime.head(features).cpu().numpy())]
+
+    def labels(self, features: Tensor) -> tuple[int, ...]:
+        """The labels that the head gives a text with these `features`, sorted."""
+        return tuple(sorted(self.task.given(self.task.combine(self.runtime.head(features).cpu().numpy()))))
+
+    def margins(self, questions: Sequence[Question]) -> list[Margin]:
+        """Answers to an attack's `questions`, through the reader and on the runtime that will serve. No gradients."""
+        items, margins = [self.row_maker(question.text) for question in questions], []
+        for question, item, text in zip(questions, items, finish(self.runtime, Encoding(items)), strict=True):
+            logits = self.task.combine(text.logits)
+            value = float(self.task.margin(torch.from_numpy(logits)[None], torch.tensor([question.label])))
+            margins.append(Margin(value, question.label not in self.task.given(logits), [], item.cost))
+        return margins

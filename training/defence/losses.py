@@ -4,6 +4,8 @@ import torch
 from scipy.sparse.csgraph import minimum_spanning_tree
 from torch import Tensor
 
+from mc2f.models.classifier.task import Task
+
 _EPSILON = 1e-12  # under each square root, whose slope at 0 is infinite
 
 
@@ -20,10 +22,14 @@ def topological_loss(points: Tensor, latents: Tensor) -> Tensor:
     return (persistence(points) - persistence(latents)).abs().mean()
 
 
-def causal_loss(clean_logits: Tensor, purified_logits: Tensor) -> Tensor:
-    """Mean Fisher-Rao distance 2·arccos Σ√(pq), in an equal form whose gradient stays finite at p = q."""
-    clean, purified = ((logits.log_softmax(dim=-1) / 2).exp() for logits in (clean_logits, purified_logits))
-    return 4 * torch.asin(_length(clean - purified) / 2).mean()
+def causal_loss(clean_logits: Tensor, purified_logits: Tensor, task: Task) -> Tensor:
+    """Mean Fisher-Rao distance between the answers that a `task` makes of `clean_logits` and `purified_logits`.
+
+    For one choice it is 2·arccos Σ√(pq), here in an equal form whose gradient stays finite at p = q. Independent
+    choices, such as a multi-label head's, add their distances in squares.
+    """
+    clean, purified = ((task.log_distributions(logits) / 2).exp() for logits in (clean_logits, purified_logits))
+    return (4 * torch.asin(_length(clean - purified) / 2)).square().sum(dim=1).sqrt().mean()
 
 
 def _length(vectors: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.task import Task
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
 from mc2f.training.defence.losses import causal_loss, topological_loss
 from mc2f.training.optimiser import descend
@@ -57,15 +58,15 @@ PUBLISHED = Method()
 
 
 class Objective(nn.Module):
-    """The loss of Eq. 6. Training purifies before τ is calibrated, so a running quantile of clean scores stands in."""
+    """The loss of Eq. 6. Training purifies before τ is calibrated, so it uses a running quantile of clean scores."""
 
     threshold: Tensor
 
-    def __init__(self, manifold: Manifold, head: Head, fpr: float) -> None:
+    def __init__(self, manifold: Manifold, head: Head, task: Task, fpr: float) -> None:
         super().__init__()
         self.manifold = manifold
         self.head = deepcopy(head).to(manifold.space.mean).requires_grad_(False)
-        self.fpr = fpr
+        self.task, self.fpr = task, fpr
         self.register_buffer("threshold", manifold.space.mean.new_tensor(torch.nan))
 
     def forward(self, batch: Embeddings) -> Terms:
@@ -76,7 +77,7 @@ class Objective(nn.Module):
         return Terms(-log_density.mean(), topological_loss(points, latents), self._causal(batch))
 
     def _causal(self, batch: Embeddings) -> Tensor:
-        """The mean over counterparts below the threshold. The purifier leaves the others, so they have no gradient."""
+        """The mean over the attacked texts below the threshold. The others are not purified, and have no gradient."""
         with torch.no_grad():
             log_density = self.manifold.flow.log_density(self.manifold.space.project(batch.attacked))
         flagged = (log_density < self.threshold).nonzero()[:_PURIFIED_PER_STEP, 0]
@@ -84,7 +85,7 @@ class Objective(nn.Module):
             return self.threshold.new_zeros(())
         unrolled = replace(self.manifold.purifier(), steps=_UNROLLED_STEPS)
         purified = self.manifold.purify(batch.attacked[flagged], self.threshold.expand(len(flagged)), unrolled)
-        return causal_loss(batch.original_logits[flagged], self.head(purified.features))
+        return causal_loss(batch.original_logits[flagged], self.head(purified.features), self.task)
 
 
 def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Manifold:
@@ -107,6 +108,7 @@ def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Mani
 def fit_manifold(
     embeddings: Embeddings,
     head: Head,
+    task: Task,
     *,
     steps: int,
     fpr: float,
@@ -114,9 +116,12 @@ def fit_manifold(
     checkpoints: Checkpoints,
     method: Method = PUBLISHED,
 ) -> Manifold:
-    """The trained SR-CNF, in float64."""
+    """The SR-CNF of these `embeddings`, in float64, after at most so many `steps` from this `seed`.
+
+    The `head` and its `task` give the causal loss, on the attacked texts that a false-positive rate of `fpr` flags.
+    """
     clean, attacked, logits = embeddings.clean.float(), embeddings.attacked.float(), embeddings.original_logits.float()
-    objective = Objective(start_manifold(clean, seed, method), head, fpr)
+    objective = Objective(start_manifold(clean, seed, method), head, task, fpr)
     parts = (objective.manifold.flow, method.flow), (objective.manifold.metric, method.metric)
 
     def backward(_step: int) -> None:

@@ -7,14 +7,17 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import mse_loss
 
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.text.rows import Row, length_batches, pad
-from mc2f.training.hardening.recipes import Ascent, Batch, Partner
+from mc2f.training.hardening.ascent import FGM, Ascent
+from mc2f.training.hardening.recipe import Recipe
+from mc2f.training.hardening.trainer import Batch, Trainer
 
 _PASS_TOKENS = 2048
+_TEXTS_FOR_COMPONENTS = 256
 
 
 class ProjectedHead(Head):
@@ -42,7 +45,7 @@ class ProjectedHead(Head):
 
 
 @dataclass(frozen=True)
-class Subspace:
+class Subspace(Recipe):
     """Cross-entropy on clean and perturbed texts, the error of reconstructing the clean features, and a penalty on
     dependence between the part of a perturbation that the subspace keeps and the part that it discards.
     """
@@ -50,11 +53,16 @@ class Subspace:
     ascent: Ascent
     dim: int = 10
     independence: float = 1.0
-    partner: Partner = Partner.NONE
+
+    def apply(self, trainer: Trainer) -> dict[str, str]:
+        trainer.ensure_trained()  # only then do the leading directions tell the classes apart
+        rows = [trainer.row_maker(text).rows[0] for text, _ in trainer.examples[:_TEXTS_FOR_COMPONENTS]]
+        with self.projecting(trainer.classifier, rows):
+            return super().apply(trainer)
 
     @contextmanager
     def projecting(self, classifier: Classifier, rows: Sequence[Row]) -> Iterator[None]:
-        """Train inside this. What comes out is an ordinary classifier, so it costs nothing more to serve."""
+        """Put a projection, started from these `rows`, before the `classifier`'s head, and fold it in at the end."""
         plain, device = classifier.head, classifier.word_embeddings.weight.device
         with torch.no_grad():
             parts = (pad([rows[index] for index in part]) for part in length_batches(rows, _PASS_TOKENS))
@@ -67,11 +75,11 @@ class Subspace:
     def losses(self, classifier: Classifier, batch: Batch) -> Iterator[Tensor]:
         head, shift = cast(ProjectedHead, classifier.head), self.ascent.origin(classifier, batch.clean)
         clean = classifier.features(*batch.clean, shift.requires_grad_())
-        loss = cross_entropy(head(clean), batch.labels)
+        loss = classifier.task.loss(head(clean), batch.targets)
         yield loss + mse_loss(head.project(clean.detach()).float(), clean.detach().float())
         moved = classifier.features(*batch.clean, self.ascent.climb(shift, shift.grad))
         kept, discarded = head.project(moved) - head.project(clean.detach()), moved - head.project(moved)
-        yield cross_entropy(head(moved), batch.labels) + self.independence * hsic(kept, discarded)
+        yield classifier.task.loss(head(moved), batch.targets) + self.independence * hsic(kept, discarded)
 
 
 def hsic(left: Tensor, right: Tensor) -> Tensor:
@@ -84,3 +92,6 @@ def _centred_kernel(rows: Tensor) -> Tensor:
     squares = (rows[:, None] - rows).square().sum(dim=2)
     kernel = torch.exp(-squares / squares.detach().mean().clamp(min=1e-12))
     return kernel - kernel.mean(dim=0) - kernel.mean(dim=1, keepdim=True) + kernel.mean()
+
+
+SUBSPACE = Subspace(FGM.ascent)

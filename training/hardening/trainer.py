@@ -1,32 +1,53 @@
-"""Training the classifier's weights with a recipe."""
+"""Training a classifier's weights on a loss that a recipe gives."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 from typing import Self
 
 import torch
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.models.text.rows import Row, RowMaker, length_batches, pad
-from mc2f.training.data.splits import Example
-from mc2f.training.hardening.recipes import Batch, Partner, Recipe, Rows
+from mc2f.training.data.pair_attack import Pair, PairAttack
+from mc2f.training.data.pairs import make_pairs
+from mc2f.training.data.splits import Labelled
 from mc2f.training.optimiser import descend
-from mc2f.training.settings import RecipeName, Settings
 
 _TEXTS_PER_STEP = 32
 _FEWEST_STEPS = 200
 _STEPS_SORTED_TOGETHER = 12
-_NOISY_EMBEDDING_BOOST = 5  # a rare synonym is seen a few times in all, and must be learnt from those
 # Padded tokens in one pass; a step adds up several. It bounds memory, whatever the texts' lengths.
 _PASS_TOKENS = {"cpu": 1536, "cuda": 16384}
 # On a CPU, the fused kernel's backward pass in bfloat16 is several times slower than plain products.
 _ATTENTION = {"cpu": [SDPBackend.MATH], "cuda": [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]}
+
+Rows = tuple[Tensor, Tensor]  # token ids and attention mask
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some `clean` texts, their `attacked` versions (themselves if there are none), and `targets` for `Task.loss`."""
+
+    clean: Rows
+    attacked: Rows
+    targets: Tensor
+
+
+Losses = Callable[[Classifier, Batch], Iterator[Tensor]]
+Rewriter = Callable[[Sequence[Labelled], Random], list[str]]
+
+
+def clean_loss(classifier: Classifier, batch: Batch) -> Iterator[Tensor]:
+    """The `classifier`'s cross-entropy on the clean texts of a `batch`."""
+    yield classifier.task.loss(classifier(*batch.clean), batch.targets)
 
 
 @dataclass(frozen=True)
@@ -34,76 +55,119 @@ class Schedule:
     epochs: int
     learning_rate: float
     seed: int
-    title: str = "Training the classifier"
 
     @classmethod
-    def choose(cls, settings: Settings, classifier: Classifier, texts: int) -> Self:
-        """Small files get more epochs, wide models a lower rate, and a trained classifier a light touch."""
+    def usual(cls, classifier: Classifier, texts: int, seed: int) -> Self:
+        """Few `texts` get more epochs, and a wide `classifier` a lower rate."""
         epochs = min(max(2, math.ceil(_FEWEST_STEPS * _TEXTS_PER_STEP / texts)), 20)
-        rate = 1e-4 * min(1, 384 / classifier.word_embeddings.embedding_dim) ** 1.5
-        if settings.classifier and settings.chosen_recipe is RecipeName.FINETUNE:
-            epochs, rate = 1, rate / 3
-        return cls(settings.epochs or epochs, settings.learning_rate or rate, settings.seed)
+        return cls(epochs, 1e-4 * min(1, 384 / classifier.word_embeddings.embedding_dim) ** 1.5, seed)
 
 
-def tune(
-    classifier: Classifier,
-    row_maker: RowMaker,
-    examples: Sequence[Example],
-    recipe: Recipe,
-    schedule: Schedule,
-    checkpoints: Checkpoints,
-    partners: Callable[[Sequence[Example], Random], list[str]] | None = None,
-) -> None:
-    """Train in place, on the classifier's device. A long text gives one of its windows in each epoch."""
-    device = next(classifier.parameters()).device
-    steps_per_epoch = math.ceil(len(examples) / _TEXTS_PER_STEP)
-    batches = lru_cache(maxsize=1)(lambda epoch: _batches(examples, Random(f"{schedule.seed} {epoch}")))
+@dataclass(frozen=True)
+class Trainer:
+    """Trains a `model` in place, on the device where it lies. `from_scratch` says that its head is untrained.
 
-    def padded(rows: Sequence[Row], part: list[int]) -> Rows:
-        ids, mask = pad([rows[index] for index in part])
-        return ids.to(device), mask.to(device)
+    `variant` names the run among those that share the `checkpoints`. They share their first epoch and their pairs.
+    """
 
-    def backward(step: int) -> None:
-        chosen, random = (
-            batches(step // steps_per_epoch)[step % steps_per_epoch],
-            Random(f"{schedule.seed} step {step}"),
+    model: Pretrained
+    examples: Sequence[Labelled]
+    schedule: Schedule
+    checkpoints: Checkpoints
+    synonyms: Mapping[str, Sequence[str]] | None = None
+    from_scratch: bool = False
+    variant: str = ""
+
+    @property
+    def classifier(self) -> Classifier:
+        return self.model.classifier
+
+    @property
+    def row_maker(self) -> RowMaker:
+        return self.model.row_maker
+
+    def ensure_trained(self) -> None:
+        """Give an untrained head one epoch of plain fine-tuning."""
+        if self.from_scratch:
+            first = replace(self, schedule=replace(self.schedule, epochs=1), variant="")
+            first.run(clean_loss, title="Training a first classifier")
+
+    def make_pairs(self) -> list[Pair]:
+        """Attack every example once."""
+        attack = PairAttack(self.classifier, self.row_maker, self.synonyms, self.schedule.seed)
+        return make_pairs(attack, self.examples, "Making pairs", self.checkpoints)
+
+    def run(
+        self,
+        losses: Losses,
+        rewrite: Rewriter | None = None,
+        *,
+        dropout: bool = True,
+        embedding_boost: float = 1,
+        title: str = "Training the classifier",
+    ) -> None:
+        """Minimise the sum of the `losses`.
+
+        Args:
+            losses: Gives the terms of a batch's mean loss.
+            rewrite: Gives the attacked version of each example of a step.
+            dropout: Whether dropout is on.
+            embedding_boost: Multiplies the learning rate of the word embeddings.
+            title: Names the progress bar and the checkpoint.
+        """
+        seed, per_epoch = self.schedule.seed, math.ceil(len(self.examples) / _TEXTS_PER_STEP)
+        batches = lru_cache(maxsize=1)(lambda epoch: _batches(self.examples, Random(f"{seed} {epoch}")))
+
+        def backward(step: int) -> None:
+            self._backward(losses, rewrite, batches(step // per_epoch)[step % per_epoch], Random(f"{seed} step {step}"))
+
+        descend(
+            self.classifier.train(dropout),
+            backward,
+            title=title,
+            steps=self.schedule.epochs * per_epoch,
+            learning_rate=self.schedule.learning_rate,
+            seed=seed,
+            checkpoints=self.checkpoints.within(self.variant),
+            boosts={self.classifier.word_embeddings.weight: embedding_boost},
         )
-        places = [random.random() for _ in chosen]
-        texts = [text for text, _ in chosen]
-        clean, second = (
-            [
-                rows[int(place * len(rows))]
-                for place, rows in zip(places, (row_maker(text).rows for text in version), strict=True)
-            ]
-            for version in (texts, partners(chosen, random) if partners else texts)
+        self.classifier.eval()
+
+    def _backward(self, losses: Losses, rewrite: Rewriter | None, examples: list[Labelled], random: Random) -> None:
+        """Leave one step's gradients in the classifier. A long text gives one of its windows."""
+        device = next(self.classifier.parameters()).device
+        places, texts = [random.random() for _ in examples], [text for text, _ in examples]
+        clean, attacked = (
+            list(map(self._window, version, places))
+            for version in (texts, rewrite(examples, random) if rewrite else texts)
         )
-        longer = [max(pair, key=len) for pair in zip(clean, second, strict=True)]
+        targets = self._targets(examples).to(device)
+
+        def padded(rows: Sequence[Row], part: list[int]) -> Rows:
+            ids, mask = pad([rows[index] for index in part])
+            return ids.to(device), mask.to(device)
+
+        longer = [max(pair, key=len) for pair in zip(clean, attacked, strict=True)]
         for part in length_batches(longer, _PASS_TOKENS[device.type]):
-            labels = torch.tensor([chosen[index].label for index in part], device=device)
-            losses = recipe.losses(classifier, Batch(padded(clean, part), padded(second, part), labels))
+            terms = losses(self.classifier, Batch(padded(clean, part), padded(attacked, part), targets[part]))
             while True:
-                with mixed_precision(classifier), sdpa_kernel(_ATTENTION[device.type]):
-                    loss = next(losses, None)
+                with mixed_precision(self.classifier), sdpa_kernel(_ATTENTION[device.type]):
+                    loss = next(terms, None)
                 if loss is None:
                     break
-                (loss * len(part) / len(chosen)).backward()
+                (loss * len(part) / len(examples)).backward()
 
-    noisy = recipe.partner is Partner.NOISY
-    descend(
-        classifier.train(not noisy),  # dropout would count as a change of margin
-        backward,
-        title=schedule.title,
-        steps=schedule.epochs * steps_per_epoch,
-        learning_rate=schedule.learning_rate,
-        seed=schedule.seed,
-        checkpoints=checkpoints,
-        boosts={classifier.word_embeddings.weight: _NOISY_EMBEDDING_BOOST} if noisy else {},
-    )
-    classifier.eval()
+    def _window(self, text: str, place: float) -> Row:
+        rows = self.row_maker(text).rows
+        return rows[int(place * len(rows))]
+
+    def _targets(self, examples: Sequence[Labelled]) -> Tensor:
+        if self.classifier.task.exclusive:
+            return torch.tensor([label for _, (label,) in examples])
+        return torch.tensor([[label in labels for label in range(len(self.model.labels))] for _, labels in examples])
 
 
-def _batches(examples: Sequence[Example], random: Random) -> list[list[Example]]:
+def _batches(examples: Sequence[Labelled], random: Random) -> list[list[Labelled]]:
     """Shuffled batches of texts of like length, which need little padding."""
     shuffled, size = random.sample(examples, len(examples)), _TEXTS_PER_STEP * _STEPS_SORTED_TOGETHER
     pools = (sorted(shuffled[at : at + size], key=lambda each: len(each.text)) for at in range(0, len(shuffled), size))

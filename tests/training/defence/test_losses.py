@@ -6,9 +6,12 @@ from gudhi.hera import wasserstein_distance
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import MIDDLE
+from mc2f.models.classifier.task import MultiLabel, SingleLabel
+from mc2f.models.detection.signals import Windows
+from mc2f.models.detection.signals.probe import SuspectWording
 from mc2f.training.defence.losses import causal_loss, persistence, topological_loss
 from mc2f.training.defence.manifold import Embeddings, Objective, fit_manifold, start_manifold
-from mc2f.training.defence.probe import fit_probe
 
 
 def diagram(points):
@@ -30,9 +33,18 @@ def test_persistence_equals_gudhis_and_the_loss_bounds_its_distance():
 def test_the_causal_loss_is_the_fisher_rao_distance_with_a_finite_slope_at_zero():
     first, second = torch.tensor([[2.0, 0, -1]]).double(), torch.tensor([[0.0, 1, 0]]).double()
     expected = 2 * torch.acos((first.softmax(1) * second.softmax(1)).sqrt().sum())
-    assert causal_loss(first, second).item() == pytest.approx(expected.item())
+    assert causal_loss(first, second, SingleLabel()).item() == pytest.approx(expected.item())
     same = first.clone().requires_grad_()
-    causal_loss(first, same).backward()
+    causal_loss(first, same, SingleLabel()).backward()
+    assert same.grad.isfinite().all()
+
+
+def test_the_causal_loss_of_independent_labels_adds_the_distances_of_their_coins_in_squares():
+    first, second = torch.tensor([[2.0, 0, -1]]).double(), torch.tensor([[0.0, 1, -1]]).double()
+    angles = [2 * logits.sigmoid().sqrt().asin() for logits in (first, second)]
+    assert causal_loss(first, second, MultiLabel()).item() == pytest.approx((angles[0] - angles[1]).norm().item())
+    same = first.clone().requires_grad_()
+    causal_loss(first, same, MultiLabel()).backward()
     assert same.grad.isfinite().all()
 
 
@@ -51,7 +63,7 @@ def test_each_loss_moves_the_parameters_that_it_should(term, parts):
     manifold = start_manifold(batch.clean, 0)
     for field in manifold.flow.fields:
         torch.nn.init.normal_(field.outer.weight, std=0.1)
-    getattr(Objective(manifold, head, 0.05)(batch), term).backward()
+    getattr(Objective(manifold, head, SingleLabel(), 0.05)(batch), term).backward()
     moved = {
         name.partition(".")[0]
         for name, weight in manifold.named_parameters()
@@ -64,7 +76,9 @@ def test_each_loss_moves_the_parameters_that_it_should(term, parts):
 def test_fitting_beats_a_gaussian_and_changes_the_metric(tmp_path):
     batch, head = embeddings()
     start = start_manifold(batch.clean, 0).double()
-    fitted = fit_manifold(batch, head, steps=80, fpr=0.05, seed=0, checkpoints=Checkpoints(tmp_path, "job"))
+    fitted = fit_manifold(
+        batch, head, SingleLabel(), steps=80, fpr=0.05, seed=0, checkpoints=Checkpoints(tmp_path, "job")
+    )
     points = fitted.space.project(batch.clean.double())
     assert fitted.flow.log_density(points).mean() > start.flow.log_density(points).mean() + 0.2
     assert (fitted.metric.matrix(points) - start.metric.matrix(points)).abs().max() > 0.05
@@ -74,5 +88,8 @@ def test_the_probe_finds_the_log_odds_of_two_gaussians():
     torch.manual_seed(0)
     clean, attacked = torch.randn(4000, 12).double(), torch.randn(1500, 12).double()
     attacked[:, 0] += 1
-    probe = fit_probe(list(clean), list(attacked))
-    assert (probe.weight[0, 0].item(), probe.bias.item()) == pytest.approx((1, -0.5), abs=0.1)
+    sides = (Windows({MIDDLE: rows[:, 8:]}, rows[:, 7].abs(), rows[:, :7]) for rows in (clean, attacked))
+    probe = SuspectWording.fit(*sides)
+    assert probe.weight[0, 0].item() == pytest.approx(1, abs=0.1)
+    middle = Windows({MIDDLE: clean[:, 8:]}, clean[:, 7].abs(), torch.eye(7)[0].double().expand(4000, 7) / 2)
+    assert probe.score(middle, None).mean().item() == pytest.approx(0, abs=0.1)

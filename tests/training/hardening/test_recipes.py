@@ -9,16 +9,20 @@ from torch.nn.functional import cross_entropy
 
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.pretrained import load_classifier
+from mc2f.models.classifier.task import MultiLabel
 from mc2f.models.text.rows import pad
 from mc2f.training.attacks.gradients import WhiteBox
-from mc2f.training.data.pair_attack import find_counterparts
-from mc2f.training.data.splits import Example
-from mc2f.training.hardening.procedure import FGM, FREELB, RECIPES
-from mc2f.training.hardening.recipes import Batch, SwapRecipe
+from mc2f.training.data.pair_attack import PairAttack
+from mc2f.training.data.splits import Labelled
+from mc2f.training.hardening.ascent import FGM, FREELB
+from mc2f.training.hardening.catalogue import RECIPES, recipe_named
+from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.subspace import hsic
 from mc2f.training.hardening.swap.blending import step_back
 from mc2f.training.hardening.swap.guidance import Guidance
 from mc2f.training.hardening.swap.noise import Noise
+from mc2f.training.hardening.swap.recipe import SwapRecipe
+from mc2f.training.hardening.trainer import Batch
 from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
 
@@ -30,11 +34,11 @@ def model(toy_classifier):
 
 @pytest.fixture
 def batch(model):
-    clean, partner = (
+    clean, attacked = (
         pad([model.row_maker(text).rows[0] for text in texts])
         for texts in (["bad film", "a good story"], ["dull plot", "a fine one"])
     )
-    return Batch(clean, partner, torch.tensor([0, 1]))
+    return Batch(clean, attacked, torch.tensor([0, 1]))
 
 
 def passes(name, model, batch):
@@ -43,10 +47,10 @@ def passes(name, model, batch):
 
     def note(_, arguments):
         lengths = arguments[2].norm(dim=(1, 2)).tolist() if len(arguments) > 2 else [0, 0]
-        seen.append(("clean" if arguments[0] is batch.clean[0] else "partner", lengths))
+        seen.append(("clean" if arguments[0] is batch.clean[0] else "attacked", lengths))
 
     model.classifier.register_forward_pre_hook(note)
-    for loss in RECIPES[name].losses(model.classifier, batch):
+    for loss in recipe_named(name).losses(model.classifier, batch):
         loss.backward()
         losses.append(loss.item())
     return losses, seen
@@ -54,7 +58,7 @@ def passes(name, model, batch):
 
 def test_fgm_perturbs_by_its_norm_and_raises_the_loss(model, batch):
     (clean, perturbed), seen = passes("fgm", model, batch)
-    assert seen == [("clean", [0, 0]), ("clean", pytest.approx([FGM.size] * 2))]
+    assert seen == [("clean", [0, 0]), ("clean", pytest.approx([FGM.ascent.size] * 2))]
     assert perturbed > clean
 
 
@@ -62,14 +66,18 @@ def test_fgm_perturbs_by_its_norm_and_raises_the_loss(model, batch):
 def test_freelb_projects_and_freelb_plus_plus_does_not(model, batch, name, steps, projects):
     _, seen = passes(name, model, batch)
     assert len(seen) == steps
-    assert max(seen[-1][1]) == pytest.approx(FREELB.radius) if projects else min(seen[-1][1]) > 2 * FREELB.radius
+    assert (
+        max(seen[-1][1]) == pytest.approx(FREELB.ascent.radius)
+        if projects
+        else min(seen[-1][1]) > 2 * FREELB.ascent.radius
+    )
 
 
 def test_gat_has_its_three_terms(model, batch):
     losses, seen = passes("gat-fgm", model, batch)
     assert len(losses) == 3
-    assert losses[0] == pytest.approx(cross_entropy(model.classifier(*batch.clean), batch.labels).item())
-    assert [rows for rows, lengths in seen if lengths[0]] == ["clean", "partner"]
+    assert losses[0] == pytest.approx(cross_entropy(model.classifier(*batch.clean), batch.targets).item())
+    assert [rows for rows, lengths in seen if lengths[0]] == ["clean", "attacked"]
 
 
 def test_swap_penalises_a_change_of_margin_and_nothing_else(model, batch):
@@ -79,24 +87,36 @@ def test_swap_penalises_a_change_of_margin_and_nothing_else(model, batch):
             - next(SwapRecipe(pairing=0).losses(model.classifier, batch))
         ).item()
 
-    margins = [model.classifier(*rows).diff(dim=1) for rows in (batch.clean, batch.partner)]
+    margins = [model.classifier(*rows).diff(dim=1) for rows in (batch.clean, batch.attacked)]
     assert penalty(batch) == pytest.approx(torch.nn.functional.smooth_l1_loss(*margins).item(), abs=1e-5)
-    assert penalty(Batch(batch.clean, batch.clean, batch.labels)) == 0
+    assert penalty(Batch(batch.clean, batch.clean, batch.targets)) == 0
+
+
+def test_swap_holds_each_logit_of_a_multi_label_head(model, batch):
+    classifier, batch = model.classifier, replace(batch, targets=torch.tensor([[True, True], [False, False]]))
+    classifier.task = MultiLabel()
+    logits = [classifier(*rows) for rows in (batch.clean, batch.attacked)]
+    fit = sum(torch.nn.BCEWithLogitsLoss()(each, batch.targets.float()) for each in logits)
+    expected = fit + torch.nn.functional.smooth_l1_loss(*logits)
+    assert next(SwapRecipe().losses(classifier, batch)).item() == pytest.approx(expected.item(), abs=1e-5)
+
+
+def test_every_name_in_the_table_is_a_recipe_of_its_own():
+    recipes = set(map(recipe_named, RECIPES))
+    assert len(recipes) == len(RECIPES)
+    assert all(isinstance(recipe, Recipe) for recipe in recipes)
 
 
 def test_a_friendly_text_is_one_swap_short_and_still_right(model):
-    examples = [(text, toy.LABELS.index(label)) for text, label in toy.reviews(40, seed=3)]
-    found = [
-        each
-        for each in find_counterparts(model.classifier, model.row_maker, examples, synonyms=toy.SWAPS, seed=0)
-        if each.text
-    ]
+    examples = [Labelled(text, (toy.LABELS.index(label),)) for text, label in toy.reviews(40, seed=3)]
+    pairs = PairAttack(model.classifier, model.row_maker, toy.SWAPS, seed=0)(examples)
+    found = [(pair, label) for pair, (_, (label,)) in zip(pairs, examples, strict=True) if pair.adversarial]
     assert len(found) > 10
-    for each in found:
-        rows = pad([model.row_maker(text).rows[0] for text in (each.text, each.friendly)])
-        label = examples[each.index][1]
+    for pair, label in found:
+        texts = pair.adversarial, pair.friendly
+        rows = pad([model.row_maker(text).rows[0] for text in texts])
         assert model.classifier(*rows).argmax(dim=1).tolist() == [1 - label, label]
-        assert sum(one != other for one, other in zip(each.text.split(), each.friendly.split(), strict=True)) == 1
+        assert sum(one != other for one, other in zip(*map(str.split, texts), strict=True)) == 1
 
 
 def test_noise_swaps_words_but_never_a_negation():
@@ -107,14 +127,14 @@ def test_noise_swaps_words_but_never_a_negation():
 
 
 def test_guided_swaps_hurt_more_than_random_ones(model):
-    examples = [Example(text, toy.LABELS.index(label)) for text, label in toy.reviews(200, seed=4)]
+    examples = [Labelled(text, (toy.LABELS.index(label),)) for text, label in toy.reviews(200, seed=4)]
     table = dict.fromkeys(toy.POSITIVE + toy.NEGATIVE, (*toy.NEUTRAL[10:16], "good", "bad"))
     noise = Noise([from_table(table)], [], toy.WINDOW)
     guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker), {})
 
     def errors(texts):
         found = model.classifier(*pad([model.row_maker(text).rows[0] for text in texts])).argmax(dim=1)
-        return (found != torch.tensor([label for _, label in examples])).sum()
+        return (found != torch.tensor([label for _, (label,) in examples])).sum()
 
     random = Random(0)
     assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
@@ -133,7 +153,7 @@ def test_stepping_back_halves_every_change_but_those_to_rare_tokens(model):
 
 
 def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model, batch):
-    classifier, recipe = model.classifier, replace(RECIPES["subspace"], dim=3)
+    classifier, recipe = model.classifier, replace(recipe_named("subspace"), dim=3)
     with recipe.projecting(classifier, [model.row_maker(text).rows[0] for text, _ in toy.reviews(40)]):
         for loss in recipe.losses(classifier, batch):
             loss.backward()

@@ -8,7 +8,8 @@ from random import Random
 from mc2f.models.text.normalisation import plain_form, prepare
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
-from mc2f.training.data.splits import Example
+from mc2f.training.data.pair_attack import label_to_lose
+from mc2f.training.data.splits import Labelled
 from mc2f.training.hardening.swap.noise import Noise
 
 _GUIDED_SHARE = 0.5
@@ -24,13 +25,16 @@ class Guidance:
     box: WhiteBox
     repairs: Mapping[str, str]
 
-    def __call__(self, examples: Sequence[Example], random: Random) -> list[str]:
+    def __call__(self, examples: Sequence[Labelled], random: Random) -> list[str]:
         guided = {
             index: Draft.of(plain_form(prepare(text).text))
-            for index, (text, _) in enumerate(examples)
-            if random.random() < _GUIDED_SHARE
+            for index, (text, labels) in enumerate(examples)
+            if random.random() < _GUIDED_SHARE and labels
         }
-        questions = [Question(draft.text, examples[index].label, gradient=True) for index, draft in guided.items()]
+        questions = [
+            Question(draft.text, label_to_lose(examples[index].labels, random), gradient=True)
+            for index, draft in guided.items()
+        ]
         margins = dict(zip(guided, self.box.answer(questions), strict=True))
         return [
             self._worst(guided[index], margins[index], random) if index in guided else self.noise(text, random)

@@ -1,0 +1,76 @@
+"""`mc2f defend`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option, echo
+
+from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import fitting
+from mc2f.cli.flags import table as tables
+from mc2f.cli.flags.groups import with_groups
+from mc2f.cli.flags.model import ModelFlags
+from mc2f.cli.outputs import claim
+from mc2f.common.kinds import BUNDLE
+from mc2f.models.options import TaskName
+from mc2f.training.hardening.catalogue import NO_RECIPE
+from mc2f.training.settings import Settings
+
+_FLOW_STEPS = 120
+
+
+@with_groups(hidden={"no_defence"})
+def defend(
+    ctx: Context,
+    classifier: Annotated[str, Argument(help="A Hugging Face sequence classifier: its id, or its folder.")],
+    traffic: Annotated[list[Path], Argument(help="Files of ordinary texts, or an audit file. No labels are needed.")],
+    out: Annotated[Path, Option(help="Folder for the bundle.")],
+    revision: fitting.RevisionOption = None,
+    task: Annotated[TaskName | None, Option(help="What its logits mean.", show_default="as its config says")] = None,
+    label_map: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW,...", help="Other names for labels, as in LABEL_0=ham,LABEL_1=spam.")
+    ] = None,
+    fpr: fitting.FprOption = Settings.fpr,
+    label_rate: fitting.LabelRateOption = None,
+    pair_count: fitting.PairCountOption = None,
+    flow_steps: fitting.FlowStepsOption = _FLOW_STEPS,
+    synonyms: shared.SynonymsOption = None,
+    model_name: fitting.ModelNameOption = None,
+    seed: shared.SeedOption = Settings.seed,
+    overwrite: shared.OverwriteOption = False,
+    *,
+    table: tables.TableFlags,
+    model: ModelFlags,
+) -> None:
+    """Fit a defence to a classifier that you have, from its traffic. After a kill, the same command resumes."""
+    claim(ctx, "out", BUNDLE)
+    settings = Settings(
+        classifier=classifier,
+        revision=revision,
+        task=task,
+        recipe=NO_RECIPE,
+        label_map=shared.parse_label_map(label_map),
+        pair_count=pair_count,
+        flow_steps=flow_steps,
+        fpr=fpr,
+        seed=seed,
+    )
+    serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
+
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as in `train`
+    from mc2f.tables import read_synonyms
+    from mc2f.training.data.traffic import read_traffic
+
+    texts, swaps = read_traffic(traffic, table.options, model_name), read_synonyms(synonyms) if synonyms else None
+
+    from mc2f.training import pipeline, summary
+    from mc2f.training.run import Run
+
+    made = pipeline.defend(Run(settings, out, serving, rates, swaps, overwrite), texts)
+    echo(f"Wrote {out} ({made.manifest.fingerprint}), calibrated on {len(made.verdicts)} texts.")
+    for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
+        echo(f"  {line}")
+    if model.terms or model.protect:
+        echo("A bundle does not store --terms and --protect; give them again wherever you run it.")
+    echo("Serve it with `mc2f serve`, and measure it under attack with `mc2f evaluate`.")

@@ -1,0 +1,124 @@
+"""Patching a head until the whole defence gives each corrected text its labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from mc2f.common.progress import progress
+from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.task import Task
+from mc2f.models.defender import Defender
+from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.text.rows import Row
+from mc2f.training.correction.patches import Patcher
+from mc2f.training.data.splits import Labelled
+
+# In log-odds: a right answer must be this far from turning, or another precision might turn it.
+_SAFE = 0.5
+# How far a patch takes it in each round. The first makes it confident, so that no other reading is preferred.
+_MARGINS = (3.0, 4.0, 6.0, 8.0)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The features behind a verdict. Each set of `readings` has the windows of one version of the text, as it was read,
+    sent or purified. The `follow_up` rows, such as passages, can only add a label.
+    """
+
+    readings: list[Tensor]
+    follow_up: Tensor
+
+
+@torch.no_grad()
+def learn(defender: Defender, manifold: Manifold, corrections: Sequence[Labelled], others: Tensor) -> Head:
+    """The `defender`'s head, patched to give the `corrections` their labels.
+
+    Its `manifold` says which texts are alike, and `others` are the features of texts that should keep their labels.
+    """
+    patcher, task = Patcher(defender.runtime.head, manifold.space, others), defender.task
+    windows = [_encode(defender, defender.tokenize(text).rows) for text, _ in corrections]
+    waiting, every = list(corrections), torch.cat(windows)
+    owners = [labels for (_, labels), rows in zip(corrections, windows, strict=True) for _ in rows]
+    for margin in _MARGINS:
+        patched = with_head(defender, patcher.patched_head())
+        with progress("Learning the corrections", len(waiting)) as advance:
+            for text, labels in waiting:
+                opponents = every[[owner != labels for owner in owners]]
+                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher, task, margin):
+                    patcher.add(features, shift, opponents)
+                advance(1)
+        verdicts = with_head(defender, patcher.patched_head()).classify(text for text, _ in corrections)
+        given = [tuple(sorted(map(defender.labels.index, verdict.labels))) for verdict in verdicts]
+        if not (waiting := [each for each, labels in zip(corrections, given, strict=True) if each.labels != labels]):
+            break
+    return patcher.patched_head()
+
+
+def with_head(defender: Defender, head: Head) -> Defender:
+    """The `defender` with another `head` on the same encoder."""
+    runtime = copy(defender.runtime)
+    runtime.head = deepcopy(head).to(runtime.device, torch.float64).requires_grad_(False)
+    return replace(defender, runtime=runtime)
+
+
+def _encode(defender: Defender, rows: Sequence[Row]) -> Tensor:
+    return defender.runtime.encode(rows)[POOLED]
+
+
+def _rows(defender: Defender, manifold: Manifold, text: str) -> _Rows:
+    item = defender.tokenize(text)
+    encoding, stages = defender.begin([item]), []
+    while not encoding.done:
+        stages.append(encoding.take_all())
+        defender.encode({encoding: stages[-1]})
+    readings = [_encode(defender, rows) for rows in (item.rows, item.sure_rows, item.raw_rows) if rows]
+    (screened,) = defender.detect(encoding.texts)
+    if screened.needs_solve and screened.detection:
+        thresholds = readings[0].new_tensor([screened.detection.threshold] * len(readings[0]))
+        readings.append(manifold.purify(readings[0], thresholds).features)
+    return _Rows(readings, torch.cat([readings[0][:0], *(_encode(defender, rows) for rows in stages[1:])]))
+
+
+def _changes(
+    rows: _Rows, labels: tuple[int, ...], patcher: Patcher, task: Task, margin: float
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Features that need a patch, each with its shift. The patch is added before the next are judged.
+
+    One window suffices for a label, so only the best of a long text is taught it. A wrong label must leave every row.
+    """
+    for windows in rows.readings:
+        logits = torch.stack(list(map(patcher.logits, windows)))
+        best = {
+            label: int(task.margin(logits, torch.full_like(logits[:, 0], label).long()).argmin()) for label in labels
+        }
+        for index, features in enumerate(windows):
+            wanted = [label for label in labels if best[label] == index]
+            if (shift := _shift(patcher.logits(features), labels, wanted, task, margin)).any():
+                yield features, shift
+    for features in rows.follow_up:
+        logits = patcher.logits(features)
+        if not set(task.given(logits.cpu().numpy())).isdisjoint(set(task.guarded(len(logits))) - set(labels)):
+            yield features, _shift(logits, labels, [], task, margin)
+
+
+def _shift(logits: Tensor, labels: tuple[int, ...], wanted: Sequence[int], task: Task, margin: float) -> Tensor:
+    """What takes one row's `logits` to the `wanted` labels by `margin`, and away from all that are not in `labels`."""
+    every = torch.arange(len(logits), device=logits.device)
+    against, shift = task.margin(logits.expand(len(logits), -1), every), torch.zeros_like(logits)
+    if task.exclusive:
+        (label,) = labels
+        if task.given(logits.cpu().numpy()) != labels or against[label] > -_SAFE:
+            odds = [abs(math.log(value) - math.log(max(1 - value, 1e-9))) for value in task.thresholds.values()]
+            shift[label] = (against[label] + margin + max(odds, default=0)).clamp(min=1)
+        return shift
+    for label, odds_against in enumerate(against.tolist()):
+        if label in wanted and odds_against > -_SAFE:
+            shift[label] = odds_against + margin
+        elif label not in labels and odds_against < _SAFE:
+            shift[label] = odds_against - margin
+    return shift

@@ -1,0 +1,44 @@
+"""The reader of a new bundle, with a lexicon of the texts that it is fitted to."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from mc2f.models.classifier.pretrained import Pretrained
+from mc2f.models.text.reader import Reader
+from mc2f.models.text.reader.lexicon import WORD
+from mc2f.training.data.splits import Labelled
+from mc2f.training.lexicon.thesaurus import thesauri_with
+from mc2f.training.lexicon.vocabulary import build_lexicon, dictionary
+from mc2f.training.run import Run
+
+ReaderMaker = Callable[[Sequence[Labelled]], Reader | None]
+
+
+def reader_maker(run: Run, model: Pretrained, *, from_traffic: bool = False) -> ReaderMaker:
+    """The function from some examples to the reader that knows their words, for the `model` of a `run`.
+
+    Examples that come `from_traffic` may be attacks, and their labels are only the classifier's answers. They teach the
+    reader no spelling that the dictionary lacks, and no repairs.
+    """
+    if run.general_reader is None or (from_traffic and run.language != "en" and not run.synonyms):
+        return lambda _: run.general_reader
+    row_maker, exclusive = model.row_maker, model.classifier.task.exclusive
+    known, thesauri = dictionary(row_maker.tokenizer, run.synonyms or {}), thesauri_with(run.synonyms)
+    one_token = len(row_maker.raw("a").rows[0])
+
+    @cache
+    def is_fragmented(word: str) -> bool:
+        return not from_traffic and row_maker.raw(f"a {word}").tokens > one_token + 1
+
+    def counted(example: Labelled) -> tuple[str, int]:
+        """Where a text can have any number of labels, its class for the lexicon is whether it has one."""
+        text, labels = example
+        if from_traffic:
+            text = " ".join(word for word in WORD.findall(text.lower()) if word in known)
+        return text, labels[0] if exclusive else int(bool(labels))
+
+    def make(examples: Sequence[Labelled]) -> Reader:
+        lexicon = build_lexicon(list(map(counted, examples)), known, thesauri, is_fragmented)
+        return Reader(lexicon, language=run.language, terms=run.terms)
+
+    return make
