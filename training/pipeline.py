@@ -48,6 +48,7 @@ _TEXTS_TO_CHECK_LABELS = 200
 # Unless the user asks for a number of pairs. On a CPU, `train` attacks for minutes and `defend` for seconds.
 _TRAIN_BUDGET = {"cpu": Budget(2000, 400_000), "cuda": Budget(2000, 50_000_000)}
 _DEFEND_BUDGET = {"cpu": Budget(2000, 50_000), "cuda": Budget(2000, 5_000_000)}
+_QUICK_METHOD = Method(causal_stride=5)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def defend(run: Run, traffic: Traffic) -> Calibrated:
 
         splits = Splits(examples, [], held_out)
         material = Material(model, splits, make_reader, 0, traffic.sources, traffic.sources, from_traffic=True)
-        calibrated = fit_defence(run, material, folder, checkpoints, opened=(weights, frozen))
+        calibrated = fit_defence(run, material, folder, checkpoints, _QUICK_METHOD, (weights, frozen))
         checkpoints.clear()
     return calibrated
 

@@ -9,6 +9,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from mc2f.models.classifier.patches import Patches
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": nn.functional.gelu,
     "relu": torch.relu,
@@ -17,19 +19,24 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Head(nn.Module):
-    """Linear layers with an activation between them. Kept apart from the encoder, it can read purified features."""
+    """Linear layers with an activation between them. Kept apart from the encoder, it can read purified features.
+
+    Only a head that has been corrected has `patches`.
+    """
 
     def __init__(self, *layers: nn.Linear, activation: str = "tanh") -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.activation = activation
+        self.patches: Patches | None = None
 
     def forward(self, features: Tensor) -> Tensor:
         *hidden, output = self.layers
+        states = features
         for layer in hidden:
-            features = ACTIVATIONS[self.activation](layer(features))
-        logits: Tensor = output(features)
-        return logits
+            states = ACTIVATIONS[self.activation](layer(states))
+        logits: Tensor = output(states)
+        return logits if self.patches is None else logits + self.patches(features)
 
     def save(self, path: Path) -> None:
         save_file(self.state_dict(), path, metadata={"activation": self.activation})
@@ -44,5 +51,7 @@ class Head(nn.Module):
             outputs, inputs = weights[f"layers.{index}.weight"].shape
             layers.append(nn.Linear(inputs, outputs, bias=f"layers.{index}.bias" in weights))
         head = cls(*layers, activation=activation)
+        if patches := {name.removeprefix("patches."): weights[name] for name in weights if name.startswith("patches.")}:
+            head.patches = Patches(**patches)
         head.load_state_dict(weights)
         return head

@@ -10,9 +10,10 @@ import torch
 
 from mc2f.common.errors import UserError
 from mc2f.models.bundle.storage import Bundle, write_bundle
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.network import POOLED, Classifier
 from mc2f.models.defender import Defender
+from mc2f.models.options import Precision
+from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.models.text.normalisation import identity
 from mc2f.models.verdict import Verdict
 from mc2f.tables import Dataset
@@ -63,7 +64,7 @@ class Corrected:
                 "review); look for texts that read the same and have other labels"
             )
         if not self.held:
-            yield "held: no texts were given with --data or in an audit file, so only the flow kept the changes local"
+            yield "held: no texts came from --data or an audit file, so a correction reaches only near copies"
         else:
             yield f"held: the answers on {self.held} other texts"
         yield from self._describe_checks()
@@ -123,7 +124,13 @@ def correct(
     defender = replace(defender, runtime=SharedRuntime(defender.runtime))
     frozen, manifold = FrozenClassifier(defender.row_maker, defender.runtime, defender.task), signals.manifold
     features = [text.features[POOLED] for text in frozen.encode(held, "Encoding the texts to hold")]
-    head = learn(defender, manifold, taught, torch.cat([manifold.space.mean[None][:0], *features]))
+    rows, classifier = torch.cat([manifold.space.mean[None][:0], *features]), bundle.load_classifier()
+    head = learn(defender, manifold, taught, rows)
+    if defender.runtime.precision is not Precision.FP32:  # rounding may take a row out of its patch
+        exact = replace(defender, runtime=SharedRuntime(TorchRuntime(classifier, defender.runtime.device)))
+        head = learn(with_head(exact, head), manifold, taught, rows)
+        head = learn(with_head(defender, head), manifold, taught, rows)
+    classifier.head = head
 
     def compare(texts: Mapping[str, tuple[int, ...] | None]) -> Comparison:
         before, after = (classify_all(each, list(texts), "Comparing") for each in (defender, with_head(defender, head)))
@@ -131,7 +138,7 @@ def correct(
         return Comparison(before, after, right)
 
     corrected = Corrected(compare(dict(taught)), compare(checked), len(held))
-    _write(bundle, head, taught, folder, name, sources)
+    _write(bundle, classifier, taught, folder, name, sources)
     return corrected
 
 
@@ -172,10 +179,9 @@ def _hold_and_check(
 
 
 def _write(
-    old: Bundle, head: Head, taught: Sequence[Labelled], folder: Path, name: str, sources: Sequence[str]
+    old: Bundle, classifier: Classifier, taught: Sequence[Labelled], folder: Path, name: str, sources: Sequence[str]
 ) -> None:
-    classifier, manifest = old.load_classifier(), old.manifest
-    classifier.head = head
+    manifest = old.manifest
     record, training = manifest.classifier.model_copy(update={"fingerprint": classifier.fingerprint()}), None
     if manifest.training:
         training = manifest.training.model_copy(update={"sources": (*manifest.training.sources, *sources)})

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from random import Random
 
 import torch
 from torch import Tensor
@@ -15,13 +16,15 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.text.rows import Row
-from mc2f.training.correction.patches import Patcher
+from mc2f.training.correction.patcher import Patcher
 from mc2f.training.data.splits import Labelled
 
 # In log-odds: a right answer must be this far from turning, or another precision might turn it.
 _SAFE = 0.5
 # How far a patch takes it in each round. The first makes it confident, so that no other reading is preferred.
 _MARGINS = (3.0, 4.0, 6.0, 8.0)
+_ENOUGH_OTHERS = 500  # to show how far a patch may reach
+_HALVES = 6
 
 
 @dataclass(frozen=True)
@@ -36,27 +39,41 @@ class _Rows:
 
 @torch.no_grad()
 def learn(defender: Defender, manifold: Manifold, corrections: Sequence[Labelled], others: Tensor) -> Head:
-    """The `defender`'s head, patched to give the `corrections` their labels.
+    """The `defender`'s head in float32, patched to give the `corrections` their labels.
 
     Its `manifold` says which texts are alike, and `others` are the features of texts that should keep their labels.
     """
     patcher, task = Patcher(defender.runtime.head, manifold.space, others), defender.task
-    windows = [_encode(defender, defender.tokenize(text).rows) for text, _ in corrections]
-    waiting, every = list(corrections), torch.cat(windows)
+    windows = [defender.tokenize(text).rows for text, _ in corrections]
+    every = _encode(defender, [row for rows in windows for row in rows])
     owners = [labels for (_, labels), rows in zip(corrections, windows, strict=True) for _ in rows]
+    waiting = list(corrections)
     for margin in _MARGINS:
-        patched = with_head(defender, patcher.patched_head())
+        patched = with_head(defender, patcher.head)
         with progress("Learning the corrections", len(waiting)) as advance:
             for text, labels in waiting:
                 opponents = every[[owner != labels for owner in owners]]
-                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher, task, margin):
-                    patcher.add(features, shift, opponents)
+                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher.head, task, margin):
+                    reach = _own_reach(defender, patcher, text) if len(others) < _ENOUGH_OTHERS else math.inf
+                    patcher.add(features, shift, min([reach, *patcher.distances(features, opponents).tolist()]))
                 advance(1)
-        verdicts = with_head(defender, patcher.patched_head()).classify(text for text, _ in corrections)
+        verdicts = with_head(defender, patcher.head).classify(text for text, _ in corrections)
         given = [tuple(sorted(map(defender.labels.index, verdict.labels))) for verdict in verdicts]
         if not (waiting := [each for each, labels in zip(corrections, given, strict=True) if each.labels != labels]):
             break
-    return patcher.patched_head()
+    return patcher.head.to("cpu", torch.float32)
+
+
+def _own_reach(defender: Defender, patcher: Patcher, text: str) -> float:
+    """For want of other texts: half the distance to the nearest of a few rows that have half of the text's tokens."""
+    row, random, tokenizer = defender.tokenize(text).rows[0], Random(text), defender.row_maker.tokenizer
+    inner = row[len(tokenizer.prefix) : len(row) - len(tokenizer.suffix)]
+    halves = (sorted(random.sample(range(len(inner)), len(inner) // 2)) for _ in range(_HALVES))
+    rows = [
+        (*tokenizer.prefix, *(inner[place] for place in half or [0, 0]), *tokenizer.suffix) for half in halves if inner
+    ]
+    features = _encode(defender, [row, *rows])
+    return min(patcher.distances(features[0], features[1:]).tolist(), default=0) / 2
 
 
 def with_head(defender: Defender, head: Head) -> Defender:
@@ -85,23 +102,23 @@ def _rows(defender: Defender, manifold: Manifold, text: str) -> _Rows:
 
 
 def _changes(
-    rows: _Rows, labels: tuple[int, ...], patcher: Patcher, task: Task, margin: float
+    rows: _Rows, labels: tuple[int, ...], head: Head, task: Task, margin: float
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Features that need a patch, each with its shift. The patch is added before the next are judged.
 
     One window suffices for a label, so only the best of a long text is taught it. A wrong label must leave every row.
     """
     for windows in rows.readings:
-        logits = torch.stack(list(map(patcher.logits, windows)))
+        logits = head(windows)
         best = {
             label: int(task.margin(logits, torch.full_like(logits[:, 0], label).long()).argmin()) for label in labels
         }
         for index, features in enumerate(windows):
             wanted = [label for label in labels if best[label] == index]
-            if (shift := _shift(patcher.logits(features), labels, wanted, task, margin)).any():
+            if (shift := _shift(head(features), labels, wanted, task, margin)).any():
                 yield features, shift
     for features in rows.follow_up:
-        logits = patcher.logits(features)
+        logits = head(features)
         if not set(task.given(logits.cpu().numpy())).isdisjoint(set(task.guarded(len(logits))) - set(labels)):
             yield features, _shift(logits, labels, [], task, margin)
 

@@ -41,7 +41,8 @@ class Terms:
 @dataclass(frozen=True)
 class Method:
     """The published weights of the terms. To study a part's worth, take it away: without `flow` the density is a
-    Gaussian, and without `metric` geodesics are straight.
+    Gaussian, and without `metric` geodesics are straight. The causal term, which is most of a step's work, is taken in
+    one step of every `causal_stride`.
     """
 
     likelihood: float = 1.0
@@ -49,6 +50,7 @@ class Method:
     causal: float = 0.05
     flow: bool = True
     metric: bool = True
+    causal_stride: int = 1
 
     def total(self, terms: Terms) -> Tensor:
         return self.likelihood * terms.likelihood + self.topological * terms.topological + self.causal * terms.causal
@@ -78,6 +80,8 @@ class Objective(nn.Module):
 
     def _causal(self, batch: Embeddings) -> Tensor:
         """The mean over the attacked texts below the threshold. The others are not purified, and have no gradient."""
+        if not len(batch.attacked):
+            return self.threshold.new_zeros(())
         with torch.no_grad():
             log_density = self.manifold.flow.log_density(self.manifold.space.project(batch.attacked))
         flagged = (log_density < self.threshold).nonzero()[:_PURIFIED_PER_STEP, 0]
@@ -124,8 +128,10 @@ def fit_manifold(
     objective = Objective(start_manifold(clean, seed, method), head, task, fpr)
     parts = (objective.manifold.flow, method.flow), (objective.manifold.metric, method.metric)
 
-    def backward(_step: int) -> None:
+    def backward(step: int) -> None:
         texts, pairs = (torch.randperm(len(rows))[:_CLEAN_PER_STEP] for rows in (clean, attacked))
+        if step % method.causal_stride:
+            pairs = pairs[:0]
         method.total(objective(Embeddings(clean[texts], attacked[pairs], logits[pairs]))).backward()
         for part, learns in parts:
             if not learns:

@@ -34,7 +34,7 @@ def test_corrections_stick_on_every_runtime_and_the_rest_is_held(toy_bundle, unl
     assert run("correct", toy_bundle, corrections, "--validation", validation, "--out", tmp_path / "new") == 0
     said = capsys.readouterr().out
     assert "corrections that come out right: 4 of 4 (before: 0)" in said
-    assert re.search(r"held: the answers on 39\d|400 other texts", said)
+    assert re.search(r"held: the answers on (39\d|400) other texts", said)
     for runtime in ("auto", "torch"):
         assert labels(tmp_path / "new", texts, runtime=runtime) == [[label] for label in wanted]
 
@@ -54,14 +54,14 @@ def test_corrections_stick_on_every_runtime_and_the_rest_is_held(toy_bundle, unl
 @pytest.mark.parametrize("task", ["multi-label", "one-logit"])
 def test_a_label_is_given_or_taken_away_even_if_a_passage_gave_it(task, toy_heads, tmp_path, capsys):
     data = toy.write_tsv(tmp_path / "traffic.tsv", [(text, "") for text, _ in toy.comments(400)])
-    options = "--flow-steps", 5, "--pair-count", 0, "--threshold", "negative=0.8", *TORCH
+    options = "--flow-steps", 5, "--pair-count", 0, "--threshold", "negative=0.6", *TORCH
     assert run("defend", toy_heads(task), data, "--out", tmp_path / "old", *options) == 0
-    rows = {" ".join([*toy.NEUTRAL[:20], "weak", *toy.NEUTRAL[20:]]): [], "the night train": ["negative"]}
+    rows = {" ".join([*toy.NEUTRAL[:10], "awful bad", *toy.NEUTRAL[20:]]): [], "the night train": ["negative"]}
     assert labels(tmp_path / "old", rows, runtime="torch") == [["negative"], []]
     corrections = review(tmp_path / "audit.reviewed.jsonl", rows.items())
     assert run("correct", tmp_path / "old", corrections, "--data", data, "--out", tmp_path / "new", *TORCH) == 0
     assert labels(tmp_path / "new", [*rows, "an awful film"], runtime="torch") == [*rows.values(), ["negative"]]
-    assert Defender.load(tmp_path / "new", runtime="torch").policy.thresholds == {"negative": 0.8}
+    assert Defender.load(tmp_path / "new", runtime="torch").policy.thresholds == {"negative": 0.6}
 
 
 def test_what_cannot_be_learnt_is_said_and_mistakes_are_named(toy_bundle, tmp_path, capsys):
