@@ -112,7 +112,7 @@ def save_trained_model(folder, task="single-label"):
             for text, labels in comments(1600, seed=100)
         ]
     model, checkpoints = load_classifier(str(folder)), Checkpoints(folder, "toy")
-    Trainer(model, examples, Schedule(4, 5e-3, 0), checkpoints).run(clean_loss)
+    Trainer(model, examples, Schedule(8 if task == "multi-label" else 4, 5e-3, 0), checkpoints).run(clean_loss)
     checkpoints.clear()
     whole = AutoModelForSequenceClassification.from_pretrained(folder)
     whole.bert.load_state_dict(model.classifier.encoder.backbone.state_dict(), strict=False)

@@ -8,6 +8,8 @@ from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.data.pair_attack import PairAttack
+from mc2f.training import pipeline
+from mc2f.training.data.pairs import Budget
 from mc2f.training.data.splits import distinct_texts
 from tests import toy
 from tests.running import run
@@ -55,13 +57,12 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
     assert sum(set(ours.labels) == set(theirs.labels) for ours, theirs in zip(verdicts, plain, strict=True)) > 970
 
 
-def test_harder_attacks_are_tried_before_going_without_a_probe(toy_classifier, tmp_path, capsys):
-    """The attack's usual share of the words cannot turn a review that says the same thing six times."""
-    texts = [f"{' '.join([(toy.NEGATIVE, toy.POSITIVE)[at % 2][at % 7]] * 6)} {at}" for at in range(200)]
-    table = toy.write_tsv(tmp_path / "swaps.tsv", [(word, near[-1]) for word, near in toy.SWAPS.items()])
-    data = write(tmp_path / "traffic.csv", texts)
-    assert run("defend", toy_classifier, data, "--out", tmp_path / "out", "--synonyms", table, *QUICK) == 0
-    assert "attacks succeeded; trying again" in capsys.readouterr().err
+def test_harder_attacks_are_tried_before_going_without_a_probe(toy_classifier, swaps, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(pipeline._DEFEND_BUDGET, "cpu", Budget(successes=3))
+    data = write(tmp_path / "traffic.csv", traffic(200, 1))
+    assert run("defend", toy_classifier, data, "--out", tmp_path / "out", "--synonyms", swaps, *QUICK) == 0
+    assert "Only 3 attacks succeeded; trying again" in capsys.readouterr().err
+    assert "suspect_wording" in manifest(tmp_path / "out")["calibration"]["signals"]
     assert manifest(tmp_path / "out")["training"]["counterparts"] >= 20
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.text.reader import Reader
 from mc2f.models.text.reader.lexicon import WORD
+from mc2f.models.text.reader.words.frequencies import general_frequencies
 from mc2f.training.data.splits import Labelled
 from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.lexicon.vocabulary import build_lexicon, dictionary
@@ -18,13 +19,17 @@ def reader_maker(run: Run, model: Pretrained, *, from_traffic: bool = False) -> 
     """The function from some examples to the reader that knows their words, for the `model` of a `run`.
 
     Examples that come `from_traffic` may be attacks, and their labels are only the classifier's answers. They teach the
-    reader no spelling that the dictionary lacks, and no repairs.
+    reader no spelling that its own dictionary lacks, and no repairs.
     """
-    if run.general_reader is None or (from_traffic and run.language != "en" and not run.synonyms):
-        return lambda _: run.general_reader
+    if run.general_reader is None:
+        return lambda _: None
     row_maker, exclusive = model.row_maker, model.classifier.task.exclusive
-    known, thesauri = dictionary(row_maker.tokenizer, run.synonyms or {}), thesauri_with(run.synonyms)
-    one_token = len(row_maker.raw("a").rows[0])
+    known = (
+        set(general_frequencies(run.language).dictionary)
+        if from_traffic
+        else dictionary(row_maker.tokenizer, run.synonyms or {})
+    )
+    thesauri, one_token = thesauri_with(run.synonyms), len(row_maker.raw("a").rows[0])
 
     @cache
     def is_fragmented(word: str) -> bool:

@@ -37,8 +37,13 @@ def synonyms(word: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(form for *_, form in ranked if form not in barred))[:_MOST_SYNONYMS]
 
 
-def all_forms() -> Iterator[str]:
-    """Every word of the database, in every inflection."""
+@cache
+def all_forms() -> frozenset[str]:
+    """Every word of the database, in every inflection. It takes seconds."""
+    return frozenset(_forms())
+
+
+def _forms() -> Iterator[str]:
     for part in _FILES:
         for lemma in filter(str.isalpha, _lines("index", part)):
             yield lemma
