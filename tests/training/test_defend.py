@@ -7,8 +7,8 @@ import pytest
 from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training import pipeline
+from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training.data.pairs import Budget
 from mc2f.training.data.splits import distinct_texts
 from tests import toy

@@ -179,15 +179,17 @@ def test_a_new_head_learns_columns_of_yes_and_no(task, columns, tmp_path):
 
 
 def test_label_sets_that_do_not_fit_the_head_are_refused(toy_heads, tmp_path):
+    data = write_comments(tmp_path / "data.csv", 200, 1)
+
     def refusal(*options):
-        data = write_comments(tmp_path / "data.csv", 200, 1)
         return run("train", data, "--out", tmp_path / "out", "--preset", "paper", *options)
 
     head, both = ("--classifier", toy_heads("multi-label")), ("--label-column", 2, "--label-column", 3)
     assert "no training text has the label 'positive'" in refusal(*head, "--label-column", 2, "--recipe", "fgm")
-    assert "chance is 0.5" in refusal(*head, *both, "--label-map", "negative=positive,positive=negative")
     assert "has one label" in refusal("--classifier", toy_heads("one-logit"), *both)
     assert "has one label" in refusal("--encoder", toy_heads("one-logit"), *both, "--task", "one-logit")
+    data.write_text(data.read_text().translate(str.maketrans("01", "10")))
+    assert "chance is 0.5" in refusal(*head, *both)
 
 
 def test_train_takes_a_review_file_beside_a_table_with_other_columns(toy_classifier, tmp_path, capsys):

@@ -130,7 +130,7 @@ def test_guided_swaps_hurt_more_than_random_ones(model):
     examples = [Labelled(text, (toy.LABELS.index(label),)) for text, label in toy.reviews(200, seed=4)]
     table = dict.fromkeys(toy.POSITIVE + toy.NEGATIVE, (*toy.NEUTRAL[10:16], "good", "bad"))
     noise = Noise([from_table(table)], [], toy.WINDOW)
-    guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker), {})
+    guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker))
 
     def errors(texts):
         found = model.classifier(*pad([model.row_maker(text).rows[0] for text in texts])).argmax(dim=1)

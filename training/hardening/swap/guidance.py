@@ -1,7 +1,7 @@
 """Rewrites that go for the classifier's present weak spots."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -23,7 +23,6 @@ class Guidance:
 
     noise: Noise
     box: WhiteBox
-    repairs: Mapping[str, str]
 
     def __call__(self, examples: Sequence[Labelled], random: Random) -> list[str]:
         guided = {
@@ -45,8 +44,7 @@ class Guidance:
         options = {}
         for place in draft.open_places():
             if near := self.noise.synonyms(draft.word(place), random):
-                drawn = random.sample(near, min(len(near), _CANDIDATES))
-                options[place] = [self.repairs.get(word, word) for word in drawn]
+                options[place] = random.sample(near, min(len(near), _CANDIDATES))
         swaps: dict[int, str] = {}
         for place, word in self.box.rank(draft, margin, options):
             swaps.setdefault(place, word)

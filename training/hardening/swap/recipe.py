@@ -43,11 +43,8 @@ class SwapRecipe(Recipe):
             smooth_embeddings(classifier, row_maker.tokenizer, lexicon, thesauri)
             neutral = (word for word in lexicon.counts if lexicon.is_common(word) and word not in lexicon.tied)
             filler = sorted(neutral, key=lambda word: (-lexicon.count(word), word))[:_FILLER_WORDS]
-        guidance = Guidance(
-            Noise(thesauri, filler, row_maker.window),
-            WhiteBox(classifier, row_maker.with_reader(None)),
-            lexicon.repairs if lexicon else {},
-        )
+        box = WhiteBox(classifier, row_maker.with_reader(None))
+        guidance = Guidance(Noise(thesauri, filler, row_maker.window), box)
         # Dropout would count as a change of margin.
         trainer.run(self.losses, guidance, dropout=False, embedding_boost=_EMBEDDING_BOOST)
         if starts:
