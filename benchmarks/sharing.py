@@ -74,9 +74,12 @@ def main() -> None:
             for model in ("busy", "quiet"):
                 closed_loop(running.port, _requests(running, model, texts, 1), 1, 1)
             if arguments.reloads:
-                print(json.dumps({"reloads": _under_reloads(running, texts, arguments.reloads)}))
+                print(json.dumps({"reloads": _under_reloads(running, texts, arguments.reloads)}), flush=True)
             for name, (callers, size) in _FLOODS.items() if arguments.seconds else ():
-                print(json.dumps({"flood": name} | _under_flood(running, texts, callers, size, arguments.seconds)))
+                print(
+                    json.dumps({"flood": name} | _under_flood(running, texts, callers, size, arguments.seconds)),
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

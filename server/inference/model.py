@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
 from mc2f.common.errors import TextError
 from mc2f.models.defender import Defender
-from mc2f.models.policy import class_names
+from mc2f.models.options import ModelSpec, OnFlag
+from mc2f.models.policy import Policy, class_names
 from mc2f.server.config import ModelEntry
 from mc2f.server.errors import Refusal
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
@@ -44,12 +45,17 @@ class Version:
     def load(cls, name: str, entry: ModelEntry) -> Self:
         """Load, check and warm the model of an `entry`. Without a `name`, it takes its bundle's."""
         defender = Defender.open(entry.spec)
-        categories = {label: [label] for label in defender.labels}
-        for label, names in zip(class_names(entry.categories, defender.labels), entry.categories.values(), strict=True):
-            for category in names:
-                categories.setdefault(category, []).append(label)
+        categories = _categories(entry, defender.labels)
         defender.warm_up()
         return cls(name or defender.name, defender, categories, _measured_rate(defender))
+
+    def with_policy_of(self, entry: ModelEntry) -> Self:
+        """The same loaded model, with the policy and the categories of an `entry`."""
+        spec = entry.spec
+        protect = class_names(spec.protect, self.defender.labels)
+        defender = self.defender.with_policy(Policy(spec.defence, OnFlag(spec.on_flag), protect, spec.thresholds))
+        defender.warm_up()
+        return type(self)(self.name, defender, _categories(entry, defender.labels), self.rate)
 
     @cached_property
     def protected(self) -> frozenset[str]:
@@ -61,6 +67,19 @@ class Version:
     def id(self) -> str:
         """What a reply gives as its `model`."""
         return f"{self.name}@{self.defender.fingerprint}"
+
+
+def without_policy(spec: ModelSpec) -> ModelSpec:
+    """The part of a `spec` that cannot change without loading the model again."""
+    return replace(spec, defence=True, on_flag=OnFlag.PURIFY, protect=(), thresholds={})
+
+
+def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[str]]:
+    categories = {label: [label] for label in labels}
+    for label, names in zip(class_names(entry.categories, labels), entry.categories.values(), strict=True):
+        for category in names:
+            categories.setdefault(category, []).append(label)
+    return categories
 
 
 def _measured_rate(defender: Defender) -> float:

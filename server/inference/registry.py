@@ -7,14 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from mc2f.common.errors import EncoderError, UserError
 from mc2f.models.options import ModelSpec
 from mc2f.server.config import Keys, ModelEntry, read_config
-from mc2f.server.inference.model import ServedModel, Version
+from mc2f.server.inference.model import ServedModel, Version, without_policy
 from mc2f.server.inference.sharing import Share
 from mc2f.server.inference.worker import IDLE_SECONDS
 from mc2f.server.logs import log, log_error, log_failure
@@ -24,6 +27,13 @@ from mc2f.server.settings import Settings
 _LOOK_SECONDS = 0.25
 
 Stamp = tuple[int, ...]
+
+
+class _Source(NamedTuple):
+    """What a version was made from: its config `entry`, and the checksum of its `terms` file."""
+
+    entry: ModelEntry
+    terms: bytes
 
 
 class Registry:
@@ -36,10 +46,10 @@ class Registry:
         self.models: dict[str, ServedModel] = {}
         self._spec, self._keys, self._settings, self._metrics = spec, keys, settings, metrics
         self._entries = {"": ModelEntry(spec)}
-        self._loaded_from: dict[str, tuple[ModelEntry, Stamp]] = {}
+        self._loaded_from: dict[str, _Source] = {}
         self._stamps: dict[Path, Stamp] = {}
         self._failing: set[tuple[str, str]] = set()
-        self._asked = self._stopping = False
+        self._asked = self._stopping = self._has_garbage = False
         self._thread = threading.Thread()
 
     def start(self, on_ready: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
@@ -72,7 +82,7 @@ class Registry:
         models = {}
         for name, entry in self._entries.items():
             try:
-                models[name] = self._served(name, self._load(name, entry))
+                models[name] = self._served(name, self._load(name, self._source(entry)))
             except UserError as error:
                 raise (UserError(f"model {name}: {error}") if name else error) from None
             self._metrics.reloaded("model", name, "")
@@ -99,14 +109,15 @@ class Registry:
             self._read_config()
         for name, entry in self._entries.items():
             with self._attempt("model", name):
-                if everything or self._loaded_from.get(name) != (entry, self._watch_terms(entry)):
-                    self._replace(name, self._load(name, entry))
+                self._update(name, self._source(entry), everything)
         for _, name in [each for each in self._failing if each[0] == "model" and each[1] not in self._entries]:
             self._failing.remove(("model", name))
             self._metrics.reloaded("model", name, "")
         if self._entries.keys() <= self.models.keys():  # so a model that was renamed stays until its successor runs
             self._keep_only_listed()
-        _return_memory()
+        if self._has_garbage:
+            self._has_garbage = False
+            _return_memory()
         self._metrics.reloads.labels("failure" if self._failing else "success").inc()
 
     @contextmanager
@@ -134,14 +145,27 @@ class Registry:
             self._stamps[file] = _stamp(file)
             self._entries = read_config(file, self._spec)
 
-    def _watch_terms(self, entry: ModelEntry) -> Stamp:
+    def _source(self, entry: ModelEntry) -> _Source:
+        """Also watches the terms file. Its content counts, since Kubernetes replaces all files when one changes."""
         terms = entry.spec.terms
-        return self._stamps.setdefault(terms, _stamp(terms)) if isinstance(terms, Path) else ()
+        if isinstance(terms, Path) and self._stamps.setdefault(terms, _stamp(terms)):
+            return _Source(entry, sha256(terms.read_bytes()).digest())
+        return _Source(entry, b"")
 
-    def _load(self, name: str, entry: ModelEntry) -> Version:
-        stamp = self._watch_terms(entry)
-        version = Version.load(name, entry)
-        self._loaded_from[name] = entry, stamp
+    def _update(self, name: str, new: _Source, everything: bool) -> None:
+        old = None if everything else self._loaded_from.get(name)
+        if not old or (old.terms, without_policy(old.entry.spec)) != (new.terms, without_policy(new.entry.spec)):
+            self._has_garbage = True
+            self._replace(name, self._load(name, new))
+        elif old != new:
+            model = self.models[name]
+            model.install(model.version.with_policy_of(new.entry))
+            self._loaded_from[name] = new
+            log("policy_changed", model=model.version.id, **asdict(model.version.defender.policy))
+
+    def _load(self, name: str, source: _Source) -> Version:
+        version = Version.load(name, source.entry)
+        self._loaded_from[name] = source
         runtime = version.defender.runtime
         log("loaded", model=version.id, runtime=runtime.name, device=runtime.device, precision=runtime.precision)
         return version
@@ -167,6 +191,7 @@ class Registry:
             old[name].stop()
             self._metrics.forget(name)
             del self._loaded_from[name]
+            self._has_garbage = True
             log("unloaded", model=old[name].version.id)
 
     def _wait_for_requests(self, version: Version) -> None:

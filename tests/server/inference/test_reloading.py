@@ -59,13 +59,12 @@ def failing(site):
     return [line for line in lines if line.startswith("mc2f_reload_failing") and line.endswith(" 1.0")]
 
 
-def test_a_new_threshold_takes_effect_and_leaves_the_other_model_alone(site):
+def test_a_new_threshold_takes_effect_without_loading_a_model(site):
     seen = len(site.events())
     with changed(site, "models.toml", "insult = 0.01", "insult = 0.99"):
         assert item(site, "good", "abuse")["labels"] == []
     assert item(site, "good", "abuse")["labels"] == ["insult"]
-    loaded = [event["model"].partition("@")[0] for event in site.events()[seen:] if event["event"] == "loaded"]
-    assert loaded == ["abuse", "abuse"]
+    assert [event["event"] for event in site.events()[seen:] if event["event"] != "request"] == ["policy_changed"] * 2
 
 
 def test_a_new_watched_term_takes_effect(site):
