@@ -23,6 +23,8 @@ RUN pip install --constraint constraints.txt '.[cpu,ray]' 'ray[default]'
 
 FROM base AS serving
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp mc2f
+# A new volume that is mounted here takes this owner.
+RUN install --directory --owner 10001 /audit
 COPY --from=build-cpu /opt/bundle /opt/bundle
 ENV MC2F_BUNDLE=/opt/bundle MC2F_HOST=0.0.0.0 MC2F_CACHE_DIR=/tmp/mc2f HF_HUB_OFFLINE=1 HOME=/tmp
 USER 10001

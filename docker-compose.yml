@@ -1,6 +1,7 @@
-# docker compose up                          the server, on a CPU
-# docker compose --profile monitoring up     with Prometheus and Grafana
-# docker compose --profile gpu up mc2f-gpu   the server on a GPU, at port 8001
+# docker compose up                                the server, on a CPU
+# docker compose --profile monitoring up           with Prometheus and Grafana
+# docker compose --profile gpu up mc2f-gpu         the server on a GPU, at port 8001
+# docker compose --profile models up mc2f-models   two models that reload when their files change, at port 8002
 x-server: &server
   restart: unless-stopped
   read_only: true
@@ -8,10 +9,16 @@ x-server: &server
   security_opt: ["no-new-privileges:true"]
   tmpfs: ["/tmp:mode=1777"]
   stop_grace_period: 75s
-  environment: ["MC2F_BUNDLE=${MC2F_BUNDLE:-/opt/bundle}", MC2F_API_KEY, MC2F_ON_FLAG, MC2F_PROTECT, MC2F_EXPOSE]
+  environment: &environment # one without a value is passed on from your shell
+    MC2F_BUNDLE: ${MC2F_BUNDLE:-/opt/bundle}
+    MC2F_METRICS_PORT: "9000" # not published: only the other containers reach it
+    MC2F_API_KEY:
+    MC2F_ON_FLAG:
+    MC2F_PROTECT:
+    MC2F_EXPOSE:
   # To serve ./bundles/NAME, set MC2F_BUNDLE=/bundles/NAME. Docker must not create the folder, or root would own it.
   volumes:
-    - {type: bind, source: ./bundles, target: /bundles, read_only: true, bind: {create_host_path: false}}
+    - &bundles {type: bind, source: ./bundles, target: /bundles, read_only: true, bind: {create_host_path: false}}
   networks:
     default:
       aliases: [mc2f-metrics]
@@ -34,6 +41,22 @@ services:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
+  # Edit a file in the mounted folder, or run `docker compose kill --signal HUP mc2f-models`, and it reloads.
+  mc2f-models:
+    <<: *server
+    profiles: [models]
+    image: mc2f:cpu
+    build: {context: ., target: cpu}
+    ports: ["127.0.0.1:8002:8000"]
+    environment:
+      <<: *environment
+      MC2F_CONFIG: /etc/mc2f/models.toml
+      MC2F_AUDIT_FILE: /audit/audit.jsonl
+    volumes:
+      - *bundles
+      - ./k8s/overlays/two-models/config:/etc/mc2f:ro # the folder: a mounted file would miss an editor's new copy
+      - audit:/audit
+
   mc2f-prometheus:
     profiles: [monitoring]
     image: prom/prometheus:v3.5.0
@@ -51,3 +74,6 @@ services:
       - ./k8s/overlays/monitoring/grafana-datasource.yml:/etc/grafana/provisioning/datasources/mc2f.yml:ro
       - ./k8s/overlays/monitoring/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/mc2f.yml:ro
       - ./k8s/overlays/monitoring/dashboard.json:/var/lib/dashboards/mc2f.json:ro
+
+volumes:
+  audit:

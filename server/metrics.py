@@ -16,6 +16,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 _ROWS = tuple(2**power for power in range(11))
 _P_VALUES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 _STATUSES = ("200", "429", "500", "503", "504")
+_DROP_CAUSES = ("bad_http", "large_headers", "slow_headers", "too_many", "unread_reply")
 _LONGEST_CAUSE = 300
 
 
@@ -42,6 +43,8 @@ class Metrics:
         self.audit_lost = counter("audit_lost_records", "Records that could not be written to the audit file.")
         for result in ("success", "failure"):
             self.reloads.labels(result)
+        for cause in _DROP_CAUSES:
+            self.dropped.labels(cause)
 
         self.named = named
         model = ["model"] if named else []

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from unittest.mock import patch
 
@@ -12,11 +13,16 @@ import typer
 import yaml
 
 from mc2f.cli import app
+from mc2f.models.options import ModelSpec
+from mc2f.server.config import read_config
+from mc2f.tables import read_terms
 from tests.running import ROOT, free_port, program, started, until
 
 pytestmark = pytest.mark.slow
 
 K8S = ROOT / "k8s"
+(_SCRAPE,) = yaml.safe_load((K8S / "overlays/monitoring/prometheus.yml").read_text())["scrape_configs"]
+METRICS_PORT = _SCRAPE["dns_sd_configs"][0]["port"]
 
 
 @pytest.fixture(scope="module")
@@ -77,15 +83,33 @@ def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, serv
     )
     assert named["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == labels
     assert template["spec"]["enableServiceLinks"] is False
-    assert all(
-        server.get(container[f"{kind}Probe"]["httpGet"]["path"]).is_success
-        for kind in ("startup", "readiness", "liveness")
-    )
     (settings,) = (
         item["data"] for item in items if item["metadata"]["name"] == container["envFrom"][0]["configMapRef"]["name"]
     )
     assert template["spec"]["terminationGracePeriodSeconds"] > int(settings["MC2F_DRAIN_SECONDS"]) + 60
     check_variables(settings)
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    for probe in (container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "readiness", "liveness")):
+        assert (server.get(probe["path"]).status_code, ports[probe["port"]]) == (200, METRICS_PORT)
+    assert int(settings["MC2F_METRICS_PORT"]) == METRICS_PORT
+
+
+def test_a_change_of_the_models_reaches_running_pods_and_starts_no_roll_out(kubectl, tmp_path):
+    def applied():
+        items = json.loads(kubectl("apply", "-n", "reload", "-o", "json", "-k", overlay))["items"]
+        return {(item["kind"], item["metadata"]["name"]): item for item in items}
+
+    overlay = shutil.copytree(K8S, tmp_path / "k8s") / "overlays/two-models"
+    kubectl("create", "namespace", "reload")
+    before, config = applied(), overlay / "config/models.toml"
+    config.write_text(config.read_text().replace("0.7", "0.6"))
+    after = applied()
+    assert after["Deployment", "mc2f"]["spec"] == before["Deployment", "mc2f"]["spec"]
+    files = after["ConfigMap", "mc2f-models"]["data"]
+    assert files["models.toml"] == config.read_text()
+    _, abuse = read_config(config, ModelSpec()).values()
+    assert (abuse.spec.thresholds, abuse.spec.terms.name in files) == ({"toxic": 0.6}, True)
+    assert read_terms(abuse.spec.terms)[0]
 
 
 def test_the_jobs_are_accepted(kubectl, tmp_path):
@@ -104,7 +128,7 @@ def test_the_jobs_are_accepted(kubectl, tmp_path):
 
 
 def test_compose_is_valid_and_names_targets_and_files_that_exist():
-    command = [program("docker-compose"), "--profile", "gpu", "--profile", "monitoring", "config", "--format", "json"]
+    command = [program("docker-compose"), "--profile", "*", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"].values()
     targets = re.findall(r"^FROM \S+ AS (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
     assert {service["build"]["target"] for service in services if "build" in service} == {"cpu", "gpu"} <= set(targets)
@@ -115,3 +139,5 @@ def test_compose_is_valid_and_names_targets_and_files_that_exist():
     for service in services:
         if "build" in service:
             check_variables(service["environment"])
+            assert int(service["environment"]["MC2F_METRICS_PORT"]) == METRICS_PORT
+            assert [port["target"] for port in service["ports"]] == [8000]

@@ -34,16 +34,17 @@ spec:
             - secretRef: {name: mc2f, optional: true} # MC2F_API_KEY
           ports:
             - {name: http, containerPort: 8000}
+            - {name: metrics, containerPort: 9000} # also the probes', so that callers cannot crowd them out
           startupProbe:
-            httpGet: {path: /health/ready, port: http}
+            httpGet: {path: /health/ready, port: metrics}
             periodSeconds: 2
             failureThreshold: 90
           readinessProbe:
-            httpGet: {path: /health/ready, port: http}
+            httpGet: {path: /health/ready, port: metrics}
             periodSeconds: 3
             failureThreshold: 2
           livenessProbe:
-            httpGet: {path: /health/live, port: http}
+            httpGet: {path: /health/live, port: metrics}
             periodSeconds: 10
             timeoutSeconds: 3
           resources:

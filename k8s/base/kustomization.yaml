@@ -6,5 +6,6 @@ configMapGenerator:
   - name: mc2f
     literals:
       - MC2F_ON_FLAG=purify
+      - MC2F_METRICS_PORT=9000
       # Long enough for every proxy to learn that a stopping pod is no longer ready.
       - MC2F_DRAIN_SECONDS=10

@@ -1,4 +1,5 @@
-# Only pods labelled mc2f-client=true, in any namespace, may call. The server itself calls nothing.
+# In any namespace, only pods labelled mc2f-client=true may call, and only those labelled mc2f-monitor=true may read
+# metrics. The server itself calls nothing.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -14,3 +15,9 @@ spec:
             matchLabels: {mc2f-client: "true"}
       ports:
         - port: http
+    - from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {mc2f-monitor: "true"}
+      ports:
+        - port: metrics

@@ -55,6 +55,41 @@ tests:
           - {labels: '{alertname="Mc2fSaturated"}', value: 1}
           - {labels: '{alertname="Mc2fDown"}', value: 1}
           - {labels: '{alertname="Mc2fMixedBundles"}', value: 1}
+  - name: two models, of which one is attacked and has lost its worker
+    interval: 1m
+    input_series:
+      - {series: 'mc2f_texts_total{model="spam"}', values: 0+100000x60}
+      - {series: 'mc2f_flagged_texts_total{model="spam"}', values: 0+1000x60}
+      - {series: 'mc2f_calibrated_fpr{model="spam"}', values: 0.05x60}
+      - {series: 'mc2f_texts_total{model="abuse"}', values: 0+1000x60}
+      - {series: 'mc2f_flagged_texts_total{model="abuse"}', values: 0+50x60}
+      - {series: 'mc2f_calibrated_fpr{model="abuse"}', values: 0.01x60}
+      - {series: 'mc2f_bundle_info{model="spam",fingerprint="x"}', values: 1x60}
+      - {series: 'mc2f_bundle_info{model="abuse",fingerprint="y"}', values: 1x60}
+      - {series: 'mc2f_model_up{model="spam"}', values: 1x60}
+      - {series: 'mc2f_model_up{model="abuse"}', values: 0x60}
+      - {series: 'mc2f_reload_failing{model="spam",part="model"}', values: 0x60}
+      - {series: mc2f_audit_lost_records_total, values: 3x60}
+      - {series: mc2f_ready, values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, model) (ALERTS)
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="Mc2fFlagRateHigh",model="abuse"}', value: 1}
+          - {labels: '{alertname="Mc2fModelDown",model="abuse"}', value: 1}
+  - name: a failed reload and a full disk
+    interval: 1m
+    input_series:
+      - {series: 'mc2f_reload_failing{model="spam",part="model",cause="the bundle is damaged"}', values: 1x10}
+      - {series: mc2f_audit_lost_records_total, values: 0 0 0 1 1 1}
+    alert_rule_test:
+      - alertname: Mc2fReloadFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: spam, part: model, cause: the bundle is damaged}
+            exp_annotations: {summary: "The old model stays in use: the bundle is damaged"}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="Mc2fAuditRecordsLost"})', eval_time: 5m, exp_samples: [{labels: "{}", value: 1}]}
   - name: a queue that fills before anything is refused
     interval: 1m
     input_series:

@@ -3,8 +3,11 @@ import re
 import subprocess
 
 import httpx
+import pytest
 
 from tests.running import ROOT, free_port, program, started, until
+
+pytestmark = pytest.mark.slow
 
 MONITORING = ROOT / "k8s/overlays/monitoring"
 
@@ -16,16 +19,18 @@ def test_promtool_passes_the_configuration_the_alerts_and_the_metrics(server):
     subprocess.run([promtool, "check", "metrics"], input=server.get("/metrics").content, check=True)
 
 
-def test_every_dashboard_query_and_alert_has_data_in_a_real_prometheus(server, tmp_path):
+@pytest.mark.parametrize(("fixture", "model"), [("server", ".*"), ("site", "reviews")], ids=["flags", "config"])
+def test_every_dashboard_query_and_alert_has_data_in_a_real_prometheus(request, fixture, model, tmp_path):
+    server = request.getfixturevalue(fixture)
     scrape = {
         "job_name": "mc2f",
         "scrape_interval": "500ms",
-        "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}],
+        "static_configs": [{"targets": [server.metrics_url.removeprefix("http://")]}],
     }
     (tmp_path / "config.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
     address = f"127.0.0.1:{free_port()}"
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    queries = [target["expr"].replace("$model", model) for panel in panels for target in panel["targets"]]
     queries += set(re.findall(r"mc2f_\w+", (MONITORING / "alerts.yml").read_text()))
 
     def has_data(query):

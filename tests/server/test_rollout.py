@@ -5,8 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
+import pytest
 
 from tests.running import free_port, program, serving, started, until
+
+pytestmark = pytest.mark.slow
 
 # No request is tried twice, so one that a replica drops is seen.
 NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}

@@ -7,7 +7,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: mc2f-prometheus}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: mc2f-prometheus, mc2f-client: "true"}
+      labels: {app.kubernetes.io/name: mc2f-prometheus, mc2f-monitor: "true"}
     spec:
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, runAsUser: 65534, fsGroup: 65534, seccompProfile: {type: RuntimeDefault}}
@@ -46,4 +46,4 @@ spec:
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: mc2f}
   ports:
-    - {name: http, port: 8000}
+    - {name: metrics, port: 9000}

@@ -5,4 +5,4 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: mc2f
     dns_sd_configs:
-      - {names: [mc2f-metrics], type: A, port: 8000}
+      - {names: [mc2f-metrics], type: A, port: 9000}

@@ -65,6 +65,8 @@ def test_a_new_threshold_takes_effect_without_loading_a_model(site):
         assert item(site, "good", "abuse")["labels"] == []
     assert item(site, "good", "abuse")["labels"] == ["insult"]
     assert [event["event"] for event in site.events()[seen:] if event["event"] != "request"] == ["policy_changed"] * 2
+    changed_in_place = site.get("/info?model=abuse").json()
+    assert (reload(site), site.get("/info?model=abuse").json()) == ("success", changed_in_place)
 
 
 def test_a_new_watched_term_takes_effect(site):
