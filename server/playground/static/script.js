@@ -1,86 +1,113 @@
-// Whatever comes from the user or the server is set as text, never as markup.
-const REASONS = {
-  obfuscation: "Some words were deliberately disguised.",
-  suspect_wording: "The wording looks like that of attacked texts.",
-  low_likelihood: "The classifier saw it unlike the clean texts that it knows.",
-  high_residual: "It lies off the space that clean texts span.",
-};
-const $ = (id) => document.getElementById(id);
-const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-let latest = 0;
+import { call } from "./api.js";
+import { $, element } from "./marks.js";
+import { samplesFor } from "./samples.js";
+import { showVerdict } from "./verdict.js";
 
-async function call(route, body) {
-  const key = $("key").value.trim();
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(route, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) });
-  if (response.status === 401) $("key-field").hidden = false;
-  const reply = await response.json();
-  if (!response.ok) throw new Error(reply.error.message);
-  return reply;
+const STARTING = 503;
+let classifying = new AbortController();
+let sampling = new AbortController();
+let sampled = null; // the model and version whose samples are on offer
+
+function mode(info) {
+  if (!info.defence) return "The defence is off on this server, so the plain model answers alone.";
+  if (info.on_flag === "observe") return "Observe mode is on. The defence reports what it finds, but every label is the plain model's, even where that was fooled. Serve without --on-flag observe to let it act.";
+  return info.on_flag === "abstain" ? "This server holds flagged texts for a person to review." : "";
 }
 
-function showLabel(card, item) {
-  card.hidden = !item;
-  if (!item) return;
-  card.querySelector("strong").textContent = item.label;
-  const notes = [item.probs && percent(Math.max(...item.probs)), item.abstained && "held for review"];
-  card.querySelector("span").textContent = notes.filter(Boolean).join(", ");
-}
+const explainer = (info, signal) => (input, why) => call("explain", { input, model: info.model, why }, signal);
 
-function marked(text, spans) {
-  const characters = Array.from(text); // offsets count code points
-  const parts = [];
-  let position = 0;
-  for (const span of spans) {
-    if (span.start < position) continue;
-    const shown = characters.slice(span.start, span.end).join("");
-    const note = span.reads_as && span.reads_as !== shown ? ` read as ${span.reads_as}` : "";
-    parts.push(characters.slice(position, span.start).join(""), element("mark", shown));
-    parts.push(element("small", ` (${span.kind.replaceAll("_", " ")}${note && ","}${note})`));
-    position = span.end;
+/** The chosen model's /info. It is asked for each time, because the server may have reloaded. */
+async function describe(signal) {
+  if (!$("model").length) {
+    const { data } = await call("v1/models", null, signal);
+    $("model").replaceChildren(...data.map(({ id }) => element("option", { value: id }, id)));
+    $("model-field").hidden = data.length === 1;
   }
-  return [...parts, characters.slice(position).join("")];
+  const model = $("model").value;
+  const info = { ...(await call(`info?model=${encodeURIComponent(model)}`, null, signal)), model };
+  const labels = info.labels.length > 8 ? `${info.labels.length} labels` : info.labels.join(", ");
+  $("about").textContent = $("model-field").hidden ? `${model}: ${labels}` : labels;
+  $("mode").textContent = mode(info);
+  $("mode").hidden = !mode(info);
+  const version = `${model}@${info.fingerprint}`;
+  if (sampled !== version) offerSamples(info);
+  sampled = version;
+  return info;
 }
 
-function show(text, { defended, undefended, fpr }) {
-  const detection = defended.detection;
-  showLabel($("undefended"), undefended ?? (detection ? null : defended));
-  showLabel($("defended"), detection && defended);
-  $("detection").hidden = !detection;
-  $("place").hidden = detection?.p_value === undefined;
-  if (!detection) return;
-  $("flag").textContent = detection.flagged ? "Flagged" : "Not flagged";
-  $("flag").className = detection.flagged ? "flagged" : "";
-  const reasons = (detection.reasons ?? []).map((reason) => REASONS[reason] ?? reason);
-  if (detection.purified) reasons.push(`Purified; the label before that was ${detection.label_before_purification}.`);
-  $("reasons").replaceChildren(...reasons.map((reason) => element("li", reason)));
-  $("marked").replaceChildren(...marked(text, detection.spans ?? []));
-  if ($("place").hidden) return;
-  $("cut").style.width = percent(fpr);
-  $("marker").style.left = percent(detection.p_value);
-  $("rank").textContent = `once cleaned, ${percent(detection.p_value)} of clean texts look at least as suspicious`;
+async function offerSamples(info, ownText) {
+  sampling.abort();
+  const { signal } = (sampling = new AbortController());
+  $("samples-note").textContent = "Looking for disguises that fool the plain model\u2026";
+  $("samples").replaceChildren();
+  const failed = (error) => ({ note: `No samples. ${error.message}`, samples: [], error });
+  const { note, samples, error } = await samplesFor(info, explainer(info, signal), ownText).catch(failed);
+  if (signal.aborted) return;
+  if (error && !ownText) sampled = null;
+  $("samples-note").textContent = note;
+  for (const [name, text] of samples) {
+    const onclick = () => {
+      $("text").value = text;
+      $("form").requestSubmit();
+    };
+    $("samples").append(element("button", { type: "button", onclick }, name));
+  }
 }
 
-$("form").addEventListener("submit", async (event) => {
+/** A verdict never stands beside another text or model than its own. */
+function clear() {
+  classifying.abort();
+  $("result").hidden = $("error").hidden = true;
+  $("status").textContent = "";
+}
+
+/** Do `work` in place of whatever is running, with a `status` meanwhile. Gives the error that it showed, if any. */
+async function attempt(status, work) {
+  clear();
+  const { signal } = (classifying = new AbortController());
+  $("status").textContent = status;
+  const error = await work(signal).then(() => null, (error) => error);
+  if (signal.aborted) return null;
+  $("status").textContent = "";
+  $("error").textContent = error?.message ?? "";
+  $("error").hidden = !error;
+  return error;
+}
+
+function typed() {
+  if (!$("text").value) throw new Error("Type a text first, or choose a sample.");
+  return $("text").value;
+}
+
+async function connect() {
+  const error = await attempt("Connecting\u2026", describe);
+  const failed = classifying;
+  if (error?.status === STARTING) setTimeout(() => failed === classifying && connect(), 2000);
+}
+
+$("form").addEventListener("submit", (event) => {
   event.preventDefault();
-  const turn = ++latest;
-  const text = $("text").value;
-  const reply = await call("explain", { input: text }).catch((error) => error);
-  if (turn !== latest) return;
-  const failed = reply instanceof Error;
-  $("error").hidden = !failed;
-  $("result").hidden = failed;
-  if (failed) $("error").textContent = reply.message;
-  else show(text, reply);
-});
-
-for (const button of document.querySelectorAll("[data-text]")) {
-  button.addEventListener("click", () => {
-    $("text").value = button.dataset.text;
-    $("form").requestSubmit();
+  attempt("Classifying\u2026", async (signal) => {
+    const info = await describe(signal);
+    const text = typed();
+    showVerdict(text, await explainer(info, signal)(text, true), info);
   });
-}
-
-// If this fails, the first text that is sent shows why.
-call("info").then((info) => ($("model").textContent = `${info.name}: ${info.labels.join(", ")}`), () => {});
+});
+$("disguise").addEventListener("click", () => attempt("", async (signal) => offerSamples(await describe(signal), typed())));
+$("text").addEventListener("input", () => $("model").length && clear());
+$("text").addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form").requestSubmit();
+});
+$("key").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || $("text").value) return;
+  event.preventDefault();
+  connect();
+});
+$("model").addEventListener("change", () => {
+  sampling.abort();
+  sampled = null;
+  $("samples").replaceChildren();
+  if ($("text").value) $("form").requestSubmit();
+  else connect();
+});
+connect();
