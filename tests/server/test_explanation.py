@@ -60,6 +60,16 @@ def test_spaced_letters_are_one_word_with_the_defence_off(defender):
     assert effects(explained("it's a chance to w i n now", bare, classify)[0]) == {"w i n": pytest.approx(4)}
 
 
+def test_a_disguise_past_the_listed_spans_is_one_word(defender):
+    def classify(texts):
+        verdicts = defender.classify(texts)
+        return [replace(v, probs=(0.9, 0.1) if "horrible" in v.reading else (0.5, 0.5)) for v in verdicts]
+
+    text = "st0ry " * 80 + "was h . o . r . r . i . b . l . e"
+    assert defender.classify([text])[0].detection.more_spans
+    assert list(effects(explained(text, defender, classify)[0])) == ["h . o . r . r . i . b . l . e"]
+
+
 def test_effects_are_the_weights_of_a_linear_model(defender):
     weights = {"prize": 3.0, "free": 1.5, "meeting": -2.0}
     model = by_formula(defender, TaskName.ONE_LOGIT, {}, spam=lambda words: sum(weights.get(w, 0) for w in words) - 1)

@@ -35,12 +35,12 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** `text`, with each run of invisible characters shown as its first code point. */
+/** `text`, with each run of invisible characters shown as a dot in a box. */
 export function revealed(text) {
   return text.split(UNSEEN).map((part, index) => {
     if (index % 2 === 0) return part;
     const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-    return element("span", { className: "unseen", title: plural([...part].length, "invisible character") }, `U+${code}`);
+    return element("span", { className: "unseen", title: `${plural([...part].length, "invisible character")} (U+${code})` }, "\u00b7");
   });
 }
 

@@ -52,7 +52,7 @@ function facts(member) {
     ...member.kept.map((reason) => KEPT[reason] ?? reason),
     member.count > 1 && `sent ${member.count.toLocaleString("en")} times`,
     member.id !== null && `id ${member.id}`,
-    member.time && new Date(member.time).toLocaleString(),
+    member.time && new Date(member.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
     member.more_spans > 0 && `${plural(member.more_spans, "more change")} not marked`,
   ].filter(Boolean).join(" \u00b7 ");
 }

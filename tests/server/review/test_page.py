@@ -49,7 +49,7 @@ def test_one_key_labels_a_group_and_the_review_resumes_after_a_kill(page, tmp_pa
     with reviewing(audit) as review:
         page.goto(review.address)
         expect(page.locator("#count")).to_have_text("3 of 4 texts answered")
-        expect(page.get_by_title("a new kind")).to_have_text("frU+200Bee")
+        expect(page.get_by_title("a new kind")).to_have_text("fr\u00b7ee")
         expect(page.locator("#members")).to_contain_text("<img src=x")
         assert page.locator("#members :is(img, b, i)").count() == 0
         assert_legible(page)
