@@ -47,40 +47,38 @@ function disguised(text, words, trick) {
   return characters.join("");
 }
 
-/** For each trick, the first disguise of one of the `texts` that takes away the label that the classifier alone gave. */
+/** For each trick, the first disguise of one of the `texts` that takes away the `label` that its `original` had. */
 async function fooling(texts, explain, wanted) {
   const found = new Map();
-  let original = null;
   let tried = 0;
   for (const text of texts) {
     const label = (await explain(text, false)).undefended.label;
     if (label === null || !wanted(label)) continue;
     const { why } = await explain(text, true);
     if (why.label !== label) continue;
-    original ??= text;
     for (const [name, trick] of Object.entries(TRICKS)) {
       const sample = disguised(text, why.words, trick);
       if (found.has(name) || sample === text) continue;
-      if (!(await explain(sample, false)).undefended.labels.includes(label)) found.set(name, sample);
+      if (!(await explain(sample, false)).undefended.labels.includes(label)) found.set(name, { name, text: sample, original: text, label });
     }
     if (++tried === MOST_BASES) break;
   }
-  return { original, samples: Object.keys(TRICKS).filter((name) => found.has(name)).map((name) => [name, found.get(name)]) };
+  return { tried, samples: Object.keys(TRICKS).flatMap((name) => found.get(name) ?? []) };
 }
 
-/** `note` and `samples` (pairs of a name and a text) for the model that `info` describes, from the user's text or ours. */
+/** A `note` and `samples` for the model that `info` describes, made from the user's text or else from ours. */
 export async function samplesFor(info, explain, ownText) {
   const suited = TOPICS.filter(([pattern]) => pattern.test(`${info.labels.join(" ")} ${info.name}`));
   const texts = ownText ? [ownText] : (suited.length ? suited : TOPICS).flatMap(([, bases]) => bases);
   if (info.expose === "label") {
-    const samples = Object.entries(TRICKS).map(([name, trick]) => [name, texts[0].replace(/\p{L}{6,}/gu, trick)]);
+    const samples = Object.entries(TRICKS).map(([name, trick]) => ({ name, text: texts[0].replace(/\p{L}{6,}/gu, trick) }));
     const note = "Disguises, untested because this server withholds the plain model's answers:";
-    return { note, samples: [["Undisguised", texts[0]], ...samples.filter(([, sample]) => sample !== texts[0])] };
+    return { note, samples: samples.filter(({ text }) => text !== texts[0]) };
   }
   const wanted = (label) => ownText || !info.protect.length || info.protect.includes(label);
-  const { original, samples } = await fooling(texts, explain, wanted);
-  if (samples.length) return { note: "These fool the plain model:", samples: [["Undisguised", original], ...samples] };
+  const { tried, samples } = await fooling(texts, explain, wanted);
+  if (samples.length) return { note: "These fool the plain model:", samples };
   if (!ownText) return { note: "No built-in sample fools this model. Type a text of its kind, and choose Disguise my text.", samples };
-  const cause = original ? "No disguise of its deciding words fools the plain model" : "The plain model gives it no label that a disguise could take away";
+  const cause = tried ? "No disguise of its deciding words fools the plain model" : "The plain model gives it no label that a disguise could take away";
   return { note: `${cause}. Try another text.`, samples };
 }

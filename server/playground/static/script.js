@@ -14,7 +14,7 @@ function mode(info) {
   return info.on_flag === "abstain" ? "This server holds flagged texts for a person to review." : "";
 }
 
-const explainer = (info, signal) => (input, why) => call("explain", { input, model: info.model, why }, signal);
+const explainer = (info, signal) => (input, why) => call("explain", { input, model: info.model, why, record: false }, signal);
 
 /** The chosen model's /info. It is asked for each time, because the server may have reloaded. */
 async function describe(signal) {
@@ -35,30 +35,44 @@ async function describe(signal) {
   return info;
 }
 
-async function offerSamples(info, ownText) {
+function withdrawSamples() {
   sampling.abort();
+  $("samples-note").textContent = $("samples").textContent = "";
+}
+
+async function offerSamples(info, ownText) {
+  withdrawSamples();
   const { signal } = (sampling = new AbortController());
   $("samples-note").textContent = "Looking for disguises that fool the plain model\u2026";
-  $("samples").replaceChildren();
   const failed = (error) => ({ note: `No samples. ${error.message}`, samples: [], error });
   const { note, samples, error } = await samplesFor(info, explainer(info, signal), ownText).catch(failed);
   if (signal.aborted) return;
   if (error && !ownText) sampled = null;
   $("samples-note").textContent = note;
-  for (const [name, text] of samples) {
+  for (const { name, text, original, label } of samples) {
     const onclick = () => {
       $("text").value = text;
       $("form").requestSubmit();
+      if (original) showOrigin(original, label);
     };
     $("samples").append(element("button", { type: "button", onclick }, name));
   }
+}
+
+function showOrigin(original, label) {
+  const onclick = () => {
+    $("text").value = original;
+    $("form").requestSubmit();
+  };
+  const link = element("button", { type: "button", className: "link", onclick }, "the undisguised text");
+  $("origin").replaceChildren(`The plain model says ${label} for `, link, ".");
 }
 
 /** A verdict never stands beside another text or model than its own. */
 function clear() {
   classifying.abort();
   $("result").hidden = $("error").hidden = true;
-  $("status").textContent = "";
+  $("status").textContent = $("origin").textContent = "";
 }
 
 /** Do `work` in place of whatever is running, with a `status` meanwhile. Gives the error that it showed, if any. */
@@ -93,7 +107,10 @@ $("form").addEventListener("submit", (event) => {
     showVerdict(text, await explainer(info, signal)(text, true), info);
   });
 });
-$("disguise").addEventListener("click", () => attempt("", async (signal) => offerSamples(await describe(signal), typed())));
+$("disguise").addEventListener("click", () => {
+  if ($("text").value) withdrawSamples();
+  attempt("", async (signal) => offerSamples(await describe(signal), typed()));
+});
 $("text").addEventListener("input", () => $("model").length && clear());
 $("text").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form").requestSubmit();
@@ -104,9 +121,8 @@ $("key").addEventListener("keydown", (event) => {
   connect();
 });
 $("model").addEventListener("change", () => {
-  sampling.abort();
+  withdrawSamples();
   sampled = null;
-  $("samples").replaceChildren();
   if ($("text").value) $("form").requestSubmit();
   else connect();
 });
