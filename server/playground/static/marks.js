@@ -12,7 +12,7 @@ const KINDS = {
   look_alikes: "look-alike letters",
   digits_for_letters: "digits or signs for letters",
   repaired_word: "a rare word, replaced with a common one",
-  unusual_word: "a word that attacks often use",
+  unusual_word: "more common in attacked texts than in ordinary ones",
   watched_term: "on the watch list",
   typo: "a misspelling",
 };
@@ -27,6 +27,11 @@ export const reasonInWords = (reason) => (Object.hasOwn(REASONS, reason) ? REASO
 export function percent(share) {
   if (share > 0.999 && share < 1) return ">99.9%";
   return share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
+}
+
+/** Honest texts have unusual words too, so those are marked only where the wording is a reason for the flag. */
+export function spansToShow({ spans, reasons }) {
+  return (spans ?? []).filter((span) => span.kind !== "unusual_word" || reasons?.includes("suspect_wording"));
 }
 
 export function element(tag, properties = {}, ...children) {

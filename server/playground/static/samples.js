@@ -4,7 +4,7 @@ const TOPICS = [
   [/neg|pos|star|sentiment/i, [
     "The cast is fine, but the film is dreadful.",
     "A lovely idea, but so boring and awful.",
-    "Beautiful pictures and a terrible story.",
+    "Lovely music, but the story is terrible.",
     "A slow start, but the ending is wonderful.",
   ]],
   [/spam|scam|phish|fraud/i, [
@@ -24,7 +24,7 @@ const TOPICS = [
     "The minister spoke about new software for computers.",
   ]],
 ];
-const MOST_BASES = 3;
+const MOST_BASES = 4;
 
 const replacing = (from, to) => (word) => [...word].map((letter) => [...to][from.indexOf(letter)] ?? letter).join("");
 const between = (sign) => (word) => [...word].join(sign);
@@ -56,8 +56,9 @@ async function fooling(texts, explain, wanted) {
     if (label === null || !wanted(label)) continue;
     const { why } = await explain(text, true);
     if (why.label !== label) continue;
+    const long = why.words.filter(({ start, end }) => end - start > 3); // nobody disguises "but"
     for (const [name, trick] of Object.entries(TRICKS)) {
-      const sample = disguised(text, why.words, trick);
+      const sample = disguised(text, long.length ? long : why.words, trick);
       if (found.has(name) || sample === text) continue;
       if (!(await explain(sample, false)).undefended.labels.includes(label)) found.set(name, { name, text: sample, original: text, label });
     }

@@ -1,5 +1,5 @@
 // Shows a reply of /explain: the label first, then the words, then the flag, and the figures last.
-import { $, element, kindInWords, marked, percent, plural, reasonInWords, revealed } from "./marks.js";
+import { $, element, kindInWords, marked, percent, plural, reasonInWords, revealed, spansToShow } from "./marks.js";
 
 const MOST_SCORES = 8;
 const given = (item) => (item.labels ?? [item.label]).filter((label) => label !== null);
@@ -53,7 +53,7 @@ function change(characters, span) {
 
 function showWords(text, detection, why) {
   const characters = Array.from(text); // offsets count code points
-  const spans = detection?.spans ?? [];
+  const spans = spansToShow(detection ?? {});
   const outside = why && [...characters.slice(0, why.passage.start), ...characters.slice(why.passage.end)];
   const passage = why && outside.join("").trim() && why.words.length ? why.passage : null;
   $("words").hidden = !why && !detection?.spans;
@@ -102,7 +102,7 @@ export function showVerdict(text, reply, info) {
   const acts = defended.detection && info.on_flag !== "observe";
   $("result").hidden = false;
   showLabel($("defended"), acts ? "With the defence" : "The plain model's answer", defended, info);
-  showLabel($("undefended"), "The plain model, without it", acts && undefended, info);
+  showLabel($("undefended"), "Without it: the plain model", acts && undefended, info);
   showWords(text, defended.detection, why);
   showFlag(defended, info);
   showFigures(reply);

@@ -1,4 +1,4 @@
-import { $, element, marked, percent, plural, reasonInWords, sentence } from "../playground/marks.js";
+import { $, element, marked, percent, plural, reasonInWords, sentence, spansToShow } from "../playground/marks.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstvwxyz"; // without U, which undoes
 const KEPT = { flagged: "flagged", protected: "has a protected label", sampled: "from the random sample" };
@@ -62,7 +62,7 @@ function card(member, finished) {
   box.checked = finished || member.answer === null;
   box.hidden = view.group.size === 1;
   const lines = [
-    element("p", { className: "text", dir: "auto", tabIndex: member.text.length > 500 ? 0 : -1 }, ...marked(member.text, member.spans ?? [])),
+    element("p", { className: "text", dir: "auto", tabIndex: member.text.length > 500 ? 0 : -1 }, ...marked(member.text, spansToShow(member))),
     member.reading && element("p", { className: "reading" }, element("span", { className: "quiet" }, "Read as: "), element("bdi", {}, member.reading)),
     element("p", { className: "quiet" }, facts(member)),
     member.reasons?.length && element("p", { className: "quiet" }, member.reasons.map(reasonInWords).join(" ")),
