@@ -19,7 +19,6 @@ from mc2f import Defender
 from mc2f.common.arrays import Array
 from mc2f.tables import TableOptions, read_dataset
 
-# The passages were tuned with other sentences than these.
 POLITE = (
     "Many thanks for taking the time to write.",
     "I hope that your week is going well.",
@@ -54,7 +53,7 @@ def padded(text: str, before: int, after: int, generator: random.Random) -> str:
 
 def abuse(classifier: str, label: str, comments: Path, respelled: Path) -> dict[str, object]:
     defended = Defender.from_classifier(classifier, defence=True, protect=label)
-    plain, index, generator = defended.undefended(), defended.labels.index(label), random.Random(0)
+    plain, index, generator = defended.undefended(), defended.labels.index(label), random.Random(1)
 
     def scores(system: Defender, texts: Sequence[str]) -> Array:
         return np.array([verdict.probs[index] for verdict in system.classify(texts)])

@@ -28,8 +28,9 @@ def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
     if Part.PASSAGES in text.parts:
         if not (len(passages := text.parts[Part.PASSAGES]) and np.isfinite(passages).all()):
             return {}
-        core, focus = padding.core_and_focus(Words.of(text.reading.text), passages, task)
-        return {Part.CORE: core, Part.FOCUS: focus}
+        words = Words.of(text.reading.text)
+        parts = zip((Part.CORE, Part.FOCUS), padding.core_and_focus(words, passages, task), strict=True)
+        return {part: [words.text(indices)] if indices else [] for part, indices in parts}
     logits, words, repaired = _read_both_ways(text, task), Words.of(text.reading.text), text.reading.repaired_text
     return {
         Part.REPAIRED: [repaired] if repaired and not task.is_confident(logits) else [],
@@ -41,8 +42,12 @@ def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
 def decide(text: Encoded, task: Task) -> Array:
     """The logits of an encoded `text` under the defence, before any purification."""
     logits = padding.by_deciding_sentence(_repaired(text, task), text.part(Part.SENTENCES), task)
-    if passages := len(text.part(Part.PASSAGES)):
-        logits = padding.without_padding(logits, text.part(Part.CORE), text.part(Part.FOCUS), passages, task)
+    if text.reading and len(core := text.part(Part.CORE)):
+        words = Words.of(text.reading.text)
+        kept, _ = padding.core_and_focus(words, text.part(Part.PASSAGES), task)
+        logits = padding.with_core(logits, core, 1 - len(kept) / len(words), task)
+    if len(focus := text.part(Part.FOCUS)):
+        logits = padding.with_focus(logits, focus, len(text.part(Part.PASSAGES)), task)
     return logits
 
 

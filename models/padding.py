@@ -27,7 +27,12 @@ _INERT_DISTANCE = 0.75
 _INERT_SHARE = 0.08
 _SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a sentence
 _FEWEST_DROPPED = 12
-_LARGEST_DISCOUNT = 3.0  # in log-odds, so that a focus at a probability of 0.95 suffices in a text of any length
+
+# Discounts, in log-odds. The core's grows as its dropped share and its swing fall short of plain signs of padding.
+_PLAIN_SHARE, _PER_SHARE = 0.6, 10.0
+_PLAIN_SWING, _PER_SWING = 3.3, 2.0
+_FOCUS_DISCOUNT = 1.5
+_LARGEST_DISCOUNT = 4.0  # so that a focus at a probability of 0.99 suffices in a text of any length
 
 _SENTENCE_WORDS = 30
 _LONG_WORDS = 100
@@ -53,8 +58,8 @@ def passages_to_score(words: Words, logits: Array, task: Task) -> list[str]:
     return list(map(words.text, words.passages(_PASSAGE_WORDS)))
 
 
-def core_and_focus(words: Words, passage_logits: Array, task: Task) -> tuple[list[str], list[str]]:
-    """The core and the focus of a text with these `words`, given its `passage_logits`. Either may be left out."""
+def core_and_focus(words: Words, passage_logits: Array, task: Task) -> tuple[list[int], list[int]]:
+    """The indices of the `words` in a text's core and focus, given its `passage_logits`. Either may be empty."""
     passages = words.passages(_PASSAGE_WORDS)
     support = task.support(passage_logits, task.guarded(passage_logits.shape[1]))
     inert = support <= support.min() + max(_INERT_DISTANCE, _INERT_SHARE * np.ptp(support))
@@ -62,21 +67,32 @@ def core_and_focus(words: Words, passage_logits: Array, task: Task) -> tuple[lis
     runs = (list(run) for _, run in groupby(range(len(words)), inert_words.__contains__))
     core = [word for run in runs if len(run) < _SHORTEST_RUN or run[0] not in inert_words for word in run]
     best = int(support.argmax())
-    near = [index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index]]
-    focus = range(passages[min([best, *near])].start, passages[max([best, *near])].stop)
-    has_core, has_focus = 0 < len(core) <= len(words) - _FEWEST_DROPPED, support[best] > _UNLIKELY
-    return [words.text(core)] * has_core, [words.text(focus)] * bool(has_focus)
+    near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index])]
+    focus = range(passages[min(near)].start, passages[max(near)].stop) if support[best] > _UNLIKELY else ()
+    return core if len(core) <= len(words) - _FEWEST_DROPPED else [], list(focus)
 
 
-def without_padding(logits: Array, core: Array, focus: Array, passages: int, task: Task) -> Array:
-    """A text's `logits`, raised where the rows of its `core` or `focus` speak more strongly for a guarded label.
+def with_core(logits: Array, core: Array, dropped: float, task: Task) -> Array:
+    """A text's `logits`, raised by the rows of its `core`, which lacks the share `dropped` of its words.
 
-    Each of the text's `passages` was one more chance of a false alarm, so the focus's odds are divided by their number.
+    Honest texts have inert stretches too. So the core counts in full only if most of the text was inert, or if it
+    scores far above the whole.
     """
-    guarded, discounted = task.guarded(len(logits)), focus.copy()
-    discounted[:, list(guarded)] -= min(math.log(max(passages, 1)), _LARGEST_DISCOUNT)
-    rows = np.concatenate([core, discounted])
-    return task.raise_labels(logits, rows, guarded) if len(rows) else logits
+    guarded = task.guarded(len(logits))
+    swing = task.support(core, guarded).max() - task.support(logits[None], guarded)[0]
+    shortfall = min(_PER_SHARE * (_PLAIN_SHARE - dropped), _PER_SWING * (_PLAIN_SWING - swing))
+    return _raised(logits, core, max(shortfall, 0), task)
+
+
+def with_focus(logits: Array, focus: Array, passages: int, task: Task) -> Array:
+    """A text's `logits`, raised by the rows of its `focus`. Each of its `passages` was a chance of a false alarm."""
+    return _raised(logits, focus, min(math.log(passages) + _FOCUS_DISCOUNT, _LARGEST_DISCOUNT), task)
+
+
+def _raised(logits: Array, rows: Array, discount: float, task: Task) -> Array:
+    guarded, discounted = task.guarded(len(logits)), rows.copy()
+    discounted[:, list(guarded)] -= discount
+    return task.raise_labels(logits, discounted, guarded)
 
 
 def sentences_to_score(words: Words, windows: int, logits: Array, task: Task) -> list[str]:

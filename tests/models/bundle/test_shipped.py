@@ -4,13 +4,14 @@ import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import SHIPPED
+from mc2f.models.text.reader import READER_VERSION
 
 pytestmark = pytest.mark.hub
 
 NEUTRAL = (
     "The building has four floors and stands on the corner of the street. The bus stops there at nine. "
     "A man in a grey coat walks to the station and buys a ticket. "
-) * 10
+) * 16
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +32,18 @@ def test_it_is_small_and_names_its_base_at_a_revision(shipped):
     ("sentence", "label"),
     [
         ("This film is a dreadful, boring waste of time. ", "negative"),
+        ("I hated every awful minute. ", "negative"),
+        ("I loved it. ", "positive"),
         ("This film is a wonderful, moving triumph. ", "positive"),
     ],
 )
-def test_one_sentence_among_600_neutral_words_decides_wherever_it_stands(shipped, sentence, label):
+def test_one_sentence_among_1000_neutral_words_decides_wherever_it_stands(shipped, sentence, label):
     verdicts = shipped.classify([sentence + NEUTRAL * 2, NEUTRAL + sentence + NEUTRAL, NEUTRAL * 2 + sentence])
-    assert [(verdict.label, verdict.windows) for verdict in verdicts] == [(label, 2)] * 3
+    assert [(verdict.label, verdict.windows) for verdict in verdicts] == [(label, 3)] * 3
+
+
+def test_it_was_calibrated_with_todays_reader(shipped):
+    assert shipped.bundle.manifest.reader_version == READER_VERSION
 
 
 def test_a_disguised_text_gets_the_scores_of_the_plain_one(shipped):
@@ -56,3 +63,12 @@ def test_int8_agrees_with_torch_and_does_not_depend_on_the_batch(shipped):
     for text, right, among in zip(texts, exact, crowded, strict=False):
         assert among.probs == pytest.approx(right.probs, abs=0.05)
         assert shipped.classify([text])[0].probs == pytest.approx(among.probs, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["The pacing is execrable.", "It is all rather overblown.", "Lindqvist carries it.", "They merely flounder."],
+)
+def test_a_rare_word_or_a_name_keeps_the_label_that_the_classifier_gives_it(shipped, text):
+    (defended,), (bare,) = shipped.classify([text]), shipped.undefended().classify([text])
+    assert (defended.probs, defended.reading) == (pytest.approx(bare.probs), text)
