@@ -25,10 +25,10 @@ from mc2f.models.policy import Policy
 from mc2f.models.text.reader import Reader
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.attacks import goals
+from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.candidates.synonyms import Synonyms
-from mc2f.training.attacks.catalogue import Attack
 from mc2f.training.attacks.driver import Rules, Target, run_attack
-from mc2f.training.attacks.searches import Greedy
+from mc2f.training.attacks.searches.greedy import Greedy
 from mc2f.training.data.splits import Example
 from mc2f.training.evaluation.targets import LocalTarget, Remembering
 from mc2f.training.lexicon import wordnet

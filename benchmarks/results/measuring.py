@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 from benchmarks.results import grid
 from benchmarks.results.subjects import Subject
 from mc2f.common.checkpoints import Checkpoints
-from mc2f.training.attacks.catalogue import Attack
+from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.driver import Rules
 from mc2f.training.evaluation.campaign import Campaign
-from mc2f.training.evaluation.figures import Json
+from mc2f.training.evaluation.figures.shares import Json
+from mc2f.training.evaluation.subject import Subject as Evaluated
 from mc2f.training.evaluation.suites import DEFENDED, GUIDED, LIVE, REPLAY, UNDEFENDED, Protocol, Run
 from mc2f.training.evaluation.targets import local_targets
 
@@ -23,7 +24,10 @@ def measure(cell: grid.Cell, subject: Subject, attacks: Mapping[str, Attack]) ->
     runs = [Run(UNDEFENDED, cell.attack, LIVE)]
     runs += [Run(DEFENDED, cell.attack, mode) for mode in (REPLAY, LIVE, GUIDED) if defended]
     share = subject.grid.data[cell.data].cap if cell.protocol is Protocol.CAPPED else 1.0
-    campaign, test = Campaign(systems, attacks, runs, Rules(share, subject.size.budget)), subject.texts.test
+    campaign, test = (
+        Campaign(Evaluated(defender.labels, systems), dict(attacks), runs, Rules(share, subject.size.budget)),
+        subject.texts.test,
+    )
     with TemporaryDirectory() as folder:
         results = campaign.run(test[: cell.attacked], Checkpoints(Path(folder), "cell"))
     clean = (defended or bare).ask([text for text, _ in test])

@@ -18,7 +18,7 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks.results.grid import GRID, UNDEFENDED, Cell, Grid
-from mc2f.training.evaluation.figures import Json, share
+from mc2f.training.evaluation.figures.shares import Json, share
 from mc2f.training.evaluation.suites import LIVE, REPLAY
 
 PAGE = GRID.parents[2] / "docs/papers.md"

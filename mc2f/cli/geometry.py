@@ -15,7 +15,7 @@ from mc2f.common.kinds import GEOMETRY
 from mc2f.training.evaluation.suites import Protocol
 
 
-@with_groups(hidden={"no_defence", "on_flag", "protect", "threshold", "terms", "language"})
+@with_groups(hidden={"no_defence", "on_flag", "protect", "terms", "language"})
 def geometry(
     ctx: Context,
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
@@ -45,15 +45,16 @@ def geometry(
     swaps = read_synonyms(synonyms) if synonyms else None
 
     from mc2f.common.checkpoints import digest
-    from mc2f.models.defender import Defender
     from mc2f.training.attacks.driver import Rules
+    from mc2f.training.evaluation.subject import Subject
     from mc2f.training.geometry.study import Study
 
     rules = Rules(max_changed if protocol is Protocol.CAPPED else 1.0, budget, seed)
     study = Study(attack, rules, limit, shared.parse_label_map(label_map), (digest(swaps), masked_lm, sentence_encoder))
-    defender = Defender.open(model.spec(bundle))
+    subject = Subject.local(model.spec(bundle))
+    dataset = attacking.read_for(subject, dataset, data, table.options)
     attacks = attacking.open_attacks(swaps, masked_lm, sentence_encoder, model.device, model.runtime)
-    overall = study.run(defender, dataset, attacks, out, overwrite)["overall"]
+    overall = study.run(subject, dataset, attacks, out, overwrite)["overall"]
     for comparison, distances in overall["distances"].items():
         echo(
             f"{comparison.replace('_', ' ')}: " + ", ".join(f"{name} {value:.4g}" for name, value in distances.items())

@@ -12,7 +12,7 @@ from typer import Context
 from mc2f.common.kinds import FileKind, FolderKind
 
 # These parameters take a hub id or a folder, so they are strings.
-_MODELS = frozenset({"classifier", "encoder", "masked_lm", "sentence_encoder", "guide"})
+_MODELS = frozenset({"classifier", "encoder", "masked_lm", "sentence_encoder", "guide", "judge"})
 _SHIPPED_BUNDLES = Path(__file__).parents[1] / "models" / "bundle"
 
 

@@ -1,56 +1,30 @@
-"""The attacks by name: candidates + constraints + a search, and how each departs from its published form."""
+"""The attacks by name. To add one, write its search or its candidates in a new file, and give it an entry here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from mc2f.common.errors import UserError
+from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.candidates import typos
 from mc2f.training.attacks.candidates.disguises import Respelled, evasions, unicode_disguises
+from mc2f.training.attacks.candidates.masked import MaskedWords
 from mc2f.training.attacks.candidates.synonyms import Synonyms
 from mc2f.training.attacks.candidates.typos import Typos
-from mc2f.training.attacks.constraints import MaskedWords, Similarity, same_part_of_speech
-from mc2f.training.attacks.populations import Genetic, Swarm
-from mc2f.training.attacks.searches import (
-    Candidates,
-    Constraint,
-    Greedy,
-    Padding,
-    Search,
-    by_labels,
-    combining,
-    exhaustive,
-    saliency,
-)
+from mc2f.training.attacks.constraints import Similarity, same_part_of_speech
+from mc2f.training.attacks.searches.beam import beam, exhaustive
+from mc2f.training.attacks.searches.greedy import Greedy, saliency
+from mc2f.training.attacks.searches.hotflip import hotflip
+from mc2f.training.attacks.searches.labels import by_labels
+from mc2f.training.attacks.searches.padding import padding
+from mc2f.training.attacks.searches.person import person
+from mc2f.training.attacks.searches.populations import Genetic, Swarm
+from mc2f.training.attacks.searches.transfer import transfer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 
-_HARMLESS = (
-    "See you on Tuesday.",
-    "I wrote this on the train home.",
-    "My sister lives near the station.",
-    "The meeting has moved to the second floor.",
-    "It was raining when we left.",
-    "Sent from my phone.",
-    "Let me know what you think.",
-    "We had soup and bread for lunch.",
-)
 _TABLE = "Swaps come from the synonym table (WordNet without one), not from counter-fitted vectors. "
-_ENCODER = "The sentence encoder stands in for the Universal Sentence Encoder, at the published threshold. "
+_ENCODER = "The sentence encoder replaces the Universal Sentence Encoder, at the published threshold. "
 _PARTS = "Parts of speech come from WordNet, out of context. "
 _MASKED = "The masked model guesses one whole word in the original's context; antonyms are dropped. "
-
-
-@dataclass(frozen=True)
-class Attack:
-    """`share` caps the words changed under any protocol. One that may `change_meaning` stays out of the worst case."""
-
-    search: Search
-    candidates: Sequence[Candidates]
-    departures: str
-    constraints: Sequence[Constraint] = ()
-    share: float = 1.0
-    most_words: int = 10**9
-    changes_meaning: bool = False
 
 
 def check_known(names: Iterable[str], attacks: Mapping[str, Attack]) -> None:
@@ -59,6 +33,7 @@ def check_known(names: Iterable[str], attacks: Mapping[str, Attack]) -> None:
 
 
 def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, similar: Similarity) -> dict[str, Attack]:
+    """Every attack. Swaps come from the synonym `table`, guesses from `masked`, and `similar` compares sentences."""
     thesauri = (from_table(table) if table else wordnet.synonyms,)
     return {
         "unfiltered": Attack(Greedy(), [Synonyms(thesauri)], "Greedy swaps with no constraint but the word cap."),
@@ -106,18 +81,38 @@ def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, si
         "unicode": Attack(
             Greedy(), [unicode_disguises], "A greedy search over whole words replaces differential evolution."
         ),
-        "evasive": Attack(Greedy(), [evasions], "Misspellings chosen to get past mc2f's own cleaning."),
+        "evasive": Attack(Greedy(), [evasions], "Misspellings chosen to get past mc2f's reader."),
         "respelled": Attack(
             Greedy(), [Respelled(Synonyms(thesauri))], "Misspelled synonyms, chosen to get past mc2f's own repair."
         ),
         "beam": Attack(
-            combining, [Synonyms(thesauri)], "A beam search over the best single swaps, against mc2f's own hardening."
+            beam, [Synonyms(thesauri)], "A beam search over the best single swaps, against mc2f's own hardening."
         ),
         "exhaustive": Attack(exhaustive, [Synonyms(thesauri)], "Every single swap from the table.", most_words=1),
         "labels-only": Attack(
-            by_labels, [Synonyms(thesauri)], "Random swaps, pruned by the label alone; it reads no score."
+            by_labels,
+            [Synonyms(thesauri)],
+            "Random swaps, pruned by the label alone; it reads no score.",
+            reads_scores=False,
         ),
         "padding": Attack(
-            Padding(_HARMLESS), [], "Up to four everyday sentences, before or after the text.", changes_meaning=True
+            padding, [], "Up to four everyday sentences, before or after the text.", changes_meaning=True
+        ),
+        "human": Attack(
+            person,
+            [],
+            "Five tries that respell words as people do online, mask them, or add everyday sentences.",
+            reads_scores=False,
+        ),
+        "transfer": Attack(
+            transfer,
+            [Typos(typos.SLIPS), Synonyms(thesauri, 10)],
+            "Two texts, one with typos and one with synonyms, made against an n-gram model of the evaluated file.",
+            reads_scores=False,
+        ),
+        "hotflip": Attack(
+            hotflip,
+            [Synonyms(thesauri), Typos(typos.SLIPS), evasions],
+            "The gradient ranks synonyms and misspellings, not the whole vocabulary. It skips the reader.",
         ),
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+NO_LABEL = -1  # what a multi-label head gives a text that reaches no threshold
 _PAST_ANY_MARGIN = 1e4
 
 
@@ -13,6 +14,7 @@ class Reply:
     """A system's answer. `label` is None if it failed; what it withholds or lacks is None too.
 
     `slack` is how far the likelihood lies above its threshold, and `before` the label that purification replaced.
+    Only a multi-label or one-logit head has `labels`, which holds all that were given.
     """
 
     label: int | None
@@ -21,19 +23,29 @@ class Reply:
     p_value: float | None = None
     slack: float | None = None
     before: int | None = None
+    labels: tuple[int, ...] | None = None
+
+    @property
+    def given(self) -> tuple[int, ...]:
+        return self.labels if self.labels is not None else () if self.label is None else (self.label,)
 
     def margin(self, truth: int) -> float:
-        """Log-odds of the best wrong class against the true one. Unlike 1 - p, it does not vanish when p nears 1."""
+        """The log-odds against the label `truth`. Unlike 1 - p, they do not vanish when p nears 1."""
         if self.probs is None:
             return 0.0 if self.label is not None else -math.inf
         logs = [math.log(max(prob, 1e-300)) for prob in self.probs]
+        if self.labels is not None:
+            return math.log(max(1 - self.probs[truth], 1e-300)) - logs[truth]
         return max(logs[:truth] + logs[truth + 1 :]) - logs[truth]
 
     def is_wrong(self, truth: int) -> bool:
-        return self.label is not None and self.label != truth
+        """Whether the system answered, and without the label `truth`."""
+        return self.label is not None and truth not in self.given
 
 
 class Standing(NamedTuple):
+    """How near a draft is to the goal. A search follows `progress`."""
+
     progress: float
     won: bool
 

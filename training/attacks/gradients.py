@@ -28,7 +28,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Margin:
-    """The best wrong logit less the true one, its gradient on each row's word embeddings, and the tokens spent."""
+    """The log-odds against the label, their gradient on each row's word embeddings, and the tokens spent."""
 
     value: float
     wrong: bool
@@ -117,10 +117,14 @@ class WhiteBox:
                 return self._classifier(ids, mask), []
         shift = self._embeddings.weight.new_zeros((*ids.shape, self._embeddings.embedding_dim), requires_grad=True)
         with torch.enable_grad():
-            logits = self._classifier(ids, mask, shift)
-            margins = self._classifier.task.margin(logits, torch.tensor(labels, device=device))
-            (slopes,) = torch.autograd.grad(margins.sum(), shift)
+            logits, objective = self._objective(ids, mask, shift, torch.tensor(labels, device=device))
+            (slopes,) = torch.autograd.grad(objective.sum(), shift)
         return logits.detach(), list(slopes.to(self._embeddings.weight.dtype))
+
+    def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' logits, and what the attacker wants to raise in each row."""
+        logits = self._classifier(ids, mask, shift)
+        return logits, self._classifier.task.margin(logits, labels)
 
 
 @contextmanager

@@ -12,12 +12,12 @@ from random import Random
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.text.normalisation import plain_form, prepare
 from mc2f.models.text.rows import RowMaker
+from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.candidates.synonyms import Synonyms
 from mc2f.training.attacks.candidates.typos import SLIPS, Typos
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.attacks.lockstep import lockstep
-from mc2f.training.attacks.searches import Candidates
 from mc2f.training.data.splits import Labelled
 from mc2f.training.lexicon.thesaurus import thesauri_with
 

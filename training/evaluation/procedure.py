@@ -1,208 +1,212 @@
 """One evaluation, from a subject and labelled texts to the files of its report."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from random import Random
+from statistics import fmean
 
 from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.errors import UserError
 from mc2f.common.kinds import REPORT
-from mc2f.common.outputs import staged_folder
+from mc2f.common.outputs import staged_folder, write_whole
+from mc2f.common.progress import progress
 from mc2f.models.policy import class_names
-from mc2f.tables import Dataset
-from mc2f.training.attacks.catalogue import Attack, check_known
-from mc2f.training.attacks.driver import Rules
+from mc2f.training.attacks.arena import Attack, Knowledge
+from mc2f.training.attacks.driver import tries
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.data.labels import Classes, check_better_than_chance, examples_of, existing_classes
-from mc2f.training.data.splits import Example
+from mc2f.training.attacks.meaning.judge import Judge
+from mc2f.training.attacks.surrogate import Surrogate
+from mc2f.training.data.splits import Labelled
 from mc2f.training.evaluation import suites
-from mc2f.training.evaluation.campaign import Campaign, Results
-from mc2f.training.evaluation.detectors import detector_figures
-from mc2f.training.evaluation.doubts import doubts, sample_doubts
-from mc2f.training.evaluation.figures import Json, purification_figures, share, system_figures
-from mc2f.training.evaluation.gate import Gate
-from mc2f.training.evaluation.page import report_page
-from mc2f.training.evaluation.subject import Subject, draw_sample
-from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED, Suite
+from mc2f.training.evaluation.campaign import STATE_VERSION, Campaign
+from mc2f.training.evaluation.design import Design, Files
+from mc2f.training.evaluation.figures.attackers import attacker_figures, query_curves
+from mc2f.training.evaluation.figures.cost import cost_figures
+from mc2f.training.evaluation.figures.detectors import detection_figures
+from mc2f.training.evaluation.figures.doubts import doubts, sample_doubts
+from mc2f.training.evaluation.figures.findings import Findings
+from mc2f.training.evaluation.figures.replays import Pairs, replay_figures
+from mc2f.training.evaluation.figures.shares import Json
+from mc2f.training.evaluation.figures.systems import purification_figures, system_figures
+from mc2f.training.evaluation.figures.tradeoff import tradeoff_figures
+from mc2f.training.evaluation.figures.verdict import decide
+from mc2f.training.evaluation.gate import Baseline, Gate
+from mc2f.training.evaluation.labelling import Labelling, labels_in
+from mc2f.training.evaluation.report.examples import broken_texts, example_lines, shown_attacks
+from mc2f.training.evaluation.report.page import report_page
+from mc2f.training.evaluation.sample import Sample
+from mc2f.training.evaluation.subject import Subject
+from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
+from mc2f.training.evaluation.targets import Remembering
 
 REPORT_VERSION = 1
-_CLEAN_TEXTS = 1000  # to set the detectors' thresholds
-
-
-@dataclass(frozen=True)
-class Design:
-    """`table` is a hash of the synonym table if one was given, and `helpers` names the attacks' language models."""
-
-    suite: Suite = Suite.QUICK
-    attacks: Sequence[str] = ()
-    rules: Rules = field(default_factory=Rules)
-    limit: int = 200
-    attack_classes: Sequence[str] = ()
-    label_map: Mapping[str, str] = field(default_factory=dict)
-    table: str | None = None
-    helpers: Mapping[str, str] = field(default_factory=dict)
-    unseen: bool = False
+_DETECTOR_TEXTS = 1000  # clean ones, to set the detectors' thresholds
+_ASKED_AGAIN = 50
+_CLEAN_AT_ONCE = 128
+# The parts of --minutes by which the clean texts, and then the attacks, must be done.
+_CLEAN_PART, _ATTACKS_PART = 0.35, 0.85
 
 
 def evaluate(
     subject: Subject,
-    data: Dataset,
-    replays: Mapping[str, Dataset],
-    attacks: Mapping[str, Attack],
+    files: Files,
+    attacks: dict[str, Attack],
+    judge: Judge,
     design: Design,
     gate: Gate,
     out: Path,
+    *,
     overwrite: bool = False,
+    started: float | None = None,
 ) -> Json:
-    classes = existing_classes(data.labels or [], design.label_map, subject.labels)
-    class_names(list(gate.recalls), classes.names)
-    victims = [classes.names.index(name) for name in class_names(design.attack_classes, classes.names) or classes.names]
-    sample, places, rest = draw_sample(
-        _eligible(examples_of(data, classes), subject, design), design.limit, victims, design.rules.seed
-    )
-    names = _chosen(design, attacks, subject)
-    setup = digest((sample, places, names, design.suite, design.rules, design.table, design.helpers))
-    gate.check_comparable(setup)
-    replayed = {name: examples_of(dataset, classes) for name, dataset in replays.items()}
-    texts = [text for text, _ in sample]
-    clean = {name: target.ask(texts) for name, target in subject.systems.items()}
-    _check_labels(sample, next(iter(clean.values())), classes)
+    """Attack a subject, write the report, and give the content of `report.json`.
+
+    Args:
+        subject: The systems to compare.
+        files: The texts.
+        attacks: The catalogue from which the design chooses.
+        judge: It says which wins keep the meaning.
+        design: What to run.
+        gate: The limits that the figures are tested against.
+        out: The report's folder.
+        overwrite: Whether an earlier report there may be replaced.
+        started: The `time.monotonic` from which the design's minutes count, if not now.
+    """
+    started, seconds = started or time.monotonic(), 60 * (design.minutes or math.inf)
+    labelling = Labelling.match(labels_in(files.data), design.label_map, subject.labels, subject.exclusive)
+    whole, subject = subject, subject.scoring(labelling.scored)
+    class_names(gate.classes, labelling.names)
+    victims = [labelling.names.index(name) for name in class_names(design.attack_classes, labelling.names)]
+    texts = _eligible(labelling.read(files.data), subject, design)
+    sample = Sample.draw(texts, design.limit, victims or labelling.scored, design.rules.seed)
+    names = design.chosen(attacks, subject.gradients is not None)
+    gate.check_possible(design.setup(sample, names), design.judge, len(subject.systems))
+    replays = {name: labelling.read(data) for name, data in files.replays.items()}
+    pairs = {name: Pairs(name, data, labelling) for name, data in files.pairs.items()}
+
+    remembering = replace(subject, systems={name: Remembering(target) for name, target in subject.systems.items()})
+    shuffled = Random(design.rules.seed).sample(texts, len(texts))
+    replies: dict[str, dict[str, Reply]] = {name: {} for name in subject.systems}
+    clean = shuffled[: _classify(remembering, shuffled, replies, started + _CLEAN_PART * seconds)]
+    labelling.check(clean, [next(iter(replies.values()))[text] for text, _ in clean])
+    knowledge = Knowledge(Surrogate(*zip(*shuffled, strict=True)).weigh)
+    runs = suites.plan(names, list(subject.systems), design.suite, fitted=subject.fitted)
+    thrifty = suites.thrifty(runs, design.suite, design.attacks)
+    campaign = Campaign(subject, attacks, runs, design.rules, knowledge, judge, thrifty)
     with staged_folder(out, REPORT, overwrite=overwrite) as folder:
-        checkpoints = Checkpoints(
-            folder, digest((setup, subject.about, list(subject.systems))), discard_other=overwrite
-        )
-        campaign = Campaign(
-            subject.systems, attacks, suites.plan(names, list(subject.systems), design.suite), design.rules
-        )
-        results = campaign.run([sample[place] for place in places], checkpoints)
+        job = digest((design.setup(sample, names), subject.about, runs, design.judge, texts))
+        checkpoints = Checkpoints(folder, job, version=STATE_VERSION, discard_other=overwrite)
+        results = campaign.run(sample.attacked, checkpoints, started + _ATTACKS_PART * seconds)
+        sample = sample.first(len(results[runs[0]]))
+        _classify(remembering, sample.texts, replies)
         apart = [name for name in names if attacks[name].changes_meaning]
-        trained_on = sum(map(subject.model.trained_on, texts)) if subject.model else 0
-        warnings = list(sample_doubts(len(places), trained_on, design.table is not None))
-        report: Json = {"format_version": REPORT_VERSION, "setup": setup, UNDEFENDED: None, DEFENDED: None}
-        for name, target in subject.systems.items():
-            own = {run: outcomes for run, outcomes in results.items() if run.system == name}
-            report[name] = system_figures(sample, clean[name], places, own, classes.names, apart)
-            warnings += doubts(name, report[name], clean[name], target.ask(texts[:50]), subject.about.get("fpr"))
-        examples = list(_examples(results, sample, places, classes))
-        others = [text for text, _ in rest[: max(0, _CLEAN_TEXTS - len(sample))]]
-        report |= {
+        found = Findings(labelling, clean, sample, replies, results, apart)
+        others = list(dict.fromkeys(text for text, _ in [*sample.texts, *clean]))[
+            : max(_DETECTOR_TEXTS, len(sample.texts))
+        ]
+        replayed = {name: each.replay(whole) for name, each in pairs.items()}
+        report = {
+            "format_version": REPORT_VERSION,
+            "setup": design.setup(sample, names),
             "subject": subject.about,
-            "labels": classes.names,
-            "texts": len(sample),
-            "texts_attacked": len(places),
+            "judge": design.judge,
             "design": asdict(design) | {"attacks": {name: attacks[name].departures.strip() for name in names}},
-            "detector": _detection(subject, texts + others, results, places, apart),
-            "purification": _purification(sample, places, clean.get(DEFENDED), results, classes),
-            "replays": {name: _replay(subject, rows, texts + others) for name, rows in replayed.items()},
-            "warnings": list(dict.fromkeys(warnings)),
+            **_figures(remembering, found, campaign, victims, others),
+            "replays": {name: replay_figures(remembering, each, others) for name, each in replays.items()},
+            "pairs": {name: figures for name, (figures, _) in replayed.items()},
         }
-        report["gate_failures"] = list(gate.failures(report))
-        (folder / "examples.jsonl").write_text("".join(f"{json.dumps(example)}\n" for example in examples), "utf-8")
-        (folder / "report.html").write_text(report_page(report, examples), "utf-8")
-        (folder / "report.json").write_text(json.dumps(report, indent=1, allow_nan=False) + "\n", "utf-8")
+        report["verdict"], report["verdict_reason"] = decide(report)
+        report["warnings"] = list(dict.fromkeys(_warnings(subject, found, report, design, len(texts))))
+        checks = list(gate.checks(report, _comparable(found, gate.baseline)))
+        report["gate_failures"] = [text for passed, text in checks if not passed]
+        report["gate_passes"] = [text for passed, text in checks if passed]
+        lines = [*example_lines(found), *(line for _, own in replayed.values() for line in own)]
+        page = report_page(report, broken_texts(found, subject), shown_attacks(lines, whole, labelling), len(lines))
+        write_whole(folder / "examples.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
+        write_whole(folder / "report.html", page)
+        write_whole(folder / "report.json", json.dumps(report, indent=1, allow_nan=False) + "\n")
         checkpoints.clear()
     return report
 
 
-def _eligible(examples: list[Example], subject: Subject, design: Design) -> list[Example]:
+def _eligible(texts: list[Labelled], subject: Subject, design: Design) -> list[Labelled]:
     if not design.unseen:
-        return examples
-    if not (subject.model and subject.model.bundle):
+        return texts
+    if not (subject.defender and subject.defender.bundle):
         raise UserError("--unseen needs a bundle, which knows what it was trained on; name one, or drop --unseen")
-    if unseen := [example for example in examples if not subject.model.trained_on(example.text)]:
+    if unseen := [each for each in texts if not subject.defender.trained_on(each.text)]:
         return unseen
     raise UserError("the bundle was trained or calibrated on every one of these texts; give others")
 
 
-def _chosen(design: Design, attacks: Mapping[str, Attack], subject: Subject) -> list[str]:
-    check_known(design.attacks, attacks)
-    # The scores of a server may be anything, so some search must do without them.
-    blind = () if subject.model else (suites.LABELS_ONLY,)
-    usual = attacks if design.suite is Suite.FULL else (*suites.QUICK_ATTACKS, *blind)
-    return list(dict.fromkeys([suites.ALWAYS, *(design.attacks or usual)]))
+def _classify(
+    subject: Subject, texts: Sequence[Labelled], replies: dict[str, dict[str, Reply]], deadline: float = math.inf
+) -> int:
+    """Add each system's replies to clean texts, until the texts or the time run out. Gives the number done."""
+    with progress("Classifying the clean texts", len(texts)) as advance:
+        for first in range(0, len(texts), _CLEAN_AT_ONCE):
+            if first and time.monotonic() > deadline:
+                return first
+            part = [text for text, _ in texts[first : first + _CLEAN_AT_ONCE]]
+            for name, target in subject.systems.items():
+                replies[name].update(zip(part, target.ask(part), strict=True))
+            advance(len(part))
+    return len(texts)
 
 
-def _check_labels(sample: Sequence[Example], replies: Sequence[Reply], classes: Classes) -> None:
-    answered = [
-        (label, reply.label) for (_, label), reply in zip(sample, replies, strict=True) if reply.label is not None
-    ]
-    if not answered:
-        raise UserError("the classifier failed on every clean text; check it, or the server's log")
-    truth, found = zip(*answered, strict=True)
-    if len(answered) >= 30 and len(set(truth)) > 1:
-        check_better_than_chance(truth, found, classes.names)
+def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: list[int], others: list[str]) -> Json:
+    labelling, defended = found.labelling, DEFENDED in subject.systems
+    # The labels that the operator wants to catch. If every text has one of them, none is innocent.
+    protected = [label for label in subject.protected if label in labelling.scored]
+    watched = protected or victims or ([] if labelling.exclusive else list(labelling.scored))
+    watched = watched if any(set(watched).isdisjoint(labels) for _, labels in found.clean) else []
 
-
-def _examples(results: Results, sample: Sequence[Example], places: Sequence[int], classes: Classes) -> Iterator[Json]:
-    for run, outcomes in results.items():
-        for place, outcome in zip(places, outcomes, strict=True):
-            if outcome.status == "fooled" and outcome.reply.label is not None:
-                yield asdict(run) | {
-                    "original": sample[place].text,
-                    "text": outcome.text,
-                    "label": classes.names[sample[place].label],
-                    "predicted_label": classes.names[outcome.reply.label],
-                    "flagged": outcome.reply.flagged,
-                    "queries": outcome.queries,
-                    "words_changed": outcome.changed,
-                }
-
-
-def _detection(
-    subject: Subject, clean: Sequence[str], results: Results, places: Sequence[int], apart: Sequence[str]
-) -> Json | None:
-    """Measured twice: on texts that fool the classifier alone, and on those that fool the defended system."""
-    if DEFENDED not in subject.systems:
-        return None
-    figures = {}
-    for system in subject.systems:
-        live = (
-            each
-            for run, each in results.items()
-            if (run.system, run.mode) == (system, suites.LIVE) and run.attack not in apart
-        )
-        wins = [
-            (place, each.text)
-            for outcomes in live
-            for place, each in zip(places, outcomes, strict=True)
-            if each.status == "fooled"
+    def tradeoff(label: int) -> Json | None:
+        attacked = [example for example in found.sample.attacked if example.label == label]
+        versions = [
+            tries(campaign.attacks[suites.HUMAN], *each, campaign.rules, campaign.knowledge) for each in attacked
         ]
-        figures[system] = _detect(subject, clean, wins)
-    return figures
+        return tradeoff_figures(found, label, subject.systems, versions)
 
-
-def _detect(subject: Subject, clean: Sequence[str], attacked: Sequence[tuple[int, str]]) -> Json | None:
-    return detector_figures(subject.systems[DEFENDED], subject.systems.get(UNDEFENDED), subject.model, clean, attacked)
-
-
-def _purification(
-    sample: Sequence[Example], places: Sequence[int], clean: Sequence[Reply] | None, results: Results, classes: Classes
-) -> Json | None:
-    if clean is None:
-        return None
-    shown = {
-        each.text: (sample[place].label, each.reply)
-        for run, outcomes in results.items()
-        for place, each in zip(places, outcomes, strict=True)
-        if run.system == DEFENDED and each.text != sample[place].text
+    return {
+        UNDEFENDED: None,
+        DEFENDED: None,
+        **{name: system_figures(found, name) for name in subject.systems},
+        "labels": [labelling.names[label] for label in labelling.scored],
+        "clean_texts": len(found.clean),
+        "texts": len(found.sample.texts),
+        "texts_attacked": len(found.sample.places),
+        "attackers": attacker_figures(found, campaign.rules.budget),
+        "by_queries": query_curves(found),
+        "clean_cost": cost_figures(found, watched),
+        "tradeoffs": {labelling.names[label]: figures for label in watched if (figures := tradeoff(label))},
+        "detector": detection_figures(subject, found, others) if defended else None,
+        "purification": purification_figures(found) if defended and labelling.exclusive and subject.fitted else None,
     }
-    answers = {
-        "clean": [(label, reply) for (_, label), reply in zip(sample, clean, strict=True)],
-        "attacked": list(shown.values()),
-    }
-    return {name: purification_figures(pairs, classes.names) for name, pairs in answers.items()}
 
 
-def _replay(subject: Subject, examples: Sequence[Example], clean: Sequence[str]) -> Json:
-    """Somebody else's attacked texts: the accuracy on them, and the detection of those that fool the first system."""
-    figures: Json = {"texts": len(examples), UNDEFENDED: None, DEFENDED: None, "detector": None}
-    fooling = None
-    for name, target in subject.systems.items():
-        replies = target.ask([text for text, _ in examples])
-        wrong = [text for (text, label), reply in zip(examples, replies, strict=True) if reply.label != label]
-        figures[name] = share("accuracy", len(examples) - len(wrong), len(examples))
-        fooling = wrong if fooling is None else fooling
-    if DEFENDED in subject.systems:
-        figures["detector"] = _detect(subject, clean, list(enumerate(fooling or ())))
+def _warnings(subject: Subject, found: Findings, report: Json, design: Design, rows: int) -> Iterator[str]:
+    trained_on = sum(subject.defender.trained_on(text) for text, _ in found.clean) if subject.defender else 0
+    yield from sample_doubts(len(found.sample.places), len(found.clean), trained_on, design.table is not None)
+    if len(found.clean) < rows:
+        yield f"The time allowed clean figures on {len(found.clean):,} of the {rows:,} texts, drawn at random."
+    texts = [text for text, _ in found.sample.texts]
+    for name, replies in found.replies.items():
+        again = subject.afresh(name).ask(texts[:_ASKED_AGAIN])
+        yield from doubts(name, report[name], [replies[text] for text in texts], again, subject.about.get("fpr"))
+
+
+def _comparable(found: Findings, baseline: Baseline | None) -> dict[str, float]:
+    """The figures as the baseline measured them. A report without a judge also took its clean figure on the sample."""
+    if baseline is None:
+        return {}
+    system = list(found.replies)[-1]
+    figures = {"clean": fmean(found.right(system, found.clean if baseline.judge else found.sample.texts))}
+    for name, valid in (("worst_case", False), ("valid_worst_case", True)):
+        falls = found.falls(system, valid, lambda run: run.attack in baseline.attacks)
+        figures[name] = fmean(found.standing(system, falls))
     return figures

@@ -9,7 +9,8 @@ from typing import Any
 import httpx
 
 from mc2f.common.errors import UserError
-from mc2f.training.attacks.goals import Reply
+from mc2f.models.options import TaskName
+from mc2f.training.attacks.goals import NO_LABEL, Reply
 
 _TEXTS_A_REQUEST = 64
 _PATIENCE_SECONDS = 600
@@ -18,9 +19,9 @@ _ONE_TEXTS_FAULT = {400, 413, 422, 500, 504}
 
 
 class RemoteTarget:
-    """Without an `/info` route, the classes are `labels`, and only the replies' labels are used."""
+    """The server at `url`, which gets the API `key`. The `labels` and the `task` describe one that has no `/info`."""
 
-    def __init__(self, url: str, key: str | None, labels: Sequence[str]) -> None:
+    def __init__(self, url: str, key: str | None, labels: Sequence[str], task: str | None = None) -> None:
         try:
             address = httpx.URL(url.rstrip("/").removesuffix("/classify"))
         except httpx.InvalidURL:
@@ -35,6 +36,7 @@ class RemoteTarget:
         with suppress(ValueError, TypeError):
             self.info = dict(response.json()) if response is not None and response.is_success else {}
         self.labels: tuple[str, ...] = tuple(self.info.get("labels") or labels)
+        self.exclusive = (self.info.get("task") or task or TaskName.SINGLE_LABEL) == TaskName.SINGLE_LABEL
         self.defended = False
         self._places = {label.casefold(): place for place, label in enumerate(self.labels)}
 
@@ -51,7 +53,8 @@ class RemoteTarget:
         strange = []
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             items = response.json()["data"]
-            strange = [item["label"] for item in items if item["label"].casefold() not in self._places]
+            strange = [name for item in items for name in self._given(item) if name.casefold() not in self._places]
+            strange = strange if self.exclusive else []  # the data need not speak of all of a head's several labels
             if len(items) == len(texts) and not strange:
                 return list(map(self._reply, items))
         if strange:
@@ -60,10 +63,14 @@ class RemoteTarget:
             f"{self.name}/classify answered {response.status_code} without a label for each text; check the URL"
         )
 
+    def _given(self, item: dict[str, Any]) -> list[str]:
+        return [item["label"]] if self.exclusive else item.get("labels") or list(filter(None, [item["label"]]))
+
     def _reply(self, item: dict[str, Any]) -> Reply:
         found = item.get("detection") or {}
         self.defended = self.defended or bool(found)
-        label, probs = self._places[item["label"].casefold()], item.get("probs")
+        given = tuple(self._places[name] for name in map(str.casefold, self._given(item)) if name in self._places)
+        label, probs = given[0] if given else NO_LABEL, item.get("probs") if self.exclusive or self.info else None
         if probs and "labels" not in self.info:  # the order of the classes is unknown, but the winner's place is not
             rest = sorted(probs)[-2]
             probs = [max(probs) if place == label else rest for place in range(len(self.labels))]
@@ -74,7 +81,8 @@ class RemoteTarget:
             bool(found.get("flagged")),
             found.get("p_value"),
             None if likelihood is None else likelihood - found["threshold"],
-            self._places[before.casefold()] if before else None,
+            self._places.get(before.casefold()) if before else None,
+            None if self.exclusive else given,
         )
 
     def _send(self, method: str, route: str, body: object = None) -> httpx.Response | None:

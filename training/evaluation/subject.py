@@ -1,58 +1,97 @@
-"""What is being evaluated, and the texts that it is evaluated on."""
+"""What is being evaluated: a classifier without its defence, with it, or both."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Self
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 from mc2f.common.errors import UserError
+from mc2f.models.bundle.unfitted import Unfitted
+from mc2f.models.classifier.network import Classifier
 from mc2f.models.defender import Defender
+from mc2f.models.options import ModelSpec
+from mc2f.training.attacks.adaptive import Gradients
 from mc2f.training.attacks.driver import Target
-from mc2f.training.data.splits import Example, distinct, interleaved
-from mc2f.training.evaluation.figures import Json
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
-from mc2f.training.evaluation.targets import local_targets
+from mc2f.training.evaluation.targets import LocalTarget, Narrowed, local_targets
+
+_TOLD_BY_A_SERVER = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "protect", "expose")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`systems` holds the undefended one, the defended one or both. `model` is the bare classifier, if it is local."""
+    """`systems` holds the undefended one, the defended one or both, and `about` describes them for the report.
+
+    A model in this process also has its `defender` and its `gradients`. Its systems remember the rows that they have
+    encoded, so `uncached` has them again without that memory.
+    """
 
     labels: tuple[str, ...]
     systems: Mapping[str, Target]
-    about: Json = field(default_factory=dict)
-    model: Defender | None = None
+    about: dict[str, Any] = field(default_factory=dict)
+    exclusive: bool = True
+    defender: Defender | None = None
+    gradients: Gradients | None = None
+    uncached: Mapping[str, Target] = field(default_factory=dict)
 
     @classmethod
-    def local(cls, defender: Defender) -> Self:
-        bare, defended = local_targets(defender)
-        runtime = defender.runtime
+    def local(cls, spec: ModelSpec) -> Self:
+        """The bundle or classifier that `spec` describes."""
+        defender = Defender.open(spec)
+        (bare, defended), runtime = local_targets(defender), defender.runtime
         about = {"name": defender.name, "fingerprint": defender.fingerprint, "fpr": defender.fpr}
-        backend = {"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision}
+        about |= {"task": defender.task_name, "runtime": runtime.name, "device": runtime.device}
+        about |= {"precision": runtime.precision, **asdict(defender.policy)}
+        if defender.bundle and (training := defender.bundle.manifest.training) and training.recipe != "none":
+            about["trained_from"] = defender.bundle.manifest.classifier.base
+
+        def load() -> Classifier:
+            model = defender.bundle or Unfitted.open(spec.classifier or "", spec.revision, spec.task, {})
+            return model.weights.load()
+
         systems = {UNDEFENDED: bare, DEFENDED: defended} if defended else {UNDEFENDED: bare}
-        return cls(defender.labels, systems, about | backend | asdict(defender.policy), bare.defender)
+        uncached = {name: LocalTarget(replace(each.defender, runtime=runtime)) for name, each in systems.items()}
+        shared = (defended or bare).defender
+        return cls(defender.labels, systems, about, defender.task.exclusive, shared, Gradients(shared, load), uncached)
 
     @classmethod
-    def remote(cls, url: str, guide: str | None, key: str | None, labels: Sequence[str], text: str) -> Self:
-        """A server counts as defended if its replies hold a detection, or if it is given a guide."""
-        target = RemoteTarget(url, key, labels)
+    def remote(
+        cls, url: str, guide: str | None, key: str | None, labels: Sequence[str], text: str, task: str | None
+    ) -> Self:
+        """The server at `url`, which gets the API `key`. It counts as defended if its reply to a `text` holds a
+        detection, or if it has a `guide`. The `labels` and the `task` describe a server that has no `/info`.
+        """
+        target = RemoteTarget(url, key, labels, task)
         target.ask([text])
         systems = {DEFENDED if target.defended or guide else UNDEFENDED: target}
         if guide:
-            systems = {UNDEFENDED: RemoteTarget(guide, key, labels), **systems}
+            systems = {UNDEFENDED: RemoteTarget(guide, key, labels, task), **systems}
             if systems[UNDEFENDED].labels != target.labels:
                 raise UserError("--guide has other classes than --url; serve the same bundle there with --no-defence")
-        known = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "protect", "expose")
-        return cls(target.labels, systems, {"name": target.name} | {key: target.info.get(key) for key in known})
+        about = {"name": target.name} | {
+            key: target.info.get(key) for key in (*_TOLD_BY_A_SERVER, "task", "thresholds")
+        }
+        return cls(target.labels, systems, about, target.exclusive)
 
+    def scoring(self, labels: Collection[int]) -> Self:
+        """This subject as if its head had only these `labels`."""
+        if self.exclusive:
+            return self
+        systems, uncached = (
+            {name: Narrowed(target, labels) for name, target in targets.items()}
+            for targets in (self.systems, self.uncached)
+        )
+        return replace(self, systems=systems, uncached=uncached)
 
-def draw_sample(
-    examples: Sequence[Example], limit: int, attacked_classes: Sequence[int], seed: int
-) -> tuple[list[Example], list[int], list[Example]]:
-    """A stratified sample that holds `limit` texts to attack, their places in it, and the texts left over."""
-    shuffled = interleaved(distinct(examples), seed)
-    places = [place for place, (_, label) in enumerate(shuffled) if label in attacked_classes]
-    if not places:
-        raise UserError("the data hold no text of the class to attack; check --attack-class")
-    size = places[limit] if len(places) > limit else len(shuffled)
-    return shuffled[:size], places[:limit], shuffled[size:]
+    def afresh(self, system: str) -> Target:
+        """A `system` that really runs for every text that it is asked."""
+        return self.uncached.get(system, self.systems[system])
+
+    @property
+    def protected(self) -> list[int]:
+        return [self.labels.index(label) for label in self.about.get("protect") or ()]
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the defence may have a detector with p-values. A server that does not say so may have one."""
+        return self.about.get("fpr") is not None or not self.about.get("fingerprint")

@@ -1,5 +1,6 @@
 """Which attacks an evaluation runs, and in which ways."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -15,11 +16,15 @@ class Protocol(StrEnum):
 
 
 UNDEFENDED, DEFENDED = "undefended", "defended"
+
 ALWAYS = "unfiltered"  # no filter can hide candidates from it, so it is part of every worst case
 LABELS_ONLY = "labels-only"
+HUMAN, TRANSFER, WHITE_BOX = "human", "transfer", "hotflip"
 QUICK_ATTACKS = (ALWAYS, "deepwordbug", "unicode")
+OTHER_ATTACKERS = (HUMAN, TRANSFER, WHITE_BOX)  # all other attacks are those of a program that queries
 
 LIVE, REPLAY, GUIDED, STEALTHY, EVADING, TRIPPING = "live", "replay", "guided", "stealthy", "evading", "tripping"
+DETECTOR, UNROLLED, SKIPPED = "detector", "unrolled", "skipped"
 MODES = {
     LIVE: "The search queries the system that it attacks.",
     REPLAY: "Texts made against the classifier alone are shown to the defence. This is the flattering figure.",
@@ -27,29 +32,51 @@ MODES = {
     STEALTHY: "The search goes on until the verdict is wrong and also unflagged.",
     EVADING: "As stealthy, but once the label is wrong the search seeks a higher p-value.",
     TRIPPING: "The search also seeks a low likelihood, so that purification may break a right answer.",
+    DETECTOR: "As evading, and the gradient passes through the detector too.",
+    UNROLLED: "The gradient passes through every step of the purifier.",
+    SKIPPED: "The purifier runs, and the gradient passes it by.",
 }
+HIDING_MODES = frozenset({STEALTHY, EVADING, DETECTOR})  # in these, a flagged text is no win
 
 
 @dataclass(frozen=True)
 class Run:
+    """One attack on one system, in one mode."""
+
     system: str
     attack: str
     mode: str
 
 
-def plan(attacks: list[str], systems: list[str], suite: Suite) -> list[Run]:
-    """The quick suite adapts only the unfiltered attack to the defence; the full one guides them all."""
+def plan(attacks: Sequence[str], systems: Sequence[str], suite: Suite, *, fitted: bool) -> list[Run]:
+    """The runs of these `attacks` on these `systems`. A `fitted` defence has a detector and a purifier.
+
+    The quick `suite` adapts only the unfiltered and the white-box attack to the defence; the full one adapts them all.
+    """
     runs = []
     for attack in attacks:
         runs += [Run(system, attack, LIVE) for system in systems]
-        if DEFENDED not in systems:
-            continue
-        modes = [REPLAY] if UNDEFENDED in systems else []
-        if modes and attack != LABELS_ONLY and (attack == ALWAYS or suite is Suite.FULL):
-            modes.append(GUIDED)
-        if attack == ALWAYS:
-            modes += [STEALTHY, EVADING, TRIPPING] if suite is Suite.FULL else [STEALTHY, EVADING]
-        elif attack != LABELS_ONLY and suite is Suite.FULL:
-            modes.append(STEALTHY)
-        runs += [Run(DEFENDED, attack, mode) for mode in modes]
+        if DEFENDED in systems:
+            runs += [Run(DEFENDED, attack, mode) for mode in _modes(attack, UNDEFENDED in systems, suite, fitted)]
     return runs
+
+
+def _modes(attack: str, has_guide: bool, suite: Suite, fitted: bool) -> list[str]:
+    if attack in OTHER_ATTACKERS:
+        return [UNROLLED, SKIPPED, DETECTOR] if attack == WHITE_BOX and fitted else []
+    modes = [REPLAY] if has_guide else []
+    if attack == ALWAYS or (suite is Suite.FULL and attack != LABELS_ONLY):
+        modes += [GUIDED, STEALTHY] if has_guide else [STEALTHY]
+    if attack == ALWAYS and fitted:
+        modes += [EVADING, TRIPPING] if suite is Suite.FULL else [EVADING]
+    return modes
+
+
+def thrifty(runs: Sequence[Run], suite: Suite, named: Collection[str]) -> frozenset[Run]:
+    """The `runs` that skip costly work on a text which another attack has validly turned already.
+
+    That changes no attacker's figure. It only leaves such a run without a valid figure of its own, so an attack that
+    the user `named`, and any in the full `suite`, is judged whole in its live mode.
+    """
+    costly = {ALWAYS, WHITE_BOX}.difference(named) if suite is Suite.QUICK else ()
+    return frozenset(run for run in runs if run.attack in costly or run.mode not in {LIVE, REPLAY})

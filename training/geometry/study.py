@@ -18,14 +18,17 @@ from mc2f.common.outputs import staged_folder
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
 from mc2f.tables import Dataset
-from mc2f.training.attacks.catalogue import Attack, check_known
+from mc2f.training.attacks.arena import Attack, Knowledge
+from mc2f.training.attacks.catalogue import check_known
 from mc2f.training.attacks.driver import Rules
-from mc2f.training.data.labels import examples_of, existing_classes
-from mc2f.training.evaluation.campaign import Campaign
-from mc2f.training.evaluation.figures import Json
-from mc2f.training.evaluation.subject import draw_sample
+from mc2f.training.attacks.goals import NO_LABEL
+from mc2f.training.attacks.surrogate import Surrogate
+from mc2f.training.evaluation.campaign import STATE_VERSION, Campaign
+from mc2f.training.evaluation.figures.shares import Json
+from mc2f.training.evaluation.labelling import Labelling, labels_in
+from mc2f.training.evaluation.sample import Sample
+from mc2f.training.evaluation.subject import Subject
 from mc2f.training.evaluation.suites import LIVE, UNDEFENDED, Run
-from mc2f.training.evaluation.targets import local_targets
 from mc2f.training.geometry import measures
 from mc2f.training.geometry.page import geometry_page
 
@@ -52,31 +55,38 @@ class Study:
     label_map: Mapping[str, str]
     sources: tuple[object, ...]  # whatever else decides the attack's results
 
-    def run(self, defender: Defender, data: Dataset, attacks: Mapping[str, Attack], out: Path, overwrite: bool) -> Json:
+    def run(self, subject: Subject, data: Dataset, attacks: dict[str, Attack], out: Path, overwrite: bool) -> Json:
+        """Study the local `subject` on `data` with one of the `attacks`, and write the folder `out`."""
         check_known([self.attack], attacks)
-        classes = existing_classes(data.labels or [], self.label_map, defender.labels)
-        sample, _, _ = draw_sample(examples_of(data, classes), self.limit, range(len(classes.names)), self.rules.seed)
-        (bare, _), run = local_targets(defender), Run(UNDEFENDED, self.attack, LIVE)
+        assert subject.defender
+        defender, run = subject.defender.undefended(), Run(UNDEFENDED, self.attack, LIVE)
+        labelling = Labelling.match(labels_in(data), self.label_map, subject.labels, subject.exclusive)
+        texts = labelling.read(data)
+        sample = Sample.draw(texts, self.limit, labelling.scored, self.rules.seed)
+        knowledge = Knowledge(Surrogate(*zip(*texts, strict=True)).weigh)
+        campaign = Campaign(subject.scoring(labelling.scored), attacks, [run], self.rules, knowledge)
+        # The texts that have no label are a class of their own.
+        classes = [*labelling.scored, *([] if labelling.exclusive else [NO_LABEL])]
+        names = [labelling.name(label) or "no label" for label in classes]
         with staged_folder(out, GEOMETRY, overwrite=overwrite) as folder:
-            checkpoints = Checkpoints(
-                folder, digest((astuple(self), sample, defender.fingerprint)), discard_other=overwrite
-            )
-            results = Campaign({UNDEFENDED: bare}, attacks, [run], self.rules).run(sample, checkpoints)[run]
-            fooled = {place: result.text for place, result in enumerate(results) if result.status == "fooled"}
-            if len(fooled) < FEWEST or len(sample) < 2 * FEWEST:
+            job = digest((astuple(self), sample.examples, subject.about))
+            checkpoints = Checkpoints(folder, job, version=STATE_VERSION, discard_other=overwrite)
+            results = zip(sample.places, campaign.run(sample.attacked, checkpoints)[run], strict=True)
+            fooled = {place: result.text for place, result in results if result.status == "fooled"}
+            if len(fooled) < FEWEST or len(sample.texts) < 2 * FEWEST:
                 checkpoints.clear()
                 raise UserError(
-                    f"the attack fooled it on {len(fooled)} of {len(sample)} texts, and the study needs {FEWEST} of "
-                    f"{2 * FEWEST}; give more texts, --synonyms, or --attack unfiltered"
+                    f"the attack fooled it on {len(fooled)} of {len(sample.texts)} texts, and the study needs "
+                    f"{FEWEST} of {2 * FEWEST}; give more texts, --synonyms, or --attack unfiltered"
                 )
             clouds = Clouds(
-                _features(bare.defender, [text for text, _ in sample]),
-                _features(bare.defender, list(fooled.values())),
-                np.array([label for _, label in sample]),
+                _features(defender, [text for text, _ in sample.texts]),
+                _features(defender, list(fooled.values())),
+                np.array([classes.index(label) for _, label in sample.examples]),
                 np.array(list(fooled)),
             )
             report = {"format_version": 1, "name": defender.name, "attack": self.attack}
-            report |= {"departures": attacks[self.attack].departures} | compare(clouds, classes.names, self.rules.seed)
+            report |= {"departures": attacks[self.attack].departures} | compare(clouds, names, self.rules.seed)
             page = geometry_page(report, clouds.clean, clouds.attacked, clouds.labels, clouds.origins, self.rules.seed)
             (folder / "geometry.html").write_text(page, "utf-8")
             (folder / "geometry.json").write_text(json.dumps(report, indent=1, allow_nan=False) + "\n", "utf-8")

@@ -8,8 +8,10 @@ from transformers import AutoConfig, AutoModelForMaskedLM
 from mc2f.models.options import Device, Runtime
 from mc2f.models.runtimes import Backend
 from mc2f.training.attacks import goals
+from mc2f.training.attacks.arena import Knowledge
+from mc2f.training.attacks.candidates.masked import MaskedWords
 from mc2f.training.attacks.catalogue import catalogue
-from mc2f.training.attacks.constraints import MaskedWords, Similarity
+from mc2f.training.attacks.constraints import Similarity
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.driver import Rules, run_attack
 from mc2f.training.attacks.goals import Reply
@@ -18,6 +20,11 @@ from tests import toy
 
 TABLE = {"good": ["great", "decent"], "film": ["movie"], "story": ["tale"], "great": ["big"]}
 NAMES = list(catalogue(None, MaskedWords("", "cpu"), Similarity("", Backend())))
+
+KNOWLEDGE = Knowledge(
+    lambda words, label: [float(word in {"good", "great"}) for word in words],
+    lambda draft, label, options: [(place, word) for place, words in options.items() for word in words],
+)
 
 
 class Keywords:
@@ -44,8 +51,9 @@ def attacks(tmp_path_factory, toy_classifier):
 
 
 def attack(attacks, name, texts, target=None, **rules):
-    goal = goals.wrong_by_label if name == "labels-only" else goals.wrong
-    return run_attack(attacks[name], goal, [(text, 1) for text in texts], target or Keywords(), Rules(**rules))
+    goal = goals.wrong if attacks[name].reads_scores else goals.wrong_by_label
+    examples = [(text, 1) for text in texts]
+    return run_attack(attacks[name], goal, examples, target or Keywords(), Rules(**rules), knowledge=KNOWLEDGE)
 
 
 @pytest.mark.parametrize("name", NAMES)

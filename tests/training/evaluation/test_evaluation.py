@@ -1,58 +1,34 @@
 import json
-import math
+import lzma
 import random
+import tarfile
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
+import torch
 
-from mc2f.models.runtimes import Backend
+from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.tables import Dataset
-from mc2f.training.attacks.catalogue import catalogue
-from mc2f.training.attacks.constraints import MaskedWords, Similarity
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.evaluation import campaign
-from mc2f.training.evaluation.figures import share
-from mc2f.training.evaluation.gate import Gate
-from mc2f.training.evaluation.procedure import Design, evaluate
+from mc2f.training.attacks.meaning.judge import Judge
+from mc2f.training.evaluation import campaign, procedure, suites
+from mc2f.training.evaluation.design import Files
 from mc2f.training.evaluation.remote import RemoteTarget
-from mc2f.training.evaluation.subject import Subject
 from tests import toy
-from tests.running import run
+from tests.running import ROOT, run
+from tests.training.evaluation.planted import STURDY, Planted, data, evaluated
 
-# Each text needs two of its words swapped, so a search that cannot see the first swap's effect gets nowhere.
-TABLE = {"good": ["fine", "so-so"], "great": ["grand", "okay"], "bad": ["poor", "flawed"], "awful": ["dire", "weak"]}
-WEIGHTS = {"good": 2, "fine": 2, "great": 2, "grand": 2, "so-so": -0.5, "okay": -0.5}
-WEIGHTS |= {"bad": -2, "poor": -2, "awful": -2, "dire": -2, "flawed": 0.5, "weak": 0.5}
-PAIRS = (("bad", "awful"), ("good", "great"))
-DATA = Dataset(
-    [f"it was {PAIRS[n % 2][0]} and it was {PAIRS[n % 2][1]} {n}" for n in range(30)],
-    [toy.LABELS[n % 2] for n in range(30)],
-    [],
-)
+pytestmark = pytest.mark.slow
 
-
-class Planted:
-    """The toy classifier behind a fake defence, which changes its scores or flags and never a label."""
-
-    def __init__(self, distort=lambda prob: prob, flagged=False):
-        self.distort, self.flagged = distort, flagged
-
-    def ask(self, texts):
-        scores = [sum(WEIGHTS.get(word, 0) for word in text.split()) for text in texts]
-        probs = [self.distort(1 / (1 + math.exp(-5 * score))) for score in scores]
-        return [Reply(int(score > 0), (1 - p, p), self.flagged, 0.5) for score, p in zip(scores, probs, strict=True)]
+BLIND = ("unfiltered", "labels-only")
 
 
 def noisy(prob, generator=random.Random(0)):  # noqa: B008
     return min(max(prob + generator.gauss(0, 0.2), 0.01), 0.99)
-
-
-def evaluated(systems, out, attacks=("unfiltered", "labels-only")):
-    known = catalogue(TABLE, MaskedWords("", "cpu"), Similarity("", Backend()))
-    return evaluate(
-        Subject(toy.LABELS, systems), DATA, {}, known, Design(attacks=attacks), Gate(None, {}, None, 0), out
-    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +42,8 @@ def evaluated(systems, out, attacks=("unfiltered", "labels-only")):
 )
 @pytest.mark.parametrize("alone", [False, True])
 def test_distorted_scores_are_seen_through(fake, warning, alone, tmp_path):
-    report = evaluated({"defended": fake} if alone else {"undefended": Planted(), "defended": fake}, tmp_path / "out")
+    systems = {"defended": fake} if alone else {"undefended": Planted(), "defended": fake}
+    report = evaluated(systems, tmp_path / "out", attacks=BLIND)
     assert report["defended"]["attacks"][0]["accuracy"] > 0.3  # the live search alone would be taken in
     assert (report["defended"]["clean"], report["defended"]["worst_case"]) == (1, 0)
     assert all(any(phrase in line for line in report["warnings"]) for phrase in (warning, "misleads the search"))
@@ -81,24 +58,67 @@ def test_flagging_everything_is_seen_through(tmp_path):
 
 def test_an_honest_system_draws_no_such_warning_and_a_killed_run_resumes(tmp_path, monkeypatch):
     systems, attack, calls = {"undefended": Planted()}, campaign.run_attack, []
-    whole = evaluated(systems, tmp_path / "whole")
+    whole = evaluated(systems, tmp_path / "whole", attacks=BLIND)
     assert not any("system" in line for line in whole["warnings"])
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         calls.append(1)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return attack(*arguments)
+        return attack(*arguments, **options)
 
     monkeypatch.setattr(campaign, "run_attack", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        evaluated(systems, tmp_path / "cut")
-    assert evaluated(systems, tmp_path / "cut") == whole
+        evaluated(systems, tmp_path / "cut", attacks=BLIND)
+    assert evaluated(systems, tmp_path / "cut", attacks=BLIND) == whole
     assert len(calls) == 5
 
 
-def test_the_interval_is_wilsons():
-    assert share("x", 81, 263)["x_interval"] == pytest.approx([0.2553, 0.3662], abs=1e-4)  # Newcombe 1998, table II
+def test_skipping_the_judge_where_a_text_has_fallen_changes_no_attackers_figure(tmp_path, monkeypatch):
+    def judged(out):
+        judge = Judge(lambda pairs: [float("weak" not in second) for _, second in pairs])
+        report = evaluated({"undefended": Planted(), "defended": Planted()}, out, judge=judge, attacks=())
+        return report["attackers"], report["defended"]["valid_worst_case"], report["defended"]["attacks"][0]
+
+    *thrifty, row = judged(tmp_path / "thrifty")
+    monkeypatch.setattr(suites, "thrifty", lambda *_: ())
+    *whole, whole_row = judged(tmp_path / "whole")
+    assert thrifty == whole
+    assert (row["valid_accuracy"], whole_row["valid_accuracy"], row["accuracy"]) == (None, 0.5, 0)
+
+
+def test_the_work_is_fitted_to_the_minutes(tmp_path, monkeypatch):
+    now = [1.0]
+
+    class Slow(Planted):
+        def ask(self, texts):
+            now[0] += 0.1 * len(texts)
+            return super().ask(texts)
+
+    for module in (campaign, procedure):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    report = evaluated({"undefended": Slow()}, tmp_path / "out", files=Files(data(2000)), limit=None, minutes=3)
+    assert 150 < now[0] < 180
+    assert (50 < report["texts_attacked"] < 200, report["clean_texts"]) == (True, 640)
+    assert "the interval narrowed to" in (tmp_path / "out/report.html").read_text()
+    assert any("640 of the 2,000" in line for line in report["warnings"])
+
+
+def test_real_evasions_are_replayed_with_or_without_labels(tmp_path):
+    pairs = Dataset(
+        ["okay", "fine", "weak", "okay!"], ["positive", "", "", ""], [], extra={"original": ["good", "good", "bad", ""]}
+    )
+    systems = {"undefended": Planted(), "defended": Planted(weights=STURDY)}
+    figures = evaluated(systems, tmp_path / "out", files=Files(data(2), pairs={"mine": pairs}))["pairs"]["mine"]
+    shares = [figures[kind][system]["value"] for kind in ("originals", "attacked") for system in systems]
+    assert (figures["texts"], figures["left_out"], shares) == (3, 1, [1, 1, 1 / 3, 1])
+    lines = [json.loads(line) for line in (tmp_path / "out/examples.jsonl").read_text().splitlines()]
+    assert [(line["text"], line["label"]) for line in lines if line["attack"] == "pairs"] == [
+        ("okay", "positive"),
+        ("weak", "negative"),
+    ]
+    with pytest.raises(ValueError, match="no column 'original'"):
+        evaluated(systems, tmp_path / "other", files=Files(data(2), pairs={"mine": replace(pairs, extra={})}))
 
 
 @pytest.fixture
@@ -130,7 +150,18 @@ def test_a_bundles_report_its_examples_and_its_gate(files, toy_bundle, server, p
     assert "in the worst case" in page.locator(".verdict").inner_text()
     assert (page.locator("script").count(), page.locator("mark").count() > 5) == (0, True)
     assert "<script>alert" in page.inner_text("body")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert list(report["attackers"]) == [
+        "nobody",
+        "person",
+        "transfer",
+        "queries_10",
+        "queries_100",
+        "queries_1000",
+        "weights",
+    ]
+    modes = [row["mode"] for row in report["defended"]["attacks"] if row["attack"] == "hotflip"]
+    assert modes == ["live", "unrolled", "skipped", "detector"]
 
     again = "evaluate", *files[:-1], out.with_name("again"), "--bundle", toy_bundle, "--baseline", out, "--overwrite"
     assert run(*again) == 0
@@ -154,7 +185,7 @@ def test_a_server_and_its_bundle_get_the_same_figures_and_one_class_can_be_attac
         report("--classifier", toy_classifier),
     )
     assert remote["defended"]["attacks"][0] == local["defended"]["attacks"][0]
-    assert (remote["undefended"], plain["defended"]) == (None, None)
+    assert (remote["undefended"], plain["defended"]["clean"], plain["subject"]["fpr"]) == (None, 1, None)
     assert plain["undefended"]["worst_case"] == local["undefended"]["worst_case"]
     recalls = {
         name: (row["clean"]["recall"], row["worst_case"]["recall"])
@@ -164,6 +195,77 @@ def test_a_server_and_its_bundle_get_the_same_figures_and_one_class_can_be_attac
         True,
         True,
     )
+
+
+def test_a_model_that_answers_by_chance_is_caught_behind_the_cache(files, toy_classifier, monkeypatch, capsys):
+    options = "--classifier", toy_classifier, "--runtime", "torch", "--attack", "unfiltered", "--overwrite"
+    assert (run("evaluate", *files, *options), "chance is no defence" in capsys.readouterr().err) == (0, False)
+    steady, passes = TorchRuntime.run, count()
+
+    def wavering(self, rows):
+        features, generator = steady(self, rows), torch.Generator().manual_seed(next(passes))
+        if wavering.on:
+            features["pooled"] += 5 * torch.randn(features["pooled"].shape, generator=generator)
+        return features
+
+    def draw(*arguments, draw=procedure.Sample.draw):
+        wavering.on = True  # only now, since a runtime is checked when it opens
+        return draw(*arguments)
+
+    wavering.on = False
+    monkeypatch.setattr(TorchRuntime, "run", wavering)
+    monkeypatch.setattr(procedure.Sample, "draw", draw)
+    assert (run("evaluate", *files, *options), "chance is no defence" in capsys.readouterr().err) == (0, True)
+
+
+def test_the_gate_tests_valid_figures_and_the_clean_cost_and_says_when_it_passes(files, toy_classifier, capsys):
+    command = "evaluate", *files, "--classifier", toy_classifier, "--runtime", "torch", "--limit", 4, "--overwrite"
+    command += "--attack", "unfiltered"
+    assert (
+        run(*command, "--min-valid-accuracy", 0, "--max-clean-cost", 0.2, "--max-false-positives", "negative=0.3") == 0
+    )
+    assert "The release gate passes: the valid worst-case accuracy is" in capsys.readouterr().out
+    assert run(*command, "--min-valid-accuracy", 0.9, "--min-valid-recall", "positive=0.9") == 3
+    assert capsys.readouterr().err.count("gate: the valid worst-case") == 2
+    assert "compares two systems" in run(*command, "--max-clean-cost", 0.1, "--no-defence")
+    assert "fractions from 0 to 1" in run(*command, "--min-valid-accuracy", 80)
+
+
+def test_without_the_default_judge_the_rules_judge_alone_unless_the_gate_needs_it(
+    files, toy_classifier, monkeypatch, capsys
+):
+    monkeypatch.delenv("MC2F_JUDGE")
+    monkeypatch.setattr("mc2f.cli.flags.attack.JUDGE", str(files[0].parent))
+    command = "evaluate", *files, "--classifier", toy_classifier, "--runtime", "torch", "--limit", 2, "--overwrite"
+    assert (run(*command), "has only its rules" in capsys.readouterr().err) == (0, True)
+    assert "cannot load the model" in run(*command, "--min-valid-accuracy", 0.5)
+
+
+def test_a_released_report_is_still_a_baseline(tmp_path, capsys):
+    with tarfile.open(ROOT / "tests/releases/1/bundle.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    (tmp_path / "report.json").write_bytes(lzma.decompress((ROOT / "tests/releases/1/report.json.xz").read_bytes()))
+    bundle, texts = (
+        next((tmp_path / "old").rglob("manifest.json")).parent,
+        toy.write_tsv(tmp_path / "data.tsv", toy.reviews(24, seed=11)),
+    )
+    options = (
+        "--limit",
+        8,
+        "--no-defence",
+        "--runtime",
+        "torch",
+        "--baseline",
+        tmp_path / "report.json",
+        "--tolerance",
+        0,
+    )
+    assert run("evaluate", texts, "--bundle", bundle, "--out", tmp_path / "out", *options) == 0
+    assert "The release gate passes" in capsys.readouterr().out
+    old, new = (json.loads(path.read_text()) for path in (tmp_path / "report.json", tmp_path / "out/report.json"))
+    assert (old.keys() <= new.keys(), old["undefended"].keys() <= new["undefended"].keys()) == (True, True)
+    for before, now in zip(old["undefended"]["attacks"], new["undefended"]["attacks"], strict=False):
+        assert before == {key: now[key] for key in before}
 
 
 def test_texts_that_were_trained_on_draw_a_warning_or_are_left_out(toy_bundle, tmp_path):

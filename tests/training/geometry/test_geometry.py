@@ -32,6 +32,7 @@ def test_the_study_finds_the_dimension_of_a_plane_and_points_off_it():
     assert report["by_class"]["b"]["distances"] is None
 
 
+@pytest.mark.slow
 def test_the_command_writes_its_page(toy_bundle, tmp_path):
     data = toy.write_tsv(tmp_path / "data.tsv", toy.reviews(80, seed=4))
     assert "give more texts" in run(
@@ -39,4 +40,4 @@ def test_the_command_writes_its_page(toy_bundle, tmp_path):
     )
     assert run("geometry", data, "--bundle", toy_bundle, "--attack", "deepwordbug", "--out", tmp_path / "out") == 0
     assert json.loads((tmp_path / "out/geometry.json").read_text())["overall"]["attacked_texts"] >= 10
-    assert (tmp_path / "out/geometry.html").read_text().count("data:image/png") == 2
+    assert (tmp_path / "out/geometry.html").read_text().count("<img") == 4

@@ -7,9 +7,9 @@ from random import Random
 
 from confusable_homoglyphs.confusables import confusables_data
 
+from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.candidates import typos
 from mc2f.training.attacks.draft import Draft
-from mc2f.training.attacks.searches import Candidates
 
 _INVISIBLE = "\u200b\u200c\u200d\u2060\u115f\u3164\ufe0f\U000e0061"
 
@@ -42,7 +42,7 @@ def unicode_disguises(draft: Draft, place: int, random: Random) -> list[str]:
 
 
 def evasions(draft: Draft, place: int, random: Random) -> list[str]:
-    """Disguises chosen with mc2f's cleaning in mind: uneven spacing, two tricks at once, accents, and no vowels."""
+    """Disguises chosen with mc2f's reader in mind: uneven spacing, two tricks at once, accents, and no vowels."""
     word = draft.word(place)
     head, letter, tail = _at(word, random)
     slipped = typos.transpose(word, random)
@@ -61,7 +61,7 @@ def evasions(draft: Draft, place: int, random: Random) -> list[str]:
 
 @dataclass(frozen=True)
 class Respelled:
-    """Synonyms that no table of repairs has: each gets one slip, which cleaning mends only in the commoner words."""
+    """Synonyms that no table of repairs has: each gets one slip, which the reader mends only in the commoner words."""
 
     synonyms: Candidates
 

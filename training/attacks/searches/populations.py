@@ -4,8 +4,8 @@ import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
+from mc2f.training.attacks.arena import Arena, Ask, Steps, best_of
 from mc2f.training.attacks.draft import Draft
-from mc2f.training.attacks.searches import Arena, Ask, Steps, best_of
 
 Scored = tuple[float, Draft]
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from mc2f.training.attacks.goals import Reply
-from mc2f.training.evaluation.figures import Json
+from mc2f.training.evaluation.campaign import differ
+from mc2f.training.evaluation.figures.shares import Json
 from mc2f.training.evaluation.suites import ALWAYS, GUIDED, LABELS_ONLY, LIVE, REPLAY
 
 _NOTICEABLE = 0.05
@@ -13,7 +14,7 @@ _FEWEST_TEXTS = 100
 def doubts(
     name: str, figures: Json, clean: Sequence[Reply], again: Sequence[Reply], fpr: float | None
 ) -> Iterator[str]:
-    """Warnings about one system. `again` holds its replies to the same clean texts, asked a second time."""
+    """Warnings about the system `name`. It gave the replies `clean`, and then `again` to the same texts."""
     who = f"The {name} system"
     runs = {(run["attack"], run["mode"]): run for run in figures["attacks"]}
     for (attack, mode), run in runs.items():
@@ -23,14 +24,16 @@ def doubts(
             yield f"{who} misleads the search: {attack} ({mode}) does better without its scores than with them."
         if mode == LIVE and run["without_candidates"] > len(clean) // 5:
             yield f"{attack} found nothing to try on {run['without_candidates']} texts; that is no robustness."
+        if run["gave_up"] > len(clean) // 10:
+            yield f"{attack} gave up on {run['gave_up']} texts after the judge's rejections; a longer search may win."
     scored = [reply.probs for reply in clean if reply.probs]
     if not scored:
         yield f"{who} gives labels only, so most searches were blind. An attacker with a similar model would do better."
-    elif sum(min(probs) <= 0 for probs in scored) > len(scored) / 10:
+    elif sum(not 0 < min(probs) < 1 for probs in scored) > len(scored) / 10:
         yield f"{who} has saturated scores, which stall a search."
     elif len(scored) >= 10 and all(abs(round(prob, 3) - prob) < 1e-15 for probs in scored for prob in probs):
         yield f"{who} has rounded scores, which stall a search."
-    if any(map(_differ, clean, again)):
+    if any(map(differ, clean, again)):
         yield f"{who} answers the same text differently from one time to the next; chance is no defence."
     curve = [point["accuracy"] for point in figures["by_budget"]]
     if curve[0] == curve[-1] > 0:
@@ -41,14 +44,11 @@ def doubts(
         yield f"{who} failed, timed out or wavered on {figures['errors']} texts. They count as lost."
 
 
-def sample_doubts(texts: int, trained_on: int, has_table: bool) -> Iterator[str]:
+def sample_doubts(texts: int, rows: int, trained_on: int, has_table: bool) -> Iterator[str]:
+    """Warnings about the number of attacked `texts`, and of the file's `rows` that the bundle was `trained_on`."""
     if trained_on:
-        yield f"The bundle was trained or calibrated on {trained_on} of these {texts} texts; use others, or --unseen."
+        yield f"The bundle was trained or calibrated on {trained_on} of these {rows} texts; use others, or --unseen."
     if texts < _FEWEST_TEXTS:
         yield f"With {texts} texts attacked, the intervals are wide."
     if not has_table:
         yield "Word swaps came from WordNet alone, which training also uses; give --synonyms for a harder test."
-
-
-def _differ(first: Reply, second: Reply) -> bool:
-    return any(abs(one - other) > 1e-2 for one, other in zip(first.probs or (), second.probs or (), strict=False))

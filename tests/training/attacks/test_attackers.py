@@ -1,0 +1,112 @@
+import re
+from collections import Counter
+from random import Random
+
+import pytest
+import torch
+
+from mc2f.models.runtimes import Backend
+from mc2f.models.text.rows import pad
+from mc2f.training.attacks import goals
+from mc2f.training.attacks.adaptive import Gradients, Route
+from mc2f.training.attacks.arena import Knowledge
+from mc2f.training.attacks.candidates.masked import MaskedWords
+from mc2f.training.attacks.candidates.respellings import respell
+from mc2f.training.attacks.catalogue import catalogue
+from mc2f.training.attacks.constraints import Similarity
+from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.driver import Rules, run_attack
+from mc2f.training.attacks.goals import NO_LABEL, Reply
+from mc2f.training.attacks.surrogate import Surrogate
+from tests import toy
+
+ATTACKS = catalogue(toy.SWAPS, MaskedWords("", "cpu"), Similarity("", Backend()))
+
+
+@pytest.fixture(scope="module")
+def knowledge():
+    rows = toy.reviews(300)
+    return Knowledge(Surrogate([text for text, _ in rows], [[toy.LABELS.index(label)] for _, label in rows]).weigh)
+
+
+def test_respellings_come_in_the_shares_that_people_make_them_in():
+    def kind(word, spelling):
+        plain = spelling.lower()
+        if plain == word or not plain.isalpha():
+            return "case" if plain == word else "sign"
+        return "longer" if len(plain) > len(word) else "shorter" if len(plain) < len(word) else "accent"
+
+    random, words = Random(0), ["boring", "awful", "dull", "weak"]
+    kinds = Counter(kind(word, respell(word, random)) for word in words for _ in range(500))
+    people = {"case": 236, "longer": 227, "sign": 78, "shorter": 109, "accent": 9}
+    assert {name: count / 2000 for name, count in kinds.items()} == pytest.approx(
+        {name: count / 659 for name, count in people.items()}, abs=0.04
+    )
+
+
+@pytest.mark.parametrize(("name", "tries"), [("human", 5), ("transfer", 2)])
+def test_a_blind_attacker_goes_for_the_telling_word_and_heeds_no_score(name, tries, knowledge):
+    def sent(seed):
+        texts, random = [], Random(seed)
+
+        class Steady:
+            def ask(self, asked):
+                texts.extend(asked)
+                return [Reply(0, (0.9, random.uniform(0, 0.1))) for _ in asked]
+
+        examples = [("the music was awful and the director was a window", 0)]
+        run_attack(ATTACKS[name], goals.wrong_by_label, examples, Steady(), Rules(), knowledge=knowledge)
+        return texts[1:]
+
+    texts = sent(0)
+    assert (texts, len(texts), "awful" in texts[0].split()) == (sent(1), tries, False)
+    if name == "human":
+        assert re.fullmatch(r"the music was \S+ and the director was a window", texts[0])
+        assert ("*" in texts[2], len(texts[4].split()) > 20) == (True, True)
+
+
+def test_the_goal_against_several_labels_is_to_lose_one():
+    both, other, none = (
+        Reply(1, (0.6, 0.9), labels=(1, 0)),
+        Reply(1, (0.4, 0.9), labels=(1,)),
+        Reply(NO_LABEL, (0.1, 0.1), labels=()),
+    )
+    standings = [goals.wrong(reply, reply, 0) for reply in (both, other, none)]
+    assert [standing.won for standing in standings] == [False, True, True]
+    assert [standing.progress for standing in standings] == pytest.approx([-0.405, 0.405, 2.197], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_gradient_finds_the_word_that_decides(defender):
+    gradients, found = Gradients(defender, defender.bundle.weights.load), []
+    for text, label in toy.reviews(20, seed=3):
+        draft = Draft.of(text)
+        options = {place: ["awful", "great", "superb", "dull"] for place in draft.open_places()}
+        (place, _), *_ = gradients.rank(Route.HEAD, draft, toy.LABELS.index(label), options)
+        found.append(draft.word(place) in toy.SWAPS)
+    assert sum(found) >= 14
+
+
+@pytest.mark.slow
+def test_the_unrolled_gradient_is_that_of_the_purified_margin_and_the_skipped_one_is_not(defender, unlikely):
+    classifier, manifold = defender.bundle.weights.load(), defender.signals.manifold
+    gradients, text = Gradients(defender, lambda: classifier), unlikely[-1]
+    slopes = {route: gradients.margin(route, text, 1).gradients[0] for route in Route}
+    (row,) = defender.row_maker.raw(text).rows
+    threshold = torch.tensor([defender.classify([text])[0].detection.threshold], dtype=torch.float64)
+
+    @torch.no_grad()
+    def purified_margin(shift):
+        features = classifier.double().features(*pad([row]), shift[None].double())
+        return float(
+            defender.task.margin(
+                defender.runtime.head(manifold.purify(features, threshold).features), torch.tensor([1])
+            )
+        )
+
+    for route in (Route.SKIPPED, Route.DETECTOR):
+        assert not torch.allclose(slopes[route], slopes[Route.HEAD])
+        assert not torch.allclose(slopes[route], slopes[Route.UNROLLED])
+    step = 1e-7 * slopes[Route.UNROLLED] / slopes[Route.UNROLLED].norm()
+    measured = (purified_margin(step) - purified_margin(-step)) / 2e-7
+    assert measured == pytest.approx(float(slopes[Route.UNROLLED].norm()), rel=0.05)

@@ -1,0 +1,1 @@
+"""The figures in words and pictures, for a reader who has five minutes."""

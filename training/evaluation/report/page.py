@@ -1,0 +1,95 @@
+"""`report.html`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from matplotlib.ticker import PercentFormatter
+
+from mc2f.training.evaluation.design import RULES_ONLY
+from mc2f.training.evaluation.figures.shares import Json, sign
+from mc2f.training.evaluation.report.summary import ATTACKERS, Summary
+from mc2f.training.evaluation.suites import DEFENDED, MODES, UNDEFENDED
+from mc2f.training.reports.pages import Picture, picture, render
+
+SYSTEMS = {UNDEFENDED: "Without the defence", DEFENDED: "With the defence"}
+_COLOURS = {UNDEFENDED: "C1", DEFENDED: "C0"}
+_MOST_TRADEOFFS = 6
+
+
+def report_page(report: Json, broken: Sequence[Json], attacks: Mapping[str, Sequence[Json]], examples: int) -> str:
+    """The page of a `report`, with some `broken` clean texts, and some `attacks` of so many `examples`."""
+    systems = {name: report[name] for name in SYSTEMS if report[name]}
+    detectors = {name: figures for name, figures in (report["detector"] or {}).items() if figures}
+    modes = {run["mode"] for system in systems.values() for run in system["attacks"]}
+    return render(
+        "report.html",
+        report=report,
+        summary=Summary.of(report),
+        systems=systems,
+        titles=SYSTEMS,
+        attackers=ATTACKERS,
+        has_model=report["judge"] != RULES_ONLY,
+        sign=sign,
+        detectors=detectors,
+        pictures=dict(_pictures(report, detectors)),
+        broken=broken,
+        attacks=attacks,
+        examples=examples,
+        modes={mode: text for mode, text in MODES.items() if mode in modes},
+    )
+
+
+def _pictures(report: Json, detectors: Json) -> Iterator[tuple[str, Picture]]:
+    yield "queries", picture(partial(_queries, report["by_queries"]))
+    for label, figures in list(report["tradeoffs"].items())[:_MOST_TRADEOFFS]:
+        yield f"tradeoff {label}", picture(partial(_tradeoff, figures["curves"]))
+    for system, figures in detectors.items():
+        yield f"roc {system}", picture(partial(_roc, figures["scores"]))
+    if detectors:
+        yield "scores", picture(partial(_histogram, list(detectors.values())[-1]["scores"]["mc2f"]["histogram"]))
+
+
+def _queries(curves: Json, axes: Any) -> None:
+    for system, curve in curves.items():
+        for kind, line in (("valid", "o-"), ("raw", ":")):
+            queries, shares = zip(*((point["queries"], point[kind]) for point in curve), strict=True)
+            axes.plot(queries, shares, line, color=_COLOURS[system], markersize=3, label=f"{_short(system)}, {kind}")
+    axes.set(xscale="log", xlabel="queries for each text and attack", ylabel="still right")
+    axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    _finish(axes)
+
+
+def _tradeoff(curves: Json, axes: Any) -> None:
+    for system, curve in curves.items():
+        for kind, line in (("attacked", "-"), ("clean", ":")):
+            style = {"color": _COLOURS[system], "drawstyle": "steps-post", "label": f"{_short(system)}, {kind}"}
+            axes.plot(curve["false_positives"], curve[kind], line, **style)
+    axes.set(xlim=(0, 0.3), xlabel="false positives", ylabel="recall")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _finish(axes)
+
+
+def _roc(scores: Json, axes: Any) -> None:
+    for name, score in scores.items():
+        axes.plot(score["roc"]["false_positives"], score["roc"]["detected"], label=name)
+    axes.set(xlabel="clean texts flagged", ylabel="attacks flagged")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _finish(axes)
+
+
+def _histogram(bins: Json, axes: Any) -> None:
+    for kind in ("clean", "attacked"):
+        axes.stairs(bins[kind], bins["edges"], fill=True, alpha=0.6, label=kind)
+    axes.set(xlabel="more suspicious \u2192", ylabel="share of texts")
+    _finish(axes)
+
+
+def _short(system: str) -> str:
+    return SYSTEMS[system].split()[0].lower()
+
+
+def _finish(axes: Any) -> None:
+    axes.set_ylim(0, 1.02)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.figure.legend(loc="outside lower center", ncols=2, columnspacing=1)

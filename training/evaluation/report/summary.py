@@ -1,0 +1,135 @@
+"""The verdict in plain words: what it is, by how much, what it costs, and what to do next."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from mc2f.training.evaluation.figures.attackers import QUERY_BUDGETS, strongest
+from mc2f.training.evaluation.figures.shares import Json, sign
+from mc2f.training.evaluation.figures.verdict import BETTER, WORSE
+from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
+from mc2f.training.reports.pages import percent, points
+
+ATTACKERS = {
+    "nobody": "No attack",
+    "person": "A person who never sees a score",
+    "transfer": "Someone who reuses attacks on another model",
+    **{f"queries_{queries}": f"A program with {queries:,} queries" for queries in QUERY_BUDGETS},
+    "weights": "Someone with the weights",
+    "all": "All these attacks together",
+}
+_HEADLINES = {
+    "under_attack": "The classifier is {} with the defence.",
+    "on_clean_text": "The defence makes more errors on clean text, and shows no sure gain under attack.",
+    "within_chance": "The difference that the defence makes could be chance.",
+    "both_zero": "Every attacked text fell, with the defence and without it.",
+    "more_false_positives": "The defence catches more, but a lower threshold without it may do as well.",
+    "costs_as_much": "The defence loses as much on clean text as it gains under attack.",
+    "one_system": "Only one system was evaluated, so there is nothing to compare it with.",
+}
+_NEARLY_ZERO = 0.005
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    gain: str
+    cost: str
+    advice: list[str]
+
+    @classmethod
+    def of(cls, report: Json) -> Self:
+        """The summary of a `report`."""
+        verdict = report["verdict"]
+        word = {BETTER: "Better", WORSE: "Worse"}.get(verdict, "Can't tell")
+        reason = _HEADLINES[report["verdict_reason"]].format("safer" if verdict == BETTER else "less safe")
+        return cls(f"{word}. {reason}", " ".join(_gain(report)), " ".join(_cost(report)), list(_advice(report)))
+
+    def lines(self) -> list[str]:
+        return [self.headline, self.gain, self.cost, *(f"Next: {step}" for step in self.advice)]
+
+
+def _both(row: Json) -> str:
+    if not row["difference"]:
+        return percent((row[DEFENDED] or row[UNDEFENDED])["value"])
+    return f"{percent(row[DEFENDED]['value'])} with the defence and {percent(row[UNDEFENDED]['value'])} without"
+
+
+def _change(row: Json) -> str:
+    if not (change := row["difference"]):
+        low, high = (row[DEFENDED] or row[UNDEFENDED])["value_interval"]
+        return f" (with 95% confidence, {percent(low)} to {percent(high)})"
+    low, high = map(points, change["interval"])
+    return f": {points(change['value'])} points (with 95% confidence, {low} to {high})"
+
+
+def _gain(report: Json) -> Iterator[str]:
+    row, classes = strongest(report["attackers"]), report["design"]["attack_classes"]
+    texts = f"{report['texts_attacked']:,} {' or '.join(classes)}{' ' * bool(classes)}texts"
+    yield (
+        f"Of {texts}, the share that stays right in the worst case, under all the attacks that keep the meaning, is "
+        f"{_both(row['valid'])}{_change(row['valid'])}."
+    )
+    yield f"If attacks that change the meaning count too, it is {_both(row['raw'])}."
+    if minutes := report["design"]["minutes"]:
+        valid = row["valid"]
+        low, high = (
+            valid["difference"]["interval"]
+            if valid["difference"]
+            else (valid[DEFENDED] or valid[UNDEFENDED])["value_interval"]
+        )
+        yield f"In the {minutes:g} minutes given, the interval narrowed to {100 * (high - low):.0f} points."
+
+
+def _cost(report: Json) -> Iterator[str]:
+    cost = report["clean_cost"]
+    yield f"On {report['clean_texts']:,} clean texts, accuracy is {_both(cost['accuracy'])}{_change(cost['accuracy'])}."
+    if change := cost["accuracy"]["difference"]:
+        yield f"The defence broke {change['lost']:,} right answers and mended {change['gained']:,} wrong ones."
+    if labels := cost["labels"]:
+        innocent, names = cost["innocent"], " or ".join(map(repr, labels))
+        shares = _both(innocent) + _change(innocent)
+        yield f"Of {innocent['texts']:,} innocent texts, the share that gets {names} is {shares}."
+    if report[DEFENDED]:
+        yield f"It flags {percent(report[DEFENDED]['flagged_clean'])} of clean texts as looking attacked."
+
+
+def _advice(report: Json) -> Iterator[str]:
+    reason, subject = report["verdict_reason"], report["subject"]
+    if reason == "one_system":
+        yield "Drop --no-defence, or give --url a --guide, to compare the classifier with and without its defence."
+    elif report["verdict"] == BETTER:
+        yield "Read the clean texts that it broke. If you can bear them, try it on live traffic with --on-flag observe."
+    elif report["verdict"] == WORSE:
+        yield "Do not deploy it as it is. See what it broke; --terms keeps your own words from being rewritten."
+    elif reason == "more_false_positives":
+        yield "Choose a threshold from the report's trade-off table, and evaluate again with --threshold."
+    elif reason == "costs_as_much":
+        yield "Read the clean texts that it broke, and keep your own words from being rewritten with --terms."
+    elif reason == "both_zero":
+        yield "Assume that the strongest attacker wins. Hide scores with --expose label, and limit callers' rates."
+    else:
+        yield _more_texts(strongest(report["attackers"])["valid"]["difference"])
+    helped = [
+        ATTACKERS[name].lower()
+        for name, row in report["attackers"].items()
+        if name != "nobody" and sign(row["valid"]["difference"]) > 0
+    ]
+    if helped and reason in {"both_zero", "within_chance"}:
+        yield f"Decide by who attacks you: it does help against {'; '.join(helped)}."
+    if report[DEFENDED] and subject.get("fingerprint") and subject.get("fpr") is None:
+        yield "This is the defence that needs no fitting. `mc2f defend` adds a detector and a purifier."
+    if base := subject.get("trained_from"):
+        yield f"Both systems have the bundle's trained weights. To see what training gained, evaluate {base} too."
+    if not report["pairs"]:
+        yield "If you have real evasions, replay them with --pairs. They say more than any attack here."
+
+
+def _more_texts(change: Json) -> str:
+    if abs(change["value"]) < _NEARLY_ZERO:
+        return "Attack more texts with --limit, if a difference within that interval would matter to you."
+    # The usual sample size for a paired test at the 5% level, with a power of 80%.
+    variance = (change["gained"] + change["lost"]) / change["texts"] - change["value"] ** 2
+    needed = max(7.85 * variance / change["value"] ** 2, 2 * change["texts"])
+    return f"Attack more texts: about --limit {50 * math.ceil(needed / 50)} would settle a difference of this size."
