@@ -68,6 +68,8 @@ def staged_folder(path: Path, kind: FolderKind | None = None, *, overwrite: bool
     With `overwrite`, an earlier output of this `kind` is replaced. Without a `kind`, nothing ever is.
     """
     with workspace(path, kind, overwrite=overwrite) as folder:
+        for draft in folder.glob(".tmp??????"):  # safetensors leaves one when it is killed while it writes
+            draft.unlink()
         yield folder
         try:
             check_free(path, kind, overwrite=overwrite)

@@ -1,4 +1,7 @@
 import resource
+import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -61,3 +64,22 @@ def test_a_full_disk_keeps_the_last_state_whichever_library_meets_it(tmp_path):
     ):
         safetensors.torch.save_file(large, folder / "weights")
     assert not (tmp_path / "b").exists()
+
+
+KILLED_WHILE_WRITING = """
+import pathlib, resource, signal, sys, numpy, safetensors.numpy
+from mc2f.common.outputs import staged_folder
+with staged_folder(pathlib.Path(sys.argv[1])) as folder:
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    safetensors.numpy.save_file({"weights": numpy.zeros(1000)}, folder / "weights")
+"""
+
+
+@pytest.mark.slow
+def test_a_kill_inside_safetensors_leaves_nothing_in_the_finished_output(tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, tmp_path / "out"]).returncode == -signal.SIGXFSZ
+    with staged_folder(tmp_path / "out") as folder:
+        safetensors.torch.save_file({"weights": torch.zeros(1000)}, folder / "weights")
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "weights"]
