@@ -32,8 +32,7 @@ class Answer(NamedTuple):
 
 
 def answer_to(record: Record, label: Label, model_name: str | None) -> Answer:
-    """The answer that gives the text of `record` this `label`. Without a `model_name`, its fingerprint names it."""
-    model_name = model_name or record.model
+    """The answer that gives the text of `record` this `label`, for the model called `model_name`."""
     fields = {
         "text": record.text,
         "label": label,
@@ -112,10 +111,11 @@ def answer_files(audit: Path, models: Sequence[ModelRecords]) -> list[AnswerFile
     files = []
     for model in models:
         named = audit.with_name(f"{audit.stem}.{quote(model.name or 'unnamed', safe='')}.reviewed.jsonl")
-        owns_plain = bool(owners & {model.name, *model.fingerprints})
-        if len(models) == 1 and not named.exists() and (owns_plain or not owners or model.name is None):
+        # Answers to a file of version 0.1 name no model, so their texts tell whose they are.
+        owns_plain = model.name in owners if owners else any(map(plain.answers.__contains__, model.counts))
+        if len(models) == 1 and not named.exists() and (owns_plain or not owners):
             return [plain]
-        if owns_plain and plain.path.exists() and not named.exists():
+        if owns_plain and not named.exists():
             plain.path.rename(named)
             say(f"The audit file now holds several models, so {plain.path.name} is now {named.name}")
         files.append(AnswerFile(named))

@@ -18,7 +18,7 @@ BYTE_ORDER_MARK = "\ufeff".encode()
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A line of the audit file. The defaults describe those of version 0.1, which kept every flagged text once more."""
+    """A line of the audit file. The defaults describe those of version 0.1, which wrote a line for each repeat."""
 
     text: str
     served_label: str | None
@@ -49,7 +49,6 @@ class ModelRecords:
     """The latest record of each of a model's texts, and how often the text came. Version 0.1 recorded no `name`."""
 
     name: str | None
-    fingerprints: frozenset[str]
     classes: tuple[str, ...]
     task: TaskName
     records: list[Record]
@@ -107,8 +106,7 @@ def _model(name: str | None, records: list[Record], labels: Sequence[str]) -> Mo
         counts[text] += count
     newest = next((record for record in reversed(records) if record.classes), records[-1])
     classes = newest.classes or _classes(records, labels)
-    fingerprints = frozenset(record.model for record in records)
-    return ModelRecords(name, fingerprints, classes, newest.task, list(latest.values()), counts)
+    return ModelRecords(name, classes, newest.task, list(latest.values()), counts)
 
 
 def _classes(records: list[Record], labels: Sequence[str]) -> tuple[str, ...]:

@@ -121,6 +121,8 @@ def test_a_file_of_the_release_opens_and_its_answers_survive_the_upgrade(audit):
     worklist.answer(0, ["ham"], [0], False)
     (worklist,) = opened(write(audit, *old, record("new")))
     assert (worklist.summary()["texts"], worklist.summary()["answered"]) == (3, 1)
+    other, mail = opened(write(audit, record("other", model="beef", model_name="rude"), *old, record("new")))
+    assert (other.summary()["answered"], mail.summary()["answered"]) == (0, 1)
 
 
 @pytest.mark.parametrize(
