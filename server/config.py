@@ -16,6 +16,7 @@ from mc2f.common.errors import UserError
 from mc2f.models.options import Device, ModelSpec, OnFlag, Precision, Runtime, TaskName
 
 MOST_FILE_BYTES = 256 * 2**10
+_COMMENT = re.compile(r"(?<!\S)#(?!\S).*")  # or each of its words would be a key
 _MODEL_NAME = re.compile(r"\w[\w./-]{0,63}", re.ASCII)
 
 _Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
@@ -85,6 +86,8 @@ def _entry(table: dict[str, Any], folder: Path, defaults: ModelSpec) -> ModelEnt
         key = ".".join(map(str, error["loc"]))
         if error["type"] == "extra_forbidden":
             raise UserError(f"there is no key {key!r}; the keys are {', '.join(_Table.model_fields)}") from None
+        if error["type"] == "string_pattern_mismatch":
+            raise UserError(f"{key!r} is empty or has a control character; give a value, with / in paths") from None
         raise UserError(f"{key!r} is not valid: {error['msg']}") from None
     for key in values.keys() & {"bundle", "terms"}:
         values[key] = _located(values[key], folder)
@@ -111,7 +114,7 @@ class Keys:
 
     def read(self) -> None:
         """Read the file again. If that fails, the keys stay as they were."""
-        keys = self._key.split() + (_read_text(self.file).split() if self.file else [])
+        keys = self._key.split() + (_COMMENT.sub("", _read_text(self.file)).split() if self.file else [])
         if self.required and not keys:
             raise UserError("the API key or its file is empty, which would leave the server open; give a key")
         self._digests = [sha256(key.encode()).digest() for key in keys]

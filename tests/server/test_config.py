@@ -5,7 +5,7 @@ import pytest
 
 from mc2f import UserError
 from mc2f.models.options import ModelSpec
-from mc2f.server.config import ModelEntry, read_config
+from mc2f.server.config import Keys, ModelEntry, read_config
 from tests.running import run
 
 EVERYTHING = """
@@ -60,7 +60,7 @@ def test_each_field_of_a_spec_has_a_key_and_flags_are_the_defaults(tmp_path, sta
         ("[models.a]\nthresholds = {x = 80}", "thresholds.x"),
         ("[models.a]\nthresholds = {x = nan}", "thresholds.x"),
         ('[models.a]\non_flag = "block"', "'abstain'"),
-        ('[models.a]\nbundle = "C:\\bundles"', "bundle"),
+        ('[models.a]\nbundle = "C:\\bundles"', "with / in paths"),
         ('[models.a]\nbundle = "a"\nclassifier = "b"', "not both"),
         ("[models.a]".encode("utf-16"), "UTF-8"),
         ("#" * 300_000, "limit"),
@@ -75,6 +75,12 @@ def test_a_mistake_gets_one_line_with_the_file_and_the_cause(tmp_path, content, 
         True,
         False,
     )
+
+
+def test_the_words_of_a_comment_are_no_keys(tmp_path):
+    (tmp_path / "keys").write_bytes(b"# the shop\r\n#\r\nfirst # old\r\n#second#\r\n")
+    accepts = Keys(None, tmp_path / "keys").accepts
+    assert list(filter(accepts, [b"#", b"shop", b"old", b"", b"first", b"#second#"])) == [b"first", b"#second#"]
 
 
 def test_serve_names_a_missing_file_and_a_second_source_of_models(tmp_path):

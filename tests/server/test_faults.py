@@ -1,8 +1,9 @@
 """A real server whose encoder can be held, slowed, poisoned or killed; see tests/faulty.py."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -23,7 +24,9 @@ def faulty_server(bundle, folder, *options, **more):
 
 @pytest.fixture(scope="module")
 def faulty(toy_bundle, tmp_path_factory):
-    with faulty_server(toy_bundle, tmp_path_factory.mktemp("faults"), "--queue-tokens", 2000) as server:
+    with faulty_server(
+        toy_bundle, tmp_path_factory.mktemp("faults"), "--queue-tokens=2000", "--max-connections=40"
+    ) as server:
         yield server
 
 
@@ -80,6 +83,23 @@ def test_a_full_queue_refuses_work_while_the_worker_is_still_busy(faulty):
         assert faulty.get("/health/live").is_success
         assert faulty.metric("mc2f_queue_tokens") <= 2000
     assert {future.result().status_code for future in futures} == {200, 429}
+
+
+def test_waiting_requests_leave_connections_for_probes(faulty):
+    request = b'POST /classify HTTP/1.1\r\nHost: x\r\nContent-Length: 17\r\n\r\n{"input": "good"}'
+    with ExitStack() as stack:
+
+        def send():
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", faulty.port), timeout=60))
+            connection.sendall(request)
+            return connection
+
+        with held(faulty):
+            waiting = [send() for _ in range(35)]  # with the one that is held, 90% of the connections
+            until(lambda: faulty.metric("mc2f_queue_tokens") == 35 * 3)
+            assert {send().recv(12) for _ in range(20)} == {b"HTTP/1.1 429"}
+            assert httpx.get(f"{faulty.url}/health/live", trust_env=False).is_success
+        assert {connection.recv(12) for connection in waiting} == {b"HTTP/1.1 200"}
 
 
 def test_a_request_larger_than_the_queue_gets_in_and_holds_no_small_one_up(faulty):

@@ -71,7 +71,7 @@ def test_errors_become_the_clients_own(client):
     assert (judged.flagged, blank.error["code"], blank.category_scores.to_dict()) == (True, 400, {})
 
 
-def test_the_client_tries_again_when_the_queue_is_full(client, site):
+def test_the_client_tries_again_when_the_queue_is_full_and_the_other_model_still_admits(client, site):
     hold, reached, large = site.folder / "hold", site.folder / "hold-reached", ["a " * 50] * 256
     refused = 'mc2f_requests_total{model="abuse",route="/v1/moderations",status="429"}'
     reached.unlink(missing_ok=True)
@@ -84,6 +84,9 @@ def test_the_client_tries_again_when_the_queue_is_full(client, site):
             patient = client.with_options(max_retries=100).moderations.with_raw_response
             reply = pool.submit(patient.create, input=large, model="abuse")
             until(lambda: site.metric(refused) > before)
+            other = pool.submit(site.classify, large, "reviews")
+            until(lambda: other.done() or site.metric('mc2f_queue_tokens{model="reviews"}'))
         finally:
             hold.unlink()
     assert (reply.result().retries_taken > 0, len(reply.result().parse().results)) == (True, 256)
+    assert other.result().status_code == 200
