@@ -1,6 +1,8 @@
 """MC²F's Algorithm 1: fit the flow and the metric to the features of a frozen classifier."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -109,6 +111,18 @@ def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Mani
     return manifold
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The flow's operations are tiny. More threads gain nothing, and on a busy machine each waits for the others."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def fit_manifold(
     embeddings: Embeddings,
     head: Head,
