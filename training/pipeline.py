@@ -86,12 +86,12 @@ def train(run: Run, data: Data) -> Splits:
         make_reader = reader_maker(run, model)
         model = replace(model, row_maker=model.row_maker.with_reader(make_reader(splits.training)))
         epochs, attacked = harden(run, model, splits.training, checkpoints) if settings.hardens else (0, {})
-        if run.export_pairs:
-            export_pairs(run.export_pairs, splits.training, attacked, model)
 
         held_out = data.calibration.sources if data.calibration else ()
         material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
         fit_defence(run, material, folder, checkpoints)
+        if run.export_pairs:  # last, since a file that exists would stop the same command from resuming
+            export_pairs(run.export_pairs, splits.training, attacked, model)
         checkpoints.clear()
     return splits
 

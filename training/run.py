@@ -1,12 +1,15 @@
 """One run of `train` or `defend`: what every step may need to know, and where it keeps its work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.errors import UserError
+from mc2f.common.kinds import BUNDLE
+from mc2f.common.outputs import staged_folder
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.loading import load_terms
 from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
@@ -73,3 +76,14 @@ class Run:
         settings = self.settings, self.language, terms, resolve_backend(self.backend)
         job = digest((settings, data, self.synonyms, model.classifier.fingerprint(), model.classifier.task.name))
         return Checkpoints(folder, job, version=READER_VERSION, discard_other=self.overwrite)
+
+
+@contextmanager
+def staged_copy(out: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yield the work folder of a bundle `out` that is made from another, and so saves no states.
+
+    An unfinished run that lies there is removed only with `overwrite`.
+    """
+    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
+        Checkpoints(folder, "a copy", version=READER_VERSION, discard_other=overwrite)
+        yield folder

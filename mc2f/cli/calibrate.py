@@ -32,16 +32,16 @@ def calibrate(
     claim(ctx, "out", BUNDLE)
     serving, rates = model.spec(bundle), fitting.parse_label_rates(label_rate)
 
-    from mc2f.common.outputs import staged_folder
     from mc2f.models.defender import Defender
     from mc2f.training import summary
     from mc2f.training.data.traffic import read_traffic
     from mc2f.training.defence.calibration import recalibrate
     from mc2f.training.defence.thresholds import checked_rates
+    from mc2f.training.run import staged_copy
 
     traffic, defender = read_traffic(data, table.options, model_name), Defender.open(serving)
     rates = checked_rates(rates, defender.labels, serving.thresholds)
-    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
+    with staged_copy(out, overwrite=overwrite) as folder:
         made = recalibrate(defender, traffic, folder, name=out.resolve().name, fpr=fpr, rates=rates)
     echo(f"Wrote {out}, calibrated on {len(made.verdicts)} texts.")
     for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):

@@ -38,23 +38,23 @@ def correct(
     claim(ctx, "out", BUNDLE)
     serving, renames = model.spec(bundle), shared.parse_label_map(label_map)
 
-    from mc2f.common.outputs import staged_folder
     from mc2f.models.defender import Defender
     from mc2f.training.correction import corrector
     from mc2f.training.data.corrections import texts_served_with
     from mc2f.training.data.inputs import read_labelled
     from mc2f.training.data.traffic import read_traffic
+    from mc2f.training.run import staged_copy
 
     defender = Defender.open(serving)
     defender.require_bundle()
     several, layout = not defender.task.exclusive, table.options
     _, taught = read_labelled(corrections, layout, multi_label=several, model_name=model_name, all_corrections=True)
     others = [
-        *texts_served_with(corrections, model_name),
+        *texts_served_with(corrections, taught),
         *(read_traffic(data, layout, model_name).texts if data else ()),
     ]
     checks = tables.load_dataset([validation], layout, labelled=None, multi_label=several) if validation else None
-    with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
+    with staged_copy(out, overwrite=overwrite) as folder:
         corrected = corrector.correct(
             defender,
             taught,

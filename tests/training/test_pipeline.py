@@ -178,6 +178,42 @@ def test_a_new_head_learns_columns_of_yes_and_no(task, columns, tmp_path):
     assert share_right(tmp_path / "out", columns) > 0.9
 
 
+def test_a_multi_label_bundle_is_trained_evaluated_and_rescored(toy_heads, tmp_path):
+    data, test = write_comments(tmp_path / "data.csv", 400, 1), write_comments(tmp_path / "test.csv", 60, 2)
+    columns, bundle = ("--label-column", "negative", "--label-column", "positive"), tmp_path / "bundle"
+    swaps = toy.write_tsv(tmp_path / "swaps.tsv", [(word, " ".join(near)) for word, near in toy.SWAPS.items()])
+    options = "--classifier", toy_heads("multi-label"), "--recipe", "finetune", "--label-rate", "negative=0.5"
+    assert run("train", data, *columns, *options, "--synonyms", swaps, "--out", bundle, *QUICK, "--pair-count", 30) == 0
+    assert set(manifest(bundle)["thresholds"]) == {"negative"}
+    assert "suspect_wording" in manifest(bundle)["calibration"]["signals"]
+
+    model = "--bundle", bundle, "--runtime", "torch", "--threshold", "negative=0.5"
+    attack = "--attack", "unfiltered", "--synonyms", swaps, "--limit", 10, "--budget", 60
+    assert (
+        run(
+            "evaluate",
+            test,
+            *columns,
+            *model,
+            *attack,
+            "--sentence-encoder",
+            toy_heads("multi-label"),
+            "--out",
+            tmp_path / "report",
+        )
+        == 0
+    )
+    undefended = json.loads((tmp_path / "report/report.json").read_text())["undefended"]
+    assert undefended["worst_case"] < 0.8 < undefended["clean"]
+
+    assert run("rescore", test, *model, "--out", tmp_path / "scored.jsonl") == 0
+    rows = [json.loads(line) for line in (tmp_path / "scored.jsonl").read_text().splitlines()]
+    defender = Defender.load(bundle, runtime="torch", thresholds={"negative": 0.5})
+    expected = [verdict.label for verdict in defender.classify(row["text"] for row in rows)]
+    assert [row["predicted_label"] for row in rows] == expected
+    assert set(expected) == {None, *toy.LABELS}
+
+
 def test_label_sets_that_do_not_fit_the_head_are_refused(toy_heads, tmp_path):
     data = write_comments(tmp_path / "data.csv", 200, 1)
 

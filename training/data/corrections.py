@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
@@ -13,17 +14,19 @@ from mc2f.training.data.labels import labels_by_text
 from mc2f.training.data.traffic import audit_sample, choose_model
 
 REVIEW_SUFFIX = ".reviewed.jsonl"
+_AUDITS = {".jsonl", ".ndjson", ".json", ".log", ""}
 # A table of the user's own may well have a column `reviewed`, so it takes both of these to mark a correction.
 MARKS = ("reviewed", "served_label")
 
 
 @dataclass(frozen=True)
 class Correction:
-    """`reviewed` is the time of the review as it was written, or empty."""
+    """`reviewed` is the time of the review as it was written, and `model_name` who served it. Either may be empty."""
 
     text: str
     labels: tuple[str, ...]
     reviewed: str = ""
+    model_name: str = ""
 
 
 def is_review_file(path: Path) -> bool:
@@ -31,15 +34,16 @@ def is_review_file(path: Path) -> bool:
     return path.name.endswith(REVIEW_SUFFIX)
 
 
-def texts_served_with(paths: Sequence[Path], model_name: str | None) -> list[str]:
-    """The random sample of the model `model_name` in the audit files beside the review files among `paths`."""
-    texts = []
+def texts_served_with(paths: Sequence[Path], corrections: Sequence[Correction]) -> list[str]:
+    """The random sample of the `corrections`' model in the audit files beside the review files among `paths`."""
+    model, texts = next((each.model_name for each in corrections if each.model_name), ""), []
     for path in filter(is_review_file, paths):
         stem = path.name.removesuffix(REVIEW_SUFFIX)
-        beside = [path.with_name(f"{stem}.jsonl"), *sorted(each for each in path.parent.iterdir() if each.stem == stem)]
-        if audit := next(filter(Path.is_file, beside), None):
+        stems = {stem, stem.removesuffix(f".{quote(model, safe='')}")}  # the review of one model among several
+        stems |= {f"{each}.1" for each in stems}  # the older half
+        for audit in sorted(each for each in path.parent.iterdir() if each.stem in stems and each.suffix in _AUDITS):
             try:
-                texts += audit_sample(audit, model_name)
+                texts += audit_sample(audit, model or None)
             except (TableError, UserError) as error:  # nobody asked for this file, and the work can do without it
                 say(f"The audit file {audit} is not used: {error}")
     return texts
@@ -57,7 +61,7 @@ def read_reviews(paths: Sequence[Path], model_name: str | None, *, multi_label: 
     labels, times, models = (found.extra.get(name) or [""] * len(found.texts) for name in fields)
     chosen = choose_model(models, model_name)
     corrections = [
-        Correction(text, (labels_of(label) or ()) if multi_label else (label,), time)
+        Correction(text, (labels_of(label) or ()) if multi_label else (label,), time, model)
         for text, label, time, model in zip(found.texts, labels, times, models, strict=True)
         if label and model in {chosen, ""}
     ]

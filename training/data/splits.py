@@ -16,7 +16,7 @@ FEWEST_TRAINING_TEXTS = 40
 
 
 class Example(NamedTuple):
-    """A text with one class, by its number."""
+    """A text with one class by its number, such as the one that an attack tries to take away."""
 
     text: str
     label: int

@@ -6,7 +6,7 @@ from mc2f import UserError
 from mc2f.models.options import Terms
 from mc2f.models.text.reader import Reader
 from mc2f.tables import TableOptions
-from mc2f.training.data.corrections import latest, read_reviews
+from mc2f.training.data.corrections import latest, read_reviews, texts_served_with
 from mc2f.training.data.traffic import Traffic, read_traffic, split_traffic
 from tests import toy
 
@@ -52,6 +52,14 @@ def test_the_latest_review_of_a_text_wins_and_a_class_may_have_any_name(tmp_path
     assert [each.labels for each in latest(read_reviews([path], None, multi_label=False))] == [("ham",), ("none",)]
     write(path, {"text": "one", "label": [], "reviewed": "1"}, {"text": "two", "label": ["a, b", "c"], "reviewed": "2"})
     assert [each.labels for each in read_reviews([path], None, multi_label=True)] == [(), ("a, b", "c")]
+
+
+@pytest.mark.parametrize("name", ["audit.reviewed.jsonl", "audit.org%2Fspam.v2.reviewed.jsonl"])
+def test_a_review_finds_its_own_models_sample_in_both_halves_of_the_audit_file(name, tmp_path):
+    write(tmp_path / "audit.jsonl", record("new", "sampled", model="org/spam.v2"), record("other", "sampled"))
+    write(tmp_path / "audit.1.jsonl", record("old", "sampled", model="org/spam.v2"))
+    path = write(tmp_path / name, {"text": "a", "label": "ham", "reviewed": "1", "model_name": "org/spam.v2"})
+    assert texts_served_with([path], read_reviews([path], None, multi_label=False)) == ["old", "new"]
 
 
 def test_a_campaign_in_the_traffic_does_not_use_up_the_flags():
