@@ -4,6 +4,7 @@ import { $, element, kindInWords, marked, percent, plural, reasonInWords, reveal
 const MOST_SCORES = 8;
 const given = (item) => (item.labels ?? [item.label]).filter((label) => label !== null);
 const named = (item) => given(item).join(", ") || "no label";
+const thresholdOf = (label, info) => (Object.hasOwn(info.thresholds, label) ? info.thresholds[label] : info.task !== "single-label" && 0.5);
 const quoted = (...parts) => element("bdi", {}, "\u201c", ...parts, "\u201d");
 
 function scores(item, info) {
@@ -13,7 +14,7 @@ function scores(item, info) {
     const className = given(item).includes(label) ? "given" : "";
     const bar = element("span", { className: `bar ${className}` }, element("span", { className: "fill" }));
     bar.firstChild.style.width = `${100 * share}%`;
-    const threshold = Object.hasOwn(info.thresholds, label) ? info.thresholds[label] : info.task !== "single-label" && 0.5;
+    const threshold = thresholdOf(label, info);
     if (threshold) {
       bar.title = `Given from ${percent(threshold)} on`;
       bar.appendChild(element("span", { className: "threshold" })).style.left = `${100 * threshold}%`;
@@ -37,7 +38,7 @@ function showLabel(card, title, item, info) {
 function whyInWords(why, partial) {
   const words = why.words.flatMap((word, index) => [index ? ", " : "", quoted(...revealed(word.text))]);
   const lead = why.given ? `It is ${why.label} mostly because of ` : `It came nearest to ${why.label}, mostly because of `;
-  const none = why.given ? `No single word makes it ${why.label}.` : `It came nearest to ${why.label}, but no word speaks for that.`;
+  const none = why.given ? `No single word makes it ${why.label}.` : `It came nearest to ${why.label}, but no word says much for that.`;
   return [
     ...(words.length ? [lead, ...words, " (underlined)."] : [none]),
     partial ? ` The tinted passage speaks most for ${why.label}.` : "",
@@ -98,7 +99,10 @@ function showFigures({ defended: { detection, reading }, why, fpr }) {
 
 /** Show the `reply` for `text` of the model that `info` describes. */
 export function showVerdict(text, reply, info) {
-  const { defended, undefended, why } = reply;
+  const { defended, undefended } = reply;
+  // Far from every label, the words that count most are harmless ones, and underlining them would mislead.
+  const far = reply.why?.given === false && defended.probs[info.labels.indexOf(reply.why.label)] < thresholdOf(reply.why.label, info) / 10;
+  const why = far ? { ...reply.why, words: [] } : reply.why;
   const acts = defended.detection && info.on_flag !== "observe";
   $("result").hidden = false;
   showLabel($("defended"), acts ? "With the defence" : "The plain model's answer", defended, info);
