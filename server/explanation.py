@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from mc2f.common.arrays import Array
 from mc2f.common.characters import is_readable
 from mc2f.models.defender import Defender
+from mc2f.models.text.passages import Words
 from mc2f.models.verdict import Span, Verdict
 
 _PASSAGE_WORDS, _PASSAGE_BYTES = 24, 192
@@ -39,9 +40,6 @@ _MOST_WORDS = 8
 _LEAST_EFFECT, _LEAST_SHARE = 0.05, 0.25  # a word is listed from this effect on, and this share of the strongest
 _NO_WORDS = "."  # stands for the empty text, which no model takes
 
-# Scripts that are written without spaces count two characters as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = regex.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]{{1,30}}")
 _SPACED_LETTERS = regex.compile(r"(?<![\w'\u2019])\w(?: \w\b){2,29}")
 _WITHOUT_PUNCTUATION = regex.compile(r"[^\p{P}](?:.*[^\p{P}])?", regex.DOTALL)
 
@@ -121,7 +119,10 @@ def _words(text: str, spans: Sequence[Span]) -> list[_Word]:
         for run in (_Word(*match.span()) for match in _SPACED_LETTERS.finditer(text))
         if not any(word.start < run.end and run.start < word.end for word in disguises)
     ]
-    return _merged([*(_Word(*match.span()) for match in _WORD.finditer(text)), *disguises, *spaced])
+    pieces = Words.of(text).words  # with the space after each, they make up the text from its first word on
+    starts = accumulate(map(len, pieces), initial=len(text) - sum(map(len, pieces)))
+    plain = [_Word(start, start + (len(piece.rstrip()) or 1)) for piece, start in zip(pieces, starts, strict=False)]
+    return _merged([*plain, *disguises, *spaced])
 
 
 def _disguises(spans: Iterable[Span]) -> list[_Word]:
