@@ -153,8 +153,8 @@ class Audit:
     def _recall(self) -> None:
         """Counts go on from those in the file, since a later record supersedes an earlier one."""
         for record in self._file.records():
-            with suppress(KeyError, TypeError, ValueError):  # somebody has edited this line
-                self._remember(_key(record), int(record.get("count", 1)), record.get("kept", ["flagged"]))
+            with suppress(KeyError, TypeError, ValueError):  # a line of version 0.1, or one that was edited
+                self._remember(_key(record), int(record["count"]), record["kept"])
 
     def _write_repeats(self) -> None:
         repeats, self._repeats = self._repeats, {}
@@ -196,4 +196,4 @@ def _record(decision: Decision, defender: Defender) -> Record:
 
 
 def _key(record: Record) -> bytes:
-    return blake2b(f"{record['model']} {record['text']}".encode(), digest_size=16).digest()
+    return blake2b(f"{record['model_name']}@{record['model']} {record['text']}".encode(), digest_size=16).digest()

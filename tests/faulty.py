@@ -40,6 +40,8 @@ def faulty_load(*arguments, **options):
 
     def faulty_tokenize(self, text):
         wait_while("hold-reading" if self.policy.defence else "hold-undefended")
+        if text == "window":
+            (FOLDER / "window-read").touch()
         return tokenize(self, text)
 
     EncoderRuntime.encode, Defender.tokenize = faulty_encode, faulty_tokenize

@@ -1,9 +1,11 @@
 """A request's way from its bytes to its verdicts: key, limits, model, queue and deadline."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Generic
 
 from fastapi import Request
@@ -153,11 +155,12 @@ class Call(Generic[Body]):
     async def _run(
         self, defender: Defender, texts: Sequence[str], limits: Limits | None, faults: dict[int, Refusal] | None
     ) -> tuple[list[Verdict], int]:
-        model, characters = self.model, sum(map(len, texts))
+        model, characters, dropped = self.model, sum(map(len, texts)), threading.Event()
+        wanted = takewhile(lambda _: not dropped.is_set(), texts)  # a thread cannot be cancelled, so it looks itself
         with model.queue.reserved(characters / _CHARACTERS_A_TOKEN), model.metrics.stage("tokenize").time():
-            queued = await self._wait(
-                model.off_loop(lambda: model.tokenize(defender, texts, limits, faults), characters)
-            )
+            reading = model.off_loop(lambda: model.tokenize(defender, wanted, limits, faults), characters)
+            reading.add_done_callback(lambda _: dropped.set())
+            queued = await self._wait(reading)
         if not (items := queued.encoding.items):
             return [], 0
         model.queue.put(queued)

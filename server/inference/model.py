@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -147,7 +147,7 @@ class ServedModel:
         return asyncio.get_running_loop().run_in_executor(threads, work)
 
     def tokenize(
-        self, defender: Defender, texts: Sequence[str], limits: Limits | None, faults: dict[int, Refusal] | None
+        self, defender: Defender, texts: Iterable[str], limits: Limits | None, faults: dict[int, Refusal] | None
     ) -> QueuedRequest:
         """Read `texts` with a `defender`, within `limits`.
 

@@ -142,6 +142,22 @@ def test_probes_answer_while_the_reader_is_busy(faulty, text):
     assert reply.result().is_success
 
 
+def test_reading_stops_when_its_caller_has_gone(faulty):
+    left = 'mc2f_requests_total{route="/classify",status="499"}'
+    before, hold = faulty.metric(left), faulty.faults / "hold-reading"
+    hold.touch()
+    try:
+        with pytest.raises(httpx.ReadTimeout):
+            faulty.classify(["good", "window"], timeout=1)
+        until(lambda: faulty.metric(left) > before)
+    finally:
+        hold.unlink()
+    assert faulty.classify("good").is_success  # the same thread reads it, after the other request
+    assert not (faulty.faults / "window-read").exists()
+    faulty.classify("window")
+    assert (faulty.faults / "window-read").exists()
+
+
 def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_bundle, tmp_path):
     with faulty_server(toy_bundle, tmp_path) as server:
         (tmp_path / "hold-undefended").touch()
