@@ -73,6 +73,9 @@ class Encoding:
 
     def receive(self, features: Features, logits: Array) -> None:
         """Keep the `features` and `logits` of the rows that were taken last."""
+        self._unscored -= len(logits)
+        if self._unscored != len(self._waiting):  # so that a retry cannot put scores in the wrong places
+            raise RuntimeError("an encoding was given other rows than were taken from it")
         self._logits.append(logits)
         if not self.texts:
             self._features.append(features)
@@ -104,6 +107,7 @@ class Encoding:
                 self._waiting += kind
         self._features: list[Features] = []
         self._logits: list[Array] = []
+        self._unscored = len(self._waiting)
         self.tokens_left = sum(map(len, self._waiting))
 
 

@@ -29,8 +29,8 @@ _SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a s
 _FEWEST_DROPPED = 12
 
 # Discounts, in log-odds. The core's grows as its dropped share and its swing fall short of plain signs of padding.
-_PLAIN_SHARE, _PER_SHARE = 0.6, 10.0
-_PLAIN_SWING, _PER_SWING = 3.3, 2.0
+_PLAIN_SHARE, _PER_SHARE = 0.55, 14.0
+_PLAIN_SWING, _PER_SWING = 3.0, 3.0
 _FOCUS_DISCOUNT = 1.5
 _LARGEST_DISCOUNT = 4.0  # so that a focus at a probability of 0.99 suffices in a text of any length
 

@@ -29,6 +29,7 @@ _Stage = Callable[[str, Vocabulary], Iterable[Edit]]
 _MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
 _UNICODE: tuple[_Stage, ...] = (
     lambda text, _: bidi.reordered(text),
+    letters.composed,
     letters.flags,
     invisible.hidden,
     letters.dashes,

@@ -1,4 +1,5 @@
 import pickle
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -213,7 +214,8 @@ def test_words_numbers_and_links_are_parted_and_joined_without_a_flag(text, read
 )
 def test_ordinary_text_is_left_alone(text):
     reading = read(text)
-    assert (reading.text, reading.spans, reading.disguised) == (text, (), False)
+    composed = [unicodedata.normalize("NFC", each) for each in (reading.text, text)]
+    assert (composed[0], reading.spans, reading.disguised) == (composed[1], (), False)
 
 
 def test_the_neighbours_choose_between_words():
@@ -318,3 +320,10 @@ def test_threads_and_processes_can_share_a_reader():
 
 def test_an_endless_run_of_marks_is_cut_before_it_is_normalised():
     assert len(plain_form("q" + "\u0301\u0316" * 50_000)) == 31
+
+
+@pytest.mark.parametrize("text", ["the naïve plot", "a café façade, so bóring", "Việt Nam is très beau"])
+def test_accents_that_are_stored_apart_read_like_composed_ones(text):
+    composed, apart = (Reader().read(prepare(unicodedata.normalize(form, text))) for form in ("NFC", "NFD"))
+    assert (apart.text, apart.disguised) == (composed.text, composed.disguised)
+    assert [span.reads_as for span in apart.spans] == [span.reads_as for span in composed.spans]

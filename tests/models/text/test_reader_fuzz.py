@@ -5,6 +5,7 @@ import os
 import random
 import string
 import time
+import unicodedata
 
 import regex
 
@@ -62,6 +63,11 @@ def texts(count):
             yield text
 
 
+def reported(text):
+    """Without the changes of typesetting, which get no span."""
+    return unicodedata.normalize("NFC", UNREPORTED.sub("", text))
+
+
 def rebuilt(text, spans):
     """The text with each span replaced by what it reads as."""
     pieces, position = [], 0
@@ -82,7 +88,7 @@ def test_spans_rebuild_the_reading_and_reading_it_again_changes_nothing():
         assert is_readable(reading.sure_text), ascii(text)
         assert all(0 <= span.start < span.end <= len(text) for span in reading.spans), ascii(text)
         spans = [span for span in reading.spans if span.kind != "watched_term"]
-        assert UNREPORTED.sub("", rebuilt(text, spans)) == UNREPORTED.sub("", reading.text), ascii(text)
+        assert reported(rebuilt(text, spans)) == reported(reading.text), ascii(text)
         assert all(0 <= span.start < span.end <= len(text) for span in reading.repairs), ascii(text)
         assert reader.read(prepare(reading.text)).text == reading.text, ascii(text)
         changed, total = changed + (reading.text != text), total + 1

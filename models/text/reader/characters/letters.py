@@ -19,6 +19,7 @@ from mc2f.models.text.reader.words.vocabulary import Vocabulary
 _LETTERS = regex.compile(r"[\p{Alphabetic}\p{M}\p{Block=Enclosed_Alphanumerics}--\p{N}]+", regex.V1)
 _LETTER = regex.compile(ALPHABETIC)
 _EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+_ACCENTED = regex.compile(r"\p{L}\p{M}{1,2}+(?!\p{M})")
 _MARK = regex.compile(r"\p{M}")
 _SELECTOR = regex.compile(r"\p{Variation_Selector}")
 _PILE = regex.compile(r"\p{M}{3}|[\p{Canonical_Combining_Class=Overlay}\p{Me}\u0332\u0333\u035f]")
@@ -82,6 +83,13 @@ def _turned(phrase: str) -> str:
 
 def _is_turned(word: str, vocabulary: Vocabulary) -> bool:
     return vocabulary.is_common(_turned(word)) and not vocabulary.is_common(word)
+
+
+def composed(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+    """Letters whose accents are stored apart from them, as macOS does. They are the same text as the composed ones."""
+    for match in _ACCENTED.finditer(text):
+        if len(letter := normalized("NFC", match[0])) == 1:
+            yield Edit(*match.span(), letter, None, disguise=False)
 
 
 def restyled(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
