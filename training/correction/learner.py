@@ -19,10 +19,21 @@ from mc2f.models.text.rows import Row
 from mc2f.training.correction.patcher import Patcher
 from mc2f.training.data.splits import Labelled
 
-# In log-odds: a right answer must be this far from turning, or another precision might turn it.
-_SAFE = 0.5
-# How far a patch takes it in each round. The first makes it confident, so that no other reading is preferred.
-_MARGINS = (3.0, 4.0, 6.0, 8.0)
+
+@dataclass(frozen=True)
+class _Round:
+    """A row whose right answer is nearer to turning than `safe` is patched to lead by `margin`, both in log-odds.
+
+    Follow-up rows are patched where they add a guarded label or, in a `thorough` round, give any wrong one.
+    """
+
+    safe: float
+    margin: float
+    thorough: bool = False
+
+
+# Each round takes only the corrections that are still wrong. A margin of 3 is a confident answer, which stands.
+_ROUNDS = (_Round(0.5, 3), _Round(2.5, 3), *(_Round(2.5, margin, thorough=True) for margin in (3, 4, 6, 8)))
 _ENOUGH_OTHERS = 500  # to show how far a patch may reach
 _HALVES = 6
 
@@ -30,7 +41,7 @@ _HALVES = 6
 @dataclass(frozen=True)
 class _Rows:
     """The features behind a verdict. Each set of `readings` has the windows of one version of the text, as it was read,
-    sent or purified. The `follow_up` rows, such as passages, can only add a label.
+    sent or purified. The `follow_up` rows are repairs, passages and the like.
     """
 
     readings: list[Tensor]
@@ -48,12 +59,12 @@ def learn(defender: Defender, manifold: Manifold, corrections: Sequence[Labelled
     every = _encode(defender, [row for rows in windows for row in rows])
     owners = [labels for (_, labels), rows in zip(corrections, windows, strict=True) for _ in rows]
     waiting = list(corrections)
-    for margin in _MARGINS:
+    for round_ in _ROUNDS:
         patched = with_head(defender, patcher.head)
         with progress("Learning the corrections", len(waiting)) as advance:
             for text, labels in waiting:
                 opponents = every[[owner != labels for owner in owners]]
-                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher.head, task, margin):
+                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher.head, task, round_):
                     reach = _own_reach(defender, patcher, text) if len(others) < _ENOUGH_OTHERS else math.inf
                     patcher.add(features, shift, min([reach, *patcher.distances(features, opponents).tolist()]))
                 advance(1)
@@ -102,7 +113,7 @@ def _rows(defender: Defender, manifold: Manifold, text: str) -> _Rows:
 
 
 def _changes(
-    rows: _Rows, labels: tuple[int, ...], head: Head, task: Task, margin: float
+    rows: _Rows, labels: tuple[int, ...], head: Head, task: Task, round_: _Round
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Features that need a patch, each with its shift. The patch is added before the next are judged.
 
@@ -115,27 +126,28 @@ def _changes(
         }
         for index, features in enumerate(windows):
             wanted = [label for label in labels if best[label] == index]
-            if (shift := _shift(head(features), labels, wanted, task, margin)).any():
+            if (shift := _shift(head(features), labels, wanted, task, round_)).any():
                 yield features, shift
     for features in rows.follow_up:
         logits = head(features)
-        if not set(task.given(logits.cpu().numpy())).isdisjoint(set(task.guarded(len(logits))) - set(labels)):
-            yield features, _shift(logits, labels, [], task, margin)
+        wrong = set(task.given(logits.cpu().numpy())) - set(labels)
+        if wrong if round_.thorough else wrong & set(task.guarded(len(logits))):
+            yield features, _shift(logits, labels, [], task, round_)
 
 
-def _shift(logits: Tensor, labels: tuple[int, ...], wanted: Sequence[int], task: Task, margin: float) -> Tensor:
-    """What takes one row's `logits` to the `wanted` labels by `margin`, and away from all that are not in `labels`."""
+def _shift(logits: Tensor, labels: tuple[int, ...], wanted: Sequence[int], task: Task, round_: _Round) -> Tensor:
+    """What takes one row's `logits` to the `wanted` labels, and away from all that are not in `labels`."""
     every = torch.arange(len(logits), device=logits.device)
     against, shift = task.margin(logits.expand(len(logits), -1), every), torch.zeros_like(logits)
     if task.exclusive:
         (label,) = labels
-        if task.given(logits.cpu().numpy()) != labels or against[label] > -_SAFE:
+        if task.given(logits.cpu().numpy()) != labels or against[label] > -round_.safe:
             odds = [abs(math.log(value) - math.log(max(1 - value, 1e-9))) for value in task.thresholds.values()]
-            shift[label] = (against[label] + margin + max(odds, default=0)).clamp(min=1)
+            shift[label] = (against[label] + round_.margin + max(odds, default=0)).clamp(min=1)
         return shift
     for label, odds_against in enumerate(against.tolist()):
-        if label in wanted and odds_against > -_SAFE:
-            shift[label] = odds_against + margin
-        elif label not in labels and odds_against < _SAFE:
-            shift[label] = odds_against - margin
+        if label in wanted and odds_against > -round_.safe:
+            shift[label] = odds_against + round_.margin
+        elif label not in labels and odds_against < round_.safe:
+            shift[label] = odds_against - round_.margin
     return shift

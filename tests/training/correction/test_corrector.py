@@ -1,9 +1,15 @@
 import json
 import re
+from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 
 from mc2f import Defender
+from mc2f.models.classifier.network import POOLED
+from mc2f.models.text.reader import Reader
+from mc2f.training.correction.learner import learn, with_head
+from mc2f.training.data.splits import Labelled
 from tests import toy
 from tests.running import run
 
@@ -16,6 +22,10 @@ def review(path, rows):
     records = ({"text": text, "label": label, "served_label": None, "reviewed": "2026-12-27"} for text, label in rows)
     path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     return path
+
+
+def features(defender, text):
+    return defender.runtime.encode(defender.row_maker.raw(text).rows)[POOLED]
 
 
 def labels(bundle, texts, **options):
@@ -62,6 +72,21 @@ def test_a_label_is_given_or_taken_away_even_if_a_passage_gave_it(task, toy_head
     assert run("correct", tmp_path / "old", corrections, "--data", data, "--out", tmp_path / "new", *TORCH) == 0
     assert labels(tmp_path / "new", [*rows, "an awful film"], runtime="torch") == [*rows.values(), ["negative"]]
     assert Defender.load(tmp_path / "new", runtime="torch").policy.thresholds == {"negative": 0.6}
+
+
+def test_a_correction_wins_over_a_repair(toy_bundle):
+    """The classifier is right but unsure, and the repaired text overturns its answer."""
+    defender = Defender.load(toy_bundle, runtime="torch")
+    reader = Reader(replace(defender.row_maker.reader.lexicon, repairs={"wonderful": "awful"}))
+    unsure = deepcopy(defender.runtime.head)
+    for weight in unsure.layers[-1].parameters():
+        weight *= 1 / defender.runtime.head(features(defender, "a wonderful film")).diff().item()
+    defender = with_head(replace(defender, row_maker=defender.row_maker.with_reader(reader)), unsure)
+    assert defender.classify(["a wonderful film"])[0].label == "negative"
+    others = features(defender, "a film")[:0]
+    head = learn(defender, defender.signals.manifold, [Labelled("a wonderful film", (1,))], others)
+    verdicts = with_head(defender, head).classify(["a wonderful film", "a awful film"])
+    assert [verdict.label for verdict in verdicts] == ["positive", "negative"]
 
 
 def test_what_cannot_be_learnt_is_said_and_mistakes_are_named(toy_bundle, tmp_path, capsys):
