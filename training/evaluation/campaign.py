@@ -9,6 +9,7 @@ from typing import Any
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress
+from mc2f.models.text.reader import READER_VERSION
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Route
 from mc2f.training.attacks.arena import Attack, Knowledge
@@ -24,7 +25,7 @@ from mc2f.training.evaluation.targets import Remembering
 
 Results = dict[Run, list[Result]]
 
-STATE_VERSION = 2
+STATE_VERSION = 2, READER_VERSION
 _FIRST_TEXTS = 4
 _TEXTS_AT_ONCE = 28
 _ROUNDING = 1e-2  # how far a probability may move when only the batch differs
@@ -118,7 +119,7 @@ class Campaign:
         for other, outcomes in done.items() if run in self.thrifty else ():
             if other.system == run.system and not self.attacks[other.attack].changes_meaning:
                 for place, win in enumerate(outcome.valid for outcome in outcomes):
-                    if win and win.status == "fooled" and not (run.mode == suites.DETECTOR and win.reply.flagged):
+                    if win and win.status == "fooled":
                         falls[place] = min(falls[place], win.queries)
         return falls
 

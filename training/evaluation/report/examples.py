@@ -16,7 +16,7 @@ from mc2f.training.evaluation.subject import Subject
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
 
 _MOST_BROKEN = 12
-_MOST_OF_A_KIND = 6
+_MOST_OF_A_KIND = 4
 _LONG_TEXT = 400
 _WORDS_ROUND_A_CHANGE = 20
 _INVISIBLE = regex.compile(r"[[\p{Default_Ignorable_Code_Point}\p{Cc}]--\s]", regex.V1)
