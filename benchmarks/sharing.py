@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks.traffic import Running, Sample, closed_loop, open_loop, server, texts_a_second, texts_of
 
 _FLOODS = {"none": (0, 0), "16 callers, 32 texts each": (16, 32), "64 callers, 1 text each": (64, 1)}
-_QUIET_RATE = 10  # requests a second
+_QUIET_RATE = 5  # requests a second
 
 
 def _requests(running: Running, model: str, texts: list[str], size: int) -> Iterator[tuple[bytes, int]]:

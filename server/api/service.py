@@ -25,6 +25,7 @@ from mc2f.server.settings import Expose, Limits, Settings
 _CHARACTERS_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before reading it rather than after
 _BUSY_CONNECTIONS = 0.9  # the share that may wait for a model; the rest can always make room for a probe
 _SMALL_REPLY_TEXTS = 8
+_REFUSAL_SECONDS = 0.25
 
 
 class Service:
@@ -85,6 +86,11 @@ class Service:
             try:
                 with model.answering() as version:
                     yield Call(self, request, body, model, version, deadline, gone)
+            except Refusal as refusal:
+                if refusal.status == 429 and len(self.registry.models) > 1:
+                    # Callers who try again at once would keep the event loop, which all models share, busy refusing.
+                    await asyncio.sleep(_REFUSAL_SECONDS)
+                raise
             finally:
                 self._at_models -= 1
                 gone.cancel()

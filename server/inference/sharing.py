@@ -10,19 +10,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 _FEW_REQUESTS = 4
-_LONGEST_PAUSE_SECONDS = 0.1
-_LINGER_SECONDS = 0.005  # a caller's next request often follows its last at once
+_PAUSE_SECONDS = 0.1, 1.0  # bounds on the longest pause, which follows the length of a batch
+_LINGER_SECONDS = 0.015  # a caller's next request often follows its last at once
 _LOOK_SECONDS = 0.002
 
 
 class Share:
-    """One model's part. `has_backlog` says if more than a batch waits for it, and `everyone` gives all the shares."""
+    """One model's part. `has_backlog` says if more than a batch waits for it, and `everyone` gives all the shares.
+
+    The worker notes in `batch_seconds` how long its last batch took.
+    """
 
     def __init__(self, has_backlog: Callable[[], bool], everyone: Callable[[], Iterable["Share"]]) -> None:
         self._has_backlog, self._everyone = has_backlog, everyone
         self.requests = 0
-        self._answered_at = self._paused_at = self._free_until = 0.0
-        self._lock = threading.Lock()
+        self.batch_seconds = 0.0
+        self._answered_at = 0.0
+        self._thread = threading.local()
 
     @contextmanager
     def request(self) -> Iterator[None]:
@@ -35,9 +39,16 @@ class Share:
             self._answered_at = time.monotonic()
 
     def give_way(self) -> None:
-        """Pause if this model is busy and a quiet one has a request. It then runs for as long as it paused."""
-        while self._should_pause():
+        """Pause while this model is busy and a quiet one has a request. The thread then runs as long as it paused."""
+        started = now = time.monotonic()
+        if now < getattr(self._thread, "free_until", 0):
+            return
+        # A batch cannot be interrupted. A pause that is a little shorter earns time for one, and not for two.
+        end = now + min(max(_PAUSE_SECONDS[0], 0.9 * self.batch_seconds), _PAUSE_SECONDS[1])
+        while now < end and self._busy and any(each._has_right_of_way(now) for each in self._everyone()):
             time.sleep(_LOOK_SECONDS)
+            now = time.monotonic()
+        self._thread.free_until = now + (now - started)
 
     @property
     def _busy(self) -> bool:
@@ -45,14 +56,3 @@ class Share:
 
     def _has_right_of_way(self, now: float) -> bool:
         return (self.requests > 0 or now - self._answered_at < _LINGER_SECONDS) and not self._busy
-
-    def _should_pause(self) -> bool:
-        with self._lock:
-            now = time.monotonic()
-            if now >= self._free_until and self._busy and any(each._has_right_of_way(now) for each in self._everyone()):
-                self._paused_at = self._paused_at or now
-                if now - self._paused_at < _LONGEST_PAUSE_SECONDS:
-                    return True
-            if self._paused_at:
-                self._free_until, self._paused_at = now + (now - self._paused_at), 0.0
-            return False

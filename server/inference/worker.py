@@ -88,8 +88,10 @@ class Worker:
 
     def _encode(self, batch: Batch) -> None:
         rows = [row for part in batch.values() for row in part]
-        with self._metrics.stage("encode").time():
-            next(iter(batch)).defender.encode({request.encoding: part for request, part in batch.items()})
+        started = time.perf_counter()
+        next(iter(batch)).defender.encode({request.encoding: part for request, part in batch.items()})
+        self._share.batch_seconds = time.perf_counter() - started
+        self._metrics.stage("encode").observe(self._share.batch_seconds)
         self._metrics.batch_rows.observe(len(rows))
         self._metrics.tokens.inc(sum(map(len, rows)))
 

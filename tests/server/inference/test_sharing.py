@@ -23,8 +23,8 @@ def clock(monkeypatch):
     return sharing.time
 
 
-def share_of_time_at_work(clock, own, other, backlog=False):
-    """For a model with `own` requests beside one with `other` requests, over 5 seconds of work in small steps."""
+def share_of_time_at_work(clock, own, other, backlog=False, step=0.005):
+    """For a model with `own` requests beside one with `other` requests, over 1,000 steps of work."""
     shares = [sharing.Share(lambda: backlog, lambda: shares), sharing.Share(lambda: False, lambda: shares)]
     with ExitStack() as stack:
         for share in [shares[0]] * own + [shares[1]] * other:
@@ -32,13 +32,14 @@ def share_of_time_at_work(clock, own, other, backlog=False):
         started = clock.now
         for _ in range(1000):
             shares[0].give_way()
-            clock.sleep(0.005)
-    return 5 / (clock.now - started)
+            clock.sleep(step)
+            shares[0].batch_seconds = step
+    return 1000 * step / (clock.now - started)
 
 
-@pytest.mark.parametrize(("own", "backlog"), [(50, False), (1, True)])
-def test_a_busy_model_gives_a_quiet_one_half_of_the_time_and_no_more(clock, own, backlog):
-    assert share_of_time_at_work(clock, own, 1, backlog) == pytest.approx(0.5, abs=0.02)
+@pytest.mark.parametrize(("own", "backlog", "step"), [(50, False, 0.005), (1, True, 0.005), (50, True, 0.41)])
+def test_a_busy_model_gives_a_quiet_one_half_of_the_time_and_no_more(clock, own, backlog, step):
+    assert share_of_time_at_work(clock, own, 1, backlog, step) == pytest.approx(0.5, abs=0.03)
 
 
 @pytest.mark.parametrize(("own", "other"), [(50, 0), (50, 50), (1, 1), (1, 50)])
