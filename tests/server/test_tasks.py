@@ -29,7 +29,7 @@ def test_replies_info_and_metrics_follow_the_head(task, tmp_path):
     flags = [f"--threshold={label}={value}" for label, value in thresholds.items()]
     with serving("--classifier", folder, "--precision", "fp32", *flags) as server:
         reply = server.classify(TEXT).json()
-        (item,) = ClassifyReply.model_validate(reply).model_dump(mode="json")["data"]
+        (item,) = ClassifyReply.model_validate(reply).model_dump(mode="json", exclude_unset=True)["data"]
         assert [item] == reply["data"]
         assert item["probs"] == pytest.approx(expected, abs=1e-4)
         assert (set(item["labels"]), item["label"]) == (given, next(iter(item["labels"]), None))
