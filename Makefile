@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test quick lint bundle bench gpu
+.PHONY: serve test quick fuzz lint bundle bench gpu
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
@@ -14,6 +14,10 @@ test: lint
 quick: .venv/.developing
 	$(BIN)/ruff check .
 	$(BIN)/pytest -m 'not slow and not hub' $(ARGS)
+
+# Ten minutes in all of seeded random requests, config files, tables and texts.
+fuzz: .venv/.developing
+	MC2F_FUZZ_SECONDS=200 $(BIN)/pytest tests/server/test_fuzzing.py tests/tables/test_fuzzing.py tests/models/text/test_reader_fuzz.py
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

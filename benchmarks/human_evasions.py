@@ -73,7 +73,7 @@ def abuse(classifier: str, label: str, comments: Path, respelled: Path) -> dict[
     pairs = read_dataset([respelled], TableOptions("text"), labelled=False, extra_columns=["original"])
     caught = scores(plain, pairs.extra["original"]) >= 0.5
     hits, innocent = texts[abusive & (before >= 0.5)], list(texts[~abusive])
-    places = [generator.choice([0, PADDING_WORDS // 2, PADDING_WORDS]) for _ in hits]
+    places = (0, PADDING_WORDS // 2, PADDING_WORDS)
     joined = [" ".join(generator.sample(innocent, 6)) for _ in range(60)]
     return {
         "comments": {"abusive": int(abusive.sum()), "innocent": len(innocent)},
@@ -82,9 +82,7 @@ def abuse(classifier: str, label: str, comments: Path, respelled: Path) -> dict[
         "threshold for equal false alarms": threshold,
         "caught": {"plain": len(hits), "defended": int((after[abusive] >= threshold).sum())},
         "respelling": won_back([text for text, hit in zip(pairs.texts, caught, strict=True) if hit]),
-        "padding": won_back(
-            [padded(text, at, PADDING_WORDS - at, generator) for text, at in zip(hits, places, strict=True)]
-        ),
+        "padding": won_back([padded(text, at, PADDING_WORDS - at, generator) for text in hits for at in places]),
         "300 words of padding": won_back([padded(text, 150, 150, generator) for text in hits[::5]]),
         "false alarms on 60 texts of six innocent comments": {
             "plain": int((scores(plain, joined) >= 0.5).sum()),
