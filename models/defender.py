@@ -52,6 +52,11 @@ class Screened:
         return not self.encoded.finite
 
     @property
+    def reading(self) -> Encoded:
+        """The name of `encoded` in version 0.1."""
+        return self.encoded
+
+    @property
     def features(self) -> Tensor:
         return self.encoded.features[POOLED]
 
@@ -246,6 +251,12 @@ class Defender:
     def undefended(self) -> Self:
         """The classifier alone, with the same thresholds and protected labels."""
         return replace(self, policy=replace(self.policy, defence=False, on_flag=OnFlag.PURIFY))
+
+    def judge(self, reading: Encoded, detector: Detector) -> Screened:
+        """Judge the `reading` of a screened text again, with another `detector`."""
+        bundle = self.require_bundle()
+        other = replace(bundle, defence=replace(bundle.defence, detector=detector))
+        return replace(self, bundle=other).detect([reading])[0]
 
     def require_bundle(self) -> Bundle:
         """The bundle, for work that needs a fitted detector."""

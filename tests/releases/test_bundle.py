@@ -48,3 +48,12 @@ def test_start_up_suggests_calibrating_until_that_is_done(released, tmp_path, ca
     assert "mc2f calibrate" not in capsys.readouterr().err
     assert renewed.bundle.manifest.reader_version == READER_VERSION
     assert renewed.signals.names == ("low_likelihood", "high_residual", "suspect_wording")
+
+
+def test_the_steps_of_classify_can_still_be_taken_one_by_one(released):
+    defender, texts = load(released), list(EXPECTED["verdicts"])
+    items = list(map(defender.tokenize, texts))
+    screened = defender.screen(items, defender.runtime.encode([row for item in items for row in item.all_rows]))
+    again = [defender.judge(item.reading, defender.bundle.defence.detector) for item in screened]
+    expected = [(then["label"], then["detection"]["flagged"]) for then in EXPECTED["verdicts"].values()]
+    assert [(verdict.label, verdict.detection.flagged) for verdict in defender.resolve(again)] == expected
