@@ -2,6 +2,9 @@
 
 import math
 
+import torch
+from transformers import AutoModelForSequenceClassification
+
 from mc2f.models.runtimes import Backend
 from mc2f.tables import Dataset
 from mc2f.training.attacks.candidates.masked import MaskedWords
@@ -44,3 +47,16 @@ def evaluated(systems, out, *, files=None, judge=None, gate=None, about=None, **
     attacks = catalogue(TABLE, MaskedWords("", "cpu"), Similarity("", Backend()))
     subject, design = Subject(toy.LABELS, systems, about or {}), Design(**{"attacks": ["unfiltered"]} | design)
     return evaluate(subject, files or Files(data()), attacks, judge or Judge(), design, gate or Gate(), out)
+
+
+def with_head(source, folder, labels, mixes):
+    """The toy classifier with a sigmoid for each label, whose logit is a mix of the two that it had."""
+    model = AutoModelForSequenceClassification.from_pretrained(source)
+    old, mixes = model.classifier, torch.tensor(mixes, dtype=torch.float32)
+    model.classifier = torch.nn.Linear(old.in_features, len(labels))
+    model.classifier.load_state_dict({"weight": mixes @ old.weight, "bias": mixes @ old.bias})
+    model.config.id2label, model.config.label2id = dict(enumerate(labels)), None
+    model.config.problem_type = "multi_label_classification"
+    model.save_pretrained(folder)
+    toy.tokenizer().save_pretrained(folder)
+    return folder

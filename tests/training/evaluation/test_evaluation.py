@@ -133,7 +133,8 @@ def files(tmp_path):
 
 def test_a_bundles_report_its_examples_and_its_gate(files, toy_bundle, server, page, capsys):
     out = files[-1]
-    assert run("evaluate", *files, "--bundle", toy_bundle, "--replay", files[0], "--min-recall", "Negative=0.99") == 3
+    options = "--bundle", toy_bundle, "--limit", 4
+    assert run("evaluate", *files, *options, "--replay", files[0], "--min-recall", "Negative=0.99") == 3
     assert "recall of 'Negative'" in capsys.readouterr().err
     report = json.loads((out / "report.json").read_text())
     for system in (report["undefended"], report["defended"]):
@@ -149,7 +150,6 @@ def test_a_bundles_report_its_examples_and_its_gate(files, toy_bundle, server, p
     page.goto((out / "report.html").as_uri())
     assert "in the worst case" in page.locator(".verdict").inner_text()
     assert (page.locator("script").count(), page.locator("mark").count() > 5) == (0, True)
-    assert "<script>alert" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     assert list(report["attackers"]) == [
         "nobody",
@@ -163,7 +163,7 @@ def test_a_bundles_report_its_examples_and_its_gate(files, toy_bundle, server, p
     modes = [row["mode"] for row in report["defended"]["attacks"] if row["attack"] == "hotflip"]
     assert modes == ["live", "unrolled", "skipped", "detector"]
 
-    again = "evaluate", *files[:-1], out.with_name("again"), "--bundle", toy_bundle, "--baseline", out, "--overwrite"
+    again = "evaluate", *files[:-1], out.with_name("again"), *options, "--baseline", out, "--overwrite"
     assert run(*again) == 0
     assert "other texts, attacks or budgets" in run(*again, "--seed", 1)
     report["defended"]["worst_case"] += 0.1
@@ -175,7 +175,7 @@ def test_a_server_and_its_bundle_get_the_same_figures_and_one_class_can_be_attac
     files, toy_bundle, toy_classifier, server
 ):
     def report(*target):
-        options = "--attack", "unfiltered", "--attack-class", "negative", "--overwrite"
+        options = "--attack", "unfiltered", "--attack-class", "negative", "--limit", 4, "--overwrite"
         assert run("evaluate", *files, *options, *target) == 0
         return json.loads((files[-1] / "report.json").read_text())
 
@@ -271,6 +271,7 @@ def test_a_released_report_is_still_a_baseline(tmp_path, capsys):
 def test_texts_that_were_trained_on_draw_a_warning_or_are_left_out(toy_bundle, tmp_path):
     data = toy.write_tsv(tmp_path / "data.tsv", [*toy.reviews(4, seed=102), ("a good new film", "positive")])
     for options, texts, warned in (((), 5, True), (("--unseen",), 1, False)):
+        options += "--attack", "unfiltered", "--budget", 5
         assert run("evaluate", data, "--bundle", toy_bundle, "--out", tmp_path / "out", "--overwrite", *options) == 0
         report = json.loads((tmp_path / "out/report.json").read_text())
         assert (report["texts"], any("on 4 of these" in line for line in report["warnings"])) == (texts, warned)

@@ -3,28 +3,14 @@
 import json
 
 import pytest
-import torch
-from transformers import AutoModelForSequenceClassification
 
 from tests import toy
 from tests.running import run, serving
+from tests.training.evaluation.planted import with_head
 
 pytestmark = pytest.mark.slow
 
 ON_TORCH = "--runtime", "torch"
-
-
-def with_head(source, folder, labels, mixes):
-    """The toy classifier with a sigmoid for each label, whose logit is a mix of the two that it had."""
-    model = AutoModelForSequenceClassification.from_pretrained(source)
-    old, mixes = model.classifier, torch.tensor(mixes, dtype=torch.float32)
-    model.classifier = torch.nn.Linear(old.in_features, len(labels))
-    model.classifier.load_state_dict({"weight": mixes @ old.weight, "bias": mixes @ old.bias})
-    model.config.id2label, model.config.label2id = dict(enumerate(labels)), None
-    model.config.problem_type = "multi_label_classification"
-    model.save_pretrained(folder)
-    toy.tokenizer().save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
