@@ -37,7 +37,7 @@ def main(
     out: Path,
     pairs: Annotated[Path | None, typer.Option(help="Toxic comments as people respelled them.")] = None,
     review_limit: int = 200,
-    comment_limit: int = 100,
+    comment_limit: int = 50,
     intervals: Annotated[bool, typer.Option(help="Show each valid figure's 95% interval.")] = False,
 ) -> None:
     shipped = evaluated(reviews, out / "shipped", "--limit", review_limit)

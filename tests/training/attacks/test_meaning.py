@@ -31,6 +31,10 @@ def test_the_rules_settle_what_needs_no_context(answer, swap):
     assert by_rules(*swap.split(">")) is answer
 
 
+def test_a_negation_is_no_respelling_and_a_split_word_is_no_negation():
+    assert (by_rules("touching", "not touching"), by_rules("notable", "no table")) == (False, True)
+
+
 def test_disguises_that_a_person_reads_through_need_no_model():
     random, words = Random(0), ["wonderful", "terrible", "stupid", "tedious", "Horrible"]
     spellings = [(word, edit(word, random)) for word in words for edit in (respell, mask) for _ in range(40)]

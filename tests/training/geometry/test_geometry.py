@@ -51,8 +51,8 @@ def test_the_command_writes_its_page(toy_bundle, tmp_path, page):
 def test_with_a_multi_label_head_the_texts_without_a_label_are_a_class(toy_classifier, tmp_path):
     model = with_head(toy_classifier, tmp_path / "model", ("rude", "kind"), [[1, -1], [-1, 1]])
     assert run("pack", "--classifier", model, "--out", tmp_path / "bundle") == 0
-    rows = [(text, "rude" if label == "negative" else "ok") for text, label in toy.reviews(60, seed=4)]
+    rows = [(text, "kind" if label == "positive" else "ok") for text, label in toy.reviews(60, seed=4)]
     options = "--bundle", tmp_path / "bundle", "--attack", "deepwordbug", "--runtime", "torch"
     assert run("geometry", toy.write_tsv(tmp_path / "data.tsv", rows), *options, "--out", tmp_path / "out") == 0
     classes = json.loads((tmp_path / "out/geometry.json").read_text())["by_class"]
-    assert {name: row["attacked_texts"] >= 10 for name, row in classes.items()} == {"rude": True, "no label": False}
+    assert {name: row["attacked_texts"] >= 10 for name, row in classes.items()} == {"kind": True, "no label": False}

@@ -23,10 +23,12 @@ _FAMILIAR = 3.0  # on the Zipf scale, once in a million words
 def by_rules(old: str, new: str) -> bool | None:
     """Whether the words `new` in place of `old` keep the meaning, or None if only the context can tell."""
     old, new = old.lower(), new.lower()
+    # A space inside a word can split off a "no" that negates nothing.
+    negated = len(_NEGATION.findall(old)) != len(_NEGATION.findall(new)) and _visible(old) != _visible(new)
+    if negated or _negates(old, new) or _negates(new, old):
+        return False
     if old == new or (not _is_familiar(new) and _reads_as(old, new)):
         return True
-    if len(_NEGATION.findall(old)) != len(_NEGATION.findall(new)) or _negates(old, new) or _negates(new, old):
-        return False
     if new in wordnet.antonyms(old) or not share_part_of_speech(old, new):
         return False
     return None
@@ -49,8 +51,6 @@ def _negates(word: str, other: str) -> bool:
 
 def _reads_as(word: str, spelling: str) -> bool:
     """Whether a person would recognise the `word` in this `spelling`."""
-    if _negates(word, spelling) or _negates(spelling, word):
-        return False
     word, shown = _visible(word), _visible(_REVERSED.sub(lambda match: match[1][::-1], spelling))
     if len(word) == len(shown) and all(map(_passes_for, word, shown)) and any(map(str.isalpha, shown)):
         return True
