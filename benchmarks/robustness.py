@@ -25,7 +25,9 @@ def evaluated(data: Path, out: Path, *options: object) -> Json:
     return dict(json.loads((out / "report.json").read_bytes()))
 
 
-def _cell(row: Json, system: str, intervals: bool) -> str:
+def _cell(row: Json | None, system: str, intervals: bool) -> str:
+    if row is None:
+        return "\u2013"
     valid, raw = (row[kind][system] for kind in ("valid", "raw"))
     reach = " [{:.0f}\u2013{:.0f}]".format(*(100 * end for end in valid["value_interval"])) if intervals else ""
     return f"{100 * valid['value']:.1f}{reach} ({100 * raw['value']:.1f})"
@@ -38,11 +40,13 @@ def main(
     pairs: Annotated[Path | None, typer.Option(help="Toxic comments as people respelled them.")] = None,
     review_limit: int = 200,
     comment_limit: int = 50,
+    blind: Annotated[bool, typer.Option(help="Spare toxic-bert the slow attackers, who read scores.")] = False,
     intervals: Annotated[bool, typer.Option(help="Show each valid figure's 95% interval.")] = False,
 ) -> None:
     shipped = evaluated(reviews, out / "shipped", "--limit", review_limit)
     plain = evaluated(reviews, out / "plain", "--limit", review_limit, "--classifier", PLAIN, "--no-defence")
-    options = "--classifier", TOXIC, "--protect", "toxic", *(("--pairs", pairs) if pairs else ())
+    options = ["--classifier", TOXIC, "--protect", "toxic", *(("--pairs", pairs) if pairs else ())]
+    options += ["--attack", "human", "--attack", "transfer", "--budget", "6"] if blind else []
     toxic = evaluated(comments, out / "toxic", "--limit", comment_limit, *options)
     columns = {
         "Plain DistilBERT": (plain, "undefended"),
@@ -52,7 +56,7 @@ def main(
     }
     print(f"| Still right, %: valid (raw) | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
     for name in shipped["attackers"]:
-        cells = (_cell(report["attackers"][name], system, intervals) for report, system in columns.values())
+        cells = (_cell(report["attackers"].get(name), system, intervals) for report, system in columns.values())
         print(f"| {ATTACKERS[name]} | {' | '.join(cells)} |")
     clean = (f"{100 * report[system]['clean']:.1f}" for report, system in columns.values())
     print(f"| Clean accuracy, on every row | {' | '.join(clean)} |")

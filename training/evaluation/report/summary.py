@@ -100,7 +100,8 @@ def _advice(report: Json) -> Iterator[str]:
     if reason == "one_system":
         yield "Drop --no-defence, or give --url a --guide, to compare the classifier with and without its defence."
     elif report["verdict"] == BETTER:
-        yield "Read the clean texts that it broke. If you can bear them, try it on live traffic with --on-flag observe."
+        broke = report["clean_cost"]["accuracy"]["difference"]["lost"]
+        yield "Read the clean texts that it broke. " * bool(broke) + "Try it on live traffic with --on-flag observe."
     elif report["verdict"] == WORSE:
         yield "Do not deploy it as it is. See what it broke; --terms keeps your own words from being rewritten."
     elif reason == "more_false_positives":
