@@ -14,6 +14,7 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
+@pytest.mark.slow
 def test_classify_prints_the_servers_items(toy_bundle, server, capsys):
     assert run("classify", "--bundle", toy_bundle, "--json", "good", "a b a d film") == 0
     printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
@@ -31,6 +32,7 @@ def test_classify_prints_the_servers_items(toy_bundle, server, capsys):
         (["rescore", "nowhere.csv", "--out", "x.csv"], "no file or folder"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_line_and_no_traceback(arguments, cause, tmp_path):
     done = subprocess.run([*MC2F, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)

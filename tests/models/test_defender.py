@@ -30,6 +30,7 @@ def test_a_text_gets_the_same_verdict_alone_and_among_long_ones(defender, unlike
         assert among.probs == pytest.approx(alone.probs, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_threads_share_a_defender(defender, unlikely):
     texts = [*unlikely[:4], "good", "the dull story " * 70, "a b a d film"] * 6
 

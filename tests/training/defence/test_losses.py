@@ -73,6 +73,7 @@ def test_each_loss_moves_the_parameters_that_it_should(term, parts):
     assert all(weight.grad is None for weight in head.parameters())
 
 
+@pytest.mark.slow
 def test_fitting_beats_a_gaussian_and_changes_the_metric(tmp_path):
     batch, head = embeddings()
     start = start_manifold(batch.clean, 0).double()
