@@ -61,6 +61,7 @@ def test_a_table_gives_the_worst_case_and_the_paired_gain(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_runner_measures_only_the_missing_cells(tmp_path, toy_classifier):
     (tmp_path / "grid.toml").write_text(TOY_GRID.format(encoder=toy_classifier))
     toy.write_tsv(tmp_path / "train.tsv", toy.reviews(400, seed=1))

@@ -151,6 +151,7 @@ def fit_defence(
     `method` weighs the SR-CNF's losses. If the classifier's runtime has been `opened` already, pass it.
     """
     settings, model, examples = run.settings, material.model, material.splits.training
+    model = replace(model, row_maker=replace(model.row_maker, trained=material.epochs > 0))
     stored = weights_to_store(run, model)
     weights, frozen = opened or _freeze(run, model)
     frozen = frozen.with_reader(model.row_maker.reader)

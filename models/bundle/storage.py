@@ -117,7 +117,9 @@ def _read_defence(folder: Path, manifest: Manifest) -> Defence:
     if _LEXICON in manifest.checksums:
         lexicon = migrations.lexicon(Lexicon.load(folder / _LEXICON), manifest.stages["lexicon"])
     reader = Reader(lexicon, language=manifest.language) if manifest.reader_version else None
-    row_maker = RowMaker(Tokenizer.open((folder / _TOKENIZER).read_text("utf-8")), manifest.classifier.window, reader)
+    tokenizer = Tokenizer.open((folder / _TOKENIZER).read_text("utf-8"))
+    trained = bool(manifest.training and manifest.training.epochs)
+    row_maker = RowMaker(tokenizer, manifest.classifier.window, reader, trained)
     reference = Reference.load(folder / _REFERENCE)
     if not (manifest.calibration and manifest.manifold):
         return Defence(row_maker, reference)

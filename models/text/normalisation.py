@@ -1,4 +1,4 @@
-"""What happens to every text before the reader and the tokenizer see it, with or without a defence."""
+"""What happens to every text before the reader and the tokenizer see it."""
 
 import unicodedata
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.models.text.normalisation import Prepared, plain_form, prepare
 from mc2f.models.text.reader import Reader, Reading
 from mc2f.models.text.tokenizer import Tokenizer
 
@@ -44,11 +44,16 @@ class Tokenized:
 
 @dataclass(frozen=True)
 class RowMaker:
-    """Cuts texts into rows of at most `window` tokens, after the `reader` if it has one. Threads may share it."""
+    """Cuts texts into rows of at most `window` tokens, after the `reader` if it has one. Threads may share it.
+
+    Texts are brought to their `plain_form`. Without the defence that is done only for a classifier that mc2f has
+    `trained`, and so trained on that form; any other gets the very text, as it would from transformers.
+    """
 
     tokenizer: Tokenizer
     window: int
     reader: Reader | None = None
+    trained: bool = False
 
     def __call__(self, text: str, *, keep_raw: bool = False) -> Tokenized:
         """The rows of a `text`. `keep_raw` asks for those of the text as it was sent, too."""
@@ -56,9 +61,10 @@ class RowMaker:
         if self.reader is None:
             return self.windows([prepared.text])[0]
         reading = self.reader.read(prepared)
-        versions = [reading.text, reading.sure_text, prepared.text if keep_raw else reading.text]
+        read = plain_form(reading.text)
+        versions = [read, plain_form(reading.sure_text), self._as_sent(text, prepared) if keep_raw else read]
         distinct = list(dict.fromkeys(versions))
-        item, sure, raw = map(dict(zip(distinct, self.windows(distinct), strict=True)).__getitem__, versions)
+        item, sure, raw = map(dict(zip(distinct, self._cut(distinct), strict=True)).__getitem__, versions)
         sure_rows, raw_rows = (() if other.rows == item.rows else other.rows for other in (sure, raw))
         return Tokenized(item.rows, item.tokens, reading, sure_rows, raw_rows)
 
@@ -67,10 +73,16 @@ class RowMaker:
 
     def raw(self, text: str) -> Tokenized:
         """The rows that the classifier would get for a `text` without any defence."""
-        return self.windows([prepare(text).text])[0]
+        return self._cut([self._as_sent(text, prepare(text))])[0]
 
     def windows(self, texts: Sequence[str]) -> list[Tokenized]:
         """The rows of `texts` that have been prepared or read already."""
+        return self._cut(list(map(plain_form, texts)))
+
+    def _as_sent(self, text: str, prepared: Prepared) -> str:
+        return plain_form(prepared.text) if self.trained else text
+
+    def _cut(self, texts: Sequence[str]) -> list[Tokenized]:
         prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
         width = self.window - len(prefix) - len(suffix)
         return [
@@ -78,7 +90,7 @@ class RowMaker:
                 tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width)),
                 len(prefix) + len(ids) + len(suffix),
             )
-            for ids in self.tokenizer.ids(list(map(plain_form, texts)))
+            for ids in self.tokenizer.ids(texts)
         ]
 
 

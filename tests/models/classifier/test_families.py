@@ -10,7 +10,7 @@ from tests.running import run
 
 pytestmark = pytest.mark.slow
 
-TEXTS = [text for text, _ in toy.reviews(24, seed=5)]
+TEXTS = [text for text, _ in toy.reviews(24, seed=5)] + ["it\u2019s a \u201cgood\u201d\xa0cafe\u0301"]
 DEBERTA = {"pooler_hidden_size": 32, "relative_attention": True}
 FAMILIES = {
     "bert": {},
