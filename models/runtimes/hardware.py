@@ -12,10 +12,6 @@ def has_bfloat16(device: str) -> bool:
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
-def has_int8_dot_product() -> bool:
-    return _cpu_has("avx512_vnni", "avx_vnni")
-
-
 def mixed_precision(classifier: Classifier) -> torch.autocast:
     device = classifier.word_embeddings.weight.device.type
     able = trains_in_bfloat16(classifier.encoder.backbone)

@@ -15,7 +15,6 @@ from onnx import TensorProto
 from torch import Tensor, nn
 
 from mc2f.models.classifier.network import Encoder
-from mc2f.models.runtimes.hardware import has_int8_dot_product
 from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
 from mc2f.models.text.rows import Row, pad
 
@@ -85,13 +84,16 @@ def _one_sided(graph: Graph, value: str, layer: nn.Linear) -> Product:
 
 
 def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers (inputs, outputs) and each output's scale."""
-    scales = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
+    """Whole numbers (inputs, outputs) and each output's scale.
+
+    A CPU without VNNI adds the products of two neighbouring inputs in 16 bits. That cannot saturate while the two
+    weights sum to at most 128, which costs far less than a whole bit. So every CPU runs the same graph.
+    """
+    pairs = nn.functional.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2)).sum(dim=2)
+    scales = torch.cat([weight, pairs], dim=1).abs().amax(dim=1).clamp(min=1e-12) / 127
     return (weight.T / scales).round(), scales
 
 
 def _product(graph: Graph, integers: str, zero: int, levels: Tensor, scales: Tensor) -> str:
-    # Without VNNI, ONNX Runtime's products of unsigned and signed bytes saturate. Unsigned weights give the same sums.
-    stored = (levels.char(), np.int8(0)) if has_int8_dot_product() else ((levels + 128).byte(), np.uint8(128))
-    operands = integers, stored[0], np.float32(1), scales, np.uint8(zero), stored[1]
+    operands = integers, levels.char(), np.float32(1), scales, np.uint8(zero), np.int8(0)
     return graph("MatMulIntegerToFloat", *operands, domain=MICROSOFT)

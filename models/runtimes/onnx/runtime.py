@@ -17,7 +17,6 @@ from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
 from mc2f.models.runtimes.cache import cached
-from mc2f.models.runtimes.hardware import has_int8_dot_product
 from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, GraphKind, export
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.text.rows import Row, pack, pad
@@ -36,15 +35,14 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 2  # raise it when a graph changes
+_GRAPH_VERSION = 3  # raise it when a graph changes
 _PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
 
 
 def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
     if _PROVIDERS[backend.device] not in onnxruntime.get_available_providers():
         raise UserError(_NO_CUDA)
-    variant = f"{backend.device}-{backend.precision}{'-vnni' if has_int8_dot_product() else ''}"
-    name = f"onnx{_GRAPH_VERSION}-{variant}-{weights.fingerprint[:32]}"
+    name = f"onnx{_GRAPH_VERSION}-{backend.device}-{backend.precision}-{weights.fingerprint[:32]}"
     with cached(name, partial(export, weights, backend)) as folder:
         kind = GraphKind((folder / KIND).read_text())
         if kind is GraphKind.NONE:

@@ -48,9 +48,15 @@ def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
     torch.testing.assert_close(
         torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
     )
-    monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / "another"))
-    monkeypatch.setattr(products, "has_int8_dot_product", lambda: False)
-    torch.testing.assert_close(opened(model, INT8).encode(rows)["pooled"], together, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("inputs", [64, 63])
+def test_no_two_neighbouring_products_overflow_16_bits(inputs):
+    weight = torch.randn(500, inputs, generator=torch.Generator().manual_seed(0)).tanh()
+    levels, scales = products._levels(weight)
+    assert ((levels * scales - weight.T).abs() <= 0.501 * scales).all()
+    for one_sign in (levels.clamp(min=0), -levels.clamp(max=0)):
+        assert 30_000 < 255 * max(pair.sum(dim=0).max() for pair in one_sign.split(2)) < 2**15
 
 
 @pytest.mark.parametrize("backend", [TORCH, ONNX, INT8])
