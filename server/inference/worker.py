@@ -1,9 +1,12 @@
-"""The one thread that runs a model, on batches that it draws from many callers."""
+"""The one thread that runs a model's encoder, on batches that it draws from many callers.
+
+While more rows wait, a second thread detects and purifies, so that the encoder does not stand still meanwhile.
+"""
 
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import InvalidStateError
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
@@ -28,6 +31,8 @@ class Worker:
         self._queue, self._share, self._metrics = queue, share, metrics
         self._beat = time.monotonic()
         self._stopping = False
+        self._finisher = ThreadPoolExecutor(1, "finisher")
+        self._finishing: Future[None] | None = None
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
@@ -38,6 +43,7 @@ class Worker:
     def stop(self) -> None:
         self._stopping = True
         self._thread.join(timeout=5 if self.alive else 0)
+        self._finisher.shutdown(wait=False)
         self._refuse_all()
 
     def _work(self) -> None:
@@ -58,7 +64,8 @@ class Worker:
     def _step(self) -> None:
         started, budget = time.perf_counter(), self._queue.batch_tokens
         self._share.give_way()
-        batch = self._queue.take(budget)
+        if not (batch := self._queue.take(budget)):
+            self._wait_for_finisher()
         for request in batch:
             if not request.started:
                 request.started = True
@@ -67,9 +74,21 @@ class Worker:
             own = [request for request in batch if request.defender is defender]
             self._isolating(own, lambda requests: self._encode({request: batch[request] for request in requests}))
             self._share.give_way()
-            self._isolating([request for request in own if request.encoding.done], self._finish)
+            self._hand_over([request for request in own if request.encoding.done])
         if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
             self._queue.measured(tokens, time.perf_counter() - started)
+
+    def _hand_over(self, requests: list[QueuedRequest]) -> None:
+        """Finish encoded `requests`. The encoder gets at most one batch ahead, which bounds what waits."""
+        self._wait_for_finisher()
+        if requests and self._queue.tokens:
+            self._finishing = self._finisher.submit(self._isolating, requests, self._finish)
+        else:
+            self._isolating(requests, self._finish)
+
+    def _wait_for_finisher(self) -> None:
+        if self._finishing:
+            self._finishing.result()
 
     def _isolating(self, requests: list[QueuedRequest], work: Callable[[list[QueuedRequest]], None]) -> None:
         """If work on a batch fails, find out whose fault it is by doing each request alone."""
