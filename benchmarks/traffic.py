@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import random
 import re
@@ -21,6 +22,9 @@ import uvloop
 
 from mc2f.tables import TableOptions, read_dataset
 
+_STAGGER_SECONDS = 0.02  # callers who began at the same instant could all land on one worker of a server
+_NO_CACHE = {"MC2F_VERDICT_CACHE_BYTES": "0"}
+
 
 class Sample(NamedTuple):
     """One request: when it was due, when it was answered, and how."""
@@ -29,6 +33,7 @@ class Sample(NamedTuple):
     end: float
     status: int
     texts: int
+    reply: bytes
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,13 @@ def texts_of(path: Path) -> list[str]:
 
 @contextmanager
 def server(command: Sequence[object], ready: str, env: Mapping[str, str] | None = None) -> Iterator[Running]:
-    """Start a command, which takes its port as a last argument."""
+    """Start a command, which takes its port as a last argument. The loads repeat texts, so no verdict is cached."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
     process = psutil.Popen(
-        [*map(str, command), str(port)], stdout=quiet, stderr=quiet, env=os.environ | dict(env or {})
+        [*map(str, command), str(port)], stdout=quiet, stderr=quiet, env=os.environ | _NO_CACHE | dict(env or {})
     )
     try:
         with httpx.Client(trust_env=False) as client:
@@ -100,26 +105,29 @@ class _Client:
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
         writer.write(request[0])
         head = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head.lower())[0]))
+        reply = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head.lower())[0]))
         self._idle.append((reader, writer))
-        return Sample(due, time.perf_counter(), int(head[9:12]), request[1])
+        return Sample(due, time.perf_counter(), int(head[9:12]), request[1], reply)
 
     def close(self) -> None:
         for _, writer in self._idle:
             writer.close()
 
 
-def closed_loop(port: int, requests: Iterator[tuple[bytes, int]], connections: int, seconds: float) -> list[Sample]:
-    """Each connection sends its next request when the last is answered."""
+def closed_loop(
+    port: int, requests: Iterator[tuple[bytes, int]], connections: int, seconds: float = math.inf
+) -> list[Sample]:
+    """Each connection sends its next request when the last is answered, until time or the requests run out."""
 
     async def load() -> list[Sample]:
         client, samples, end = _Client(port), [], time.perf_counter() + seconds
 
-        async def caller() -> None:
-            while (now := time.perf_counter()) < end:
-                samples.append(await client.send(next(requests), now))
+        async def caller(number: int) -> None:
+            await asyncio.sleep(_STAGGER_SECONDS * number / connections)
+            while (now := time.perf_counter()) < end and (request := next(requests, None)):
+                samples.append(await client.send(request, now))
 
-        await asyncio.gather(*(caller() for _ in range(connections)))
+        await asyncio.gather(*map(caller, range(connections)))
         client.close()
         return samples
 

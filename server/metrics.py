@@ -55,6 +55,7 @@ class Metrics:
         self.tokens = counter("encoded_tokens", "Tokens that the encoder has read.", model)
         self.failures = counter("inference_failures", "Requests on which the model failed.", model)
         self.texts = counter("texts", "Texts classified, by their first label; empty for none.", [*model, "label"])
+        self.cached = counter("cached_texts", "Those of the texts that the verdict cache answered.", model)
         self.labels = counter("labels", "Labels given; a text may have several or none.", [*model, "label"])
         self.flagged = counter("flagged_texts", "Texts flagged, for whatever reasons.", model)
         self.flags = counter("flags", "Flags by reason; a text may have several.", [*model, "reason"])
@@ -69,6 +70,7 @@ class Metrics:
         self.up = gauge("model_up", "1 while the model's worker lives.", model)
         self.queue_tokens = gauge("queue_tokens", "Tokens that wait for the encoder.", model)
         self.queue_capacity = gauge("queue_capacity_tokens", "Tokens that the queue holds.", model)
+        self.cache_bytes = gauge("verdict_cache_bytes", "Memory that the verdict cache holds.", model)
         self.rate = gauge("tokens_per_second", "The measured speed of full batches.", model)
         self.reload_failing = gauge(
             "reload_failing", "1 while the last reload of a part has failed.", [*model, "part", "cause"]
@@ -86,8 +88,8 @@ class Metrics:
 
     def forget(self, model: str) -> None:
         """Drop the gauges of a `model` that is no longer served. Its counters stay, and stand still."""
-        gauges = self.fpr, self.info, self.up, self.queue_tokens, self.queue_capacity, self.rate, self.reload_failing
-        for gauge in gauges:
+        queue = self.queue_tokens, self.queue_capacity, self.rate
+        for gauge in (self.fpr, self.info, self.up, self.cache_bytes, self.reload_failing, *queue):
             gauge.remove_by_labels({"model": model})
 
 
@@ -99,6 +101,7 @@ class ModelMetrics:
         self.batch_rows, self.tokens = self._series(metrics.batch_rows), self._series(metrics.tokens)
         self.failures, self._p_values = self._series(metrics.failures), self._series(metrics.p_values)
         self._flagged, self._abstained = self._series(metrics.flagged), self._series(metrics.abstained)
+        self.cached = self._series(metrics.cached)
         for status in _STATUSES:
             for route in ("/classify", "/v1/moderations"):
                 self._series(metrics.requests, route, status)

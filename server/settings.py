@@ -40,3 +40,4 @@ class Settings:
     audit_file: Path | None = None
     audit_bytes: int = 50 * 2**20
     audit_sample: float = 0.01
+    verdict_cache_bytes: int = 32 * 2**20

@@ -89,12 +89,11 @@ class Server(httpx.Client):
 
 @contextmanager
 def serving(*arguments, command=MC2F, env=None, port=None, wait_for="/health/ready"):
-    port = port or free_port()
+    """Unless a test asks for the verdict cache, it is off, so that a repeated text reaches the encoder."""
+    port, env = port or free_port(), os.environ | {"MC2F_VERDICT_CACHE_BYTES": "0"} | (env or {})
     with (
         tempfile.NamedTemporaryFile() as log,
-        started(
-            *command, "serve", *arguments, "--port", port, stdout=log, env=os.environ | (env or {}), cwd=ROOT
-        ) as process,
+        started(*command, "serve", *arguments, "--port", port, stdout=log, env=env, cwd=ROOT) as process,
         Server(process, Path(log.name), port) as server,
     ):
         until(lambda: process.poll() is not None or server.get(wait_for).is_success)

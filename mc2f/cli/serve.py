@@ -54,6 +54,9 @@ def serve(
     queue_tokens: Annotated[int | None, _limit("A fixed size for the queue.", show_default="by the rate")] = None,
     deadline_seconds: Annotated[float, _limit("Time until a request gets 504.", 0.001)] = Settings.deadline_seconds,
     drain_seconds: Annotated[float, _limit("Time to take requests after SIGTERM.", 0)] = Settings.drain_seconds,
+    verdict_cache_bytes: Annotated[
+        int, _limit("Each model's memory for the verdicts of repeated texts; 0 for none.", 0)
+    ] = Settings.verdict_cache_bytes,
     *,
     source: SourceFlags,
     model: ModelFlags,
@@ -81,6 +84,7 @@ def serve(
         audit_file=audit_file,
         audit_bytes=audit_bytes,
         audit_sample=audit_sample,
+        verdict_cache_bytes=verdict_cache_bytes,
     )
     if config and (bundle or source.classifier):
         raise UserError("--config names the models; move the bundle or --classifier into it, as [models.NAME]")

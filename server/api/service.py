@@ -17,9 +17,10 @@ from mc2f.server.api.bodies import BodyReader
 from mc2f.server.api.requests import Body, PipelineRequest, parse
 from mc2f.server.audit import Audit, Decision
 from mc2f.server.config import Keys
-from mc2f.server.errors import Refusal, caller_left, overloaded, unavailable
-from mc2f.server.inference.model import Result, ServedModel, Version
+from mc2f.server.errors import Refusal, caller_left, overloaded, too_many_tokens, unavailable
+from mc2f.server.inference.model import Result, ServedModel, Version, counted_tokens
 from mc2f.server.inference.registry import Registry
+from mc2f.server.inference.verdicts import Answered
 from mc2f.server.settings import Expose, Limits, Settings
 
 _CHARACTERS_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before reading it rather than after
@@ -127,11 +128,9 @@ class Call(Generic[Body]):
 
     async def answer(self) -> list[Verdict | Refusal]:
         """A verdict for each text of the body, counted and audited. Only `item_errors` can put a refusal among them."""
-        texts, defender, faults = self.body.texts, self.version.defender, dict[int, Refusal]()
-        limits = self.service.settings.limits
-        verdicts, self.tokens = await self._run(
-            defender, texts, limits, faults if self.body.allows_item_errors else None
-        )
+        texts, faults = self.body.texts, dict[int, Refusal]()
+        answers = await self._through_cache(faults if self.body.allows_item_errors else None)
+        verdicts, self.tokens = [each.verdict for each in answers], sum(each.tokens for each in answers)
         self.model.metrics.count(verdicts)
         flagged = sum(bool(verdict.detection and verdict.detection.flagged) for verdict in verdicts)
         self.request.state.logged = {"texts": len(verdicts), "flagged": flagged}
@@ -145,11 +144,11 @@ class Call(Generic[Body]):
 
     async def classify(self, defender: Defender) -> list[Verdict]:
         """What a `defender` of this version says of the body's texts. It is neither counted nor audited."""
-        return (await self._run(defender, self.body.texts, self.service.settings.limits, None))[0]
+        return await self._uncached(defender, self.body.texts, self.service.settings.limits)
 
     async def classify_variants(self, texts: list[str]) -> list[Verdict]:
         """Verdicts on a bounded number of `texts` that the server made itself. They are neither counted nor audited."""
-        return (await self._run(self.version.defender, texts, None, None))[0]
+        return await self._uncached(self.version.defender, texts, None)
 
     async def reply(self, content: Callable[[], object]) -> JSONResponse:
         """The reply with this `content`. A large one is built in a thread, since thousands of spans take a while."""
@@ -158,19 +157,46 @@ class Call(Generic[Body]):
             return JSONResponse(content())
         return await self.model.off_loop(lambda: JSONResponse(content()), sum(map(len, texts)))
 
+    async def _through_cache(self, faults: dict[int, Refusal] | None) -> list[Answered]:
+        """The answers for the body's texts, in order. Cached texts count toward the request's limits like any other."""
+        texts, cache, limits = self.body.texts, self.version.verdicts, self.service.settings.limits
+        answers = cache.find(texts)
+        if (used := sum(each.counts for each in answers.values())) > limits.request_tokens:
+            raise too_many_tokens(limits.request_tokens)
+        new = {index: text for index, text in enumerate(texts) if index not in answers}
+        fresh = await self._run(self.version.defender, new, limits, faults, used) if new else {}
+        self.model.metrics.cached.inc(len(answers))
+        for answer in fresh.values():
+            cache.keep(answer)
+        return [answer for _, answer in sorted((answers | fresh).items())]
+
+    async def _uncached(self, defender: Defender, texts: Sequence[str], limits: Limits | None) -> list[Verdict]:
+        return [each.verdict for each in (await self._run(defender, dict(enumerate(texts)), limits, None, 0)).values()]
+
     async def _run(
-        self, defender: Defender, texts: Sequence[str], limits: Limits | None, faults: dict[int, Refusal] | None
-    ) -> tuple[list[Verdict], int]:
-        model, characters, dropped = self.model, sum(map(len, texts)), threading.Event()
-        wanted = takewhile(lambda _: not dropped.is_set(), texts)  # a thread cannot be cancelled, so it looks itself
+        self,
+        defender: Defender,
+        texts: dict[int, str],
+        limits: Limits | None,
+        faults: dict[int, Refusal] | None,
+        used_tokens: int,
+    ) -> dict[int, Answered]:
+        model, characters, dropped = self.model, sum(map(len, texts.values())), threading.Event()
+        # A thread cannot be cancelled, so it looks itself.
+        wanted = takewhile(lambda _: not dropped.is_set(), texts.items())
         with model.queue.reserved(characters / _CHARACTERS_A_TOKEN), model.metrics.stage("tokenize").time():
-            reading = model.off_loop(lambda: model.tokenize(defender, wanted, limits, faults), characters)
+            reading = model.off_loop(lambda: model.tokenize(defender, wanted, limits, faults, used_tokens), characters)
             reading.add_done_callback(lambda _: dropped.set())
             queued = await self._wait(reading)
         if not (items := queued.encoding.items):
-            return [], 0
+            return {}
         model.queue.put(queued)
-        return await self._wait(asyncio.wrap_future(queued.answer)), sum(item.tokens for item in items)
+        verdicts = await self._wait(asyncio.wrap_future(queued.answer))
+        read = (index for index in texts if index not in (faults or ()))
+        return {
+            index: Answered(texts[index], verdict, item.tokens, counted_tokens(item))
+            for index, verdict, item in zip(read, verdicts, items, strict=True)
+        }
 
     async def _wait(self, work: asyncio.Future[Result]) -> Result:
         """The result of some `work`, which is dropped if the deadline passes or the caller leaves."""

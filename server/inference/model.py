@@ -13,10 +13,12 @@ from mc2f.common.errors import TextError
 from mc2f.models.defender import Defender
 from mc2f.models.options import ModelSpec, OnFlag
 from mc2f.models.policy import Policy, class_names
+from mc2f.models.text.rows import Tokenized
 from mc2f.server.config import ModelEntry
-from mc2f.server.errors import Refusal
+from mc2f.server.errors import Refusal, too_many_tokens
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
 from mc2f.server.inference.sharing import Share
+from mc2f.server.inference.verdicts import VerdictCache
 from mc2f.server.inference.worker import Worker
 from mc2f.server.metrics import Metrics, ModelMetrics
 from mc2f.server.settings import Limits, Settings
@@ -32,6 +34,7 @@ class Version:
     """A model as it was loaded once. `categories` gives the labels behind each name that /v1/moderations reports.
 
     `rate` is its speed in tokens a second when it was loaded, and `requests` counts those that it is answering.
+    Any reload or change of policy makes a new version, so its cached `verdicts` cannot go stale.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Version:
     rate: float
     loaded_at: float = field(default_factory=time.time)
     requests: int = 0
+    verdicts: VerdictCache = field(default_factory=lambda: VerdictCache(0))
 
     @classmethod
     def load(cls, name: str, entry: ModelEntry) -> Self:
@@ -74,6 +78,11 @@ def without_policy(spec: ModelSpec) -> ModelSpec:
     return replace(spec, defence=True, on_flag=OnFlag.PURIFY, protect=(), thresholds={})
 
 
+def counted_tokens(item: Tokenized) -> int:
+    """What a text counts for in a request's limit. One that the reader shortens may also be encoded as it came."""
+    return max(item.tokens, sum(map(len, item.raw_rows)) // 2)
+
+
 def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[str]]:
     categories = {label: [label] for label in labels}
     for label, names in zip(class_names(entry.categories, labels), entry.categories.values(), strict=True):
@@ -101,6 +110,7 @@ class ServedModel:
         self, name: str, version: Version, settings: Settings, metrics: Metrics, shares: Callable[[], Iterable[Share]]
     ) -> None:
         self.name, self.version = name, version
+        self._cache_bytes = settings.verdict_cache_bytes
         self.queue = queue = RequestQueue(settings)
         self.share = Share(lambda: queue.has_backlog, shares)
         self.metrics = ModelMetrics(metrics, name)
@@ -113,6 +123,7 @@ class ServedModel:
         self.metrics.follow(metrics.queue_tokens, lambda: queue.tokens)
         self.metrics.follow(metrics.queue_capacity, lambda: queue.capacity)
         self.metrics.follow(metrics.rate, lambda: queue.rate)
+        self.metrics.follow(metrics.cache_bytes, lambda: self.version.verdicts.size)
 
     def install(self, version: Version) -> None:
         """Let `version` answer the requests that come from now on. A worker that has died or hangs is replaced."""
@@ -123,6 +134,7 @@ class ServedModel:
             self.worker.stop()
             self.worker = Worker(self.queue, self.share, self.metrics)
         self.metrics.describe(version.defender)
+        version.verdicts = VerdictCache(self._cache_bytes)
         self.version = version
 
     def stop(self) -> None:
@@ -147,15 +159,20 @@ class ServedModel:
         return asyncio.get_running_loop().run_in_executor(threads, work)
 
     def tokenize(
-        self, defender: Defender, texts: Iterable[str], limits: Limits | None, faults: dict[int, Refusal] | None
+        self,
+        defender: Defender,
+        texts: Iterable[tuple[int, str]],
+        limits: Limits | None,
+        faults: dict[int, Refusal] | None,
+        tokens: int,
     ) -> QueuedRequest:
-        """Read `texts` with a `defender`, within `limits`.
+        """Read numbered `texts` with a `defender`, within `limits`, of which the request has used so many `tokens`.
 
         A text that cannot be read refuses the request. If `faults` is given, the refusal goes there instead, under the
         text's index, and the text is left out.
         """
-        items, tokens, passages = [], 0, 0
-        for index, text in enumerate(texts):
+        items, passages = [], 0
+        for index, text in texts:
             self.share.give_way()
             try:
                 if limits and len(text) > limits.text_characters:
@@ -168,10 +185,9 @@ class ServedModel:
                     raise refusal from None
                 faults[index] = refusal.with_traceback(None)
                 continue
-            # A text that the reader shortens may also be encoded as it came.
-            tokens += max(item.tokens, sum(map(len, item.raw_rows)) // 2)
+            tokens += counted_tokens(item)
             if limits and tokens > limits.request_tokens:
-                raise Refusal(413, f"the request is over the limit of {limits.request_tokens} tokens", "input")
+                raise too_many_tokens(limits.request_tokens)
             items.append(item)
             passages += passage_tokens(defender, item)
         return QueuedRequest(defender, defender.begin(items), passages)
