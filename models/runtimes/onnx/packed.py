@@ -5,7 +5,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from onnx import ModelProto, TensorProto, helper
 from torch import nn
 
@@ -50,26 +49,23 @@ class _Builder:
             (query,) = products(graph, states, layer.query)
         else:
             query, key, value = products(graph, states, layer.query, layer.key, layer.value)
-        queries, values = graph("Add", *query), graph("Add", *value)  # the keys' bias cancels in the softmax
+        # The keys' bias cancels in the softmax, and the values' passes through attention unchanged.
+        queries = graph("Add", *query)
 
         def attend(body: Graph, cut: Cut) -> str:
-            operands = cut(queries, first_only), cut(key[0], False), cut(values, False)
+            operands = cut(queries, first_only), cut(key[0], False), cut(value[0], False)
             return body("MultiHeadAttention", *operands, num_heads=self._heads, domain=MICROSOFT)
 
-        (merged,) = products(graph, self._by_run(attend), layer.merge)
+        (merged,) = products(graph, self._by_run(attend), layer.merge, bias=value[1])
         states = self.norm(merged, states, layer.attention_norm)
         (wide,) = products(graph, states, layer.widen)
         (narrow,) = products(graph, graph("BiasGelu", *wide, domain=MICROSOFT), layer.narrow, after_gelu=True)
         return self.norm(narrow, states, layer.output_norm)
 
     def norm(self, product: Product, skip: str, norm: nn.LayerNorm) -> str:
-        """Spelled out: ONNX Runtime's own layer norms are not vectorised, and take three times as long."""
-        graph = self.graph
-        total = graph("Add", graph("Add", *product), skip)
-        centred = graph("Sub", total, graph("ReduceMean", total, [1]))
-        variance = graph("ReduceMean", graph("Mul", centred, centred), [1])
-        scale = graph("Reciprocal", graph("Sqrt", graph("Add", variance, np.float32(norm.eps))))
-        return graph("Add", graph("Mul", graph("Mul", centred, scale), norm.weight), norm.bias)
+        """ONNX Runtime's SkipLayerNormalization, which would do all this, takes three times as long."""
+        total = self.graph("Add", self.graph("Add", *product), skip)
+        return self.graph("LayerNormalization", total, norm.weight, norm.bias, epsilon=norm.eps)
 
     def mean(self, states: str) -> str:
         return self._by_run(lambda body, cut: body("ReduceMean", cut(states, False), [1]))

@@ -25,12 +25,16 @@ _SMOOTHING = 0.6  # the share of a channel's excess that moves into the weights
 
 
 class Products(Protocol):
-    def __call__(self, graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
-        """Apply each layer to the same (tokens, width) value."""
+    def __call__(
+        self, graph: Graph, value: str, *layers: nn.Linear, bias: Tensor | None = None, after_gelu: bool = False
+    ) -> list[Product]:
+        """Apply each layer to the same (tokens, width) value, which either still lacks a `bias` or is `after_gelu`."""
 
 
-def float_products(graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
-    return [(graph("MatMul", value, layer.weight.T), layer.bias) for layer in layers]
+def float_products(
+    graph: Graph, value: str, *layers: nn.Linear, bias: Tensor | None = None, after_gelu: bool = False
+) -> list[Product]:
+    return [(graph("MatMul", value, layer.weight.T), layer.bias if bias is None else layer(bias)) for layer in layers]
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ class IntegerProducts:
             encoder(ids, mask)
         return cls(inputs)
 
-    def __call__(self, graph: Graph, value: str, *layers: nn.Linear, after_gelu: bool = False) -> list[Product]:
+    def __call__(
+        self, graph: Graph, value: str, *layers: nn.Linear, bias: Tensor | None = None, after_gelu: bool = False
+    ) -> list[Product]:
         if after_gelu:
             return [_one_sided(graph, value, layer) for layer in layers]
         seen = self.inputs[layers[0]]
@@ -62,8 +68,9 @@ class IntegerProducts:
         centre = (seen.mean(dim=0) * 4).round() / 4
         reach = (seen - centre).pow(4).mean(dim=0).pow(1 / 4).clamp(min=1e-3)
         gains = (-_SMOOTHING * (reach / reach.median()).clamp(min=1).log2()).round().exp2()
-        value = graph("Mul", graph("Sub", value, centre), gains)
-        largest = graph("Max", graph("ReduceMax", graph("Abs", value), [1], keepdims=0), np.float32(1e-9))
+        value = graph("Mul", graph("Sub", value, centre if bias is None else centre - bias), gains)
+        highest, lowest = (graph(extreme, value, [1], keepdims=0) for extreme in ("ReduceMax", "ReduceMin"))
+        largest = graph("Max", highest, graph("Neg", lowest), np.float32(1e-9))
         step = graph("Div", largest, np.float32(127))
         zeros = graph("Expand", np.uint8(128), graph("Shape", step))
         integers, column = graph("QuantizeLinear", value, step, zeros, axis=0), graph("Unsqueeze", step, [1])

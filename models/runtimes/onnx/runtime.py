@@ -35,7 +35,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 3  # raise it when a graph changes
+_GRAPH_VERSION = 4  # raise it when a graph changes
 _PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
 
 
