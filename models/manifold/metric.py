@@ -2,8 +2,11 @@
 
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from mc2f.common.arrays import Array
 
 _EPSILON = 1e-3
 
@@ -80,3 +83,42 @@ class MixtureMetric(nn.Module):
 
     def _below_diagonal(self) -> Tensor:
         return torch.tril_indices(self._dim, self._dim, offset=-1, device=self.output_bias.device)
+
+
+class UnrolledMetric:
+    """A `metric`, with the weights that it has now, and its gradients written out in NumPy."""
+
+    def __init__(self, metric: MixtureMetric) -> None:
+        dim = metric.gate.in_features
+        weights = (
+            *(metric.gate.weight, metric.gate.bias, metric.input_weight.transpose(0, 1).flatten(1), metric.input_bias),
+            *(metric._outputs()[..., :dim], metric._triangles().permute(2, 0, 1, 3).flatten(1)),
+        )
+        arrays = (np.array(weight.detach().numpy(), order="C") for weight in weights)
+        self._gate, self._gate_bias, self._inputs, self._input_bias, self._diagonals, self._triangles = arrays
+
+    @np.errstate(all="ignore")
+    def squared_norm(self, vectors: Array, at: Array) -> tuple[Array, Array, Array]:
+        """vᵀGv of (batch, dim) `vectors`, and its gradients in them and in the points that they are `at`."""
+        (batch, dim), (experts, width) = vectors.shape, self._input_bias.shape
+        scores = at @ self._gate.T + self._gate_bias
+        gates = np.exp(scores - scores.max(axis=1, keepdims=True))
+        gates /= gates.sum(axis=1, keepdims=True)
+        tanh = np.tanh((at @ self._inputs).reshape(batch, experts, width) + self._input_bias)
+        hidden = np.concatenate([tanh / width, np.ones_like(tanh[..., :1])], axis=2)
+        log_diagonal = (hidden[:, :, None] @ self._diagonals)[:, :, 0]
+        diagonal, scale = np.exp(log_diagonal), np.exp(log_diagonal.mean(axis=2, keepdims=True))
+        below = (vectors @ self._triangles).reshape(batch, experts, width + 1, dim)
+        products = ((hidden[:, :, None] @ below)[:, :, 0] + vectors[:, None] * diagonal) / scale
+        shares = gates * (products * products).sum(axis=2)
+        mixed = shares.sum(axis=1)
+
+        on_products = 2 * gates[..., None] * products / scale
+        on_diagonal = on_products * diagonal
+        on_log_diagonal = on_diagonal * vectors[:, None] - 2 / dim * shares[..., None]
+        on_hidden = (below @ on_products[..., None] + self._diagonals @ on_log_diagonal[..., None])[..., :width, 0]
+        on_below = (hidden[..., None] * on_products[:, :, None]).reshape(batch, -1)
+        on_vectors = on_below @ self._triangles.T + on_diagonal.sum(axis=1) + 2 * _EPSILON * vectors
+        on_tanh = (on_hidden / width * (1 - tanh * tanh)).reshape(batch, -1)
+        on_points = on_tanh @ self._inputs.T + (shares - gates * mixed[:, None]) @ self._gate
+        return mixed + _EPSILON * (vectors * vectors).sum(axis=1), on_vectors, on_points

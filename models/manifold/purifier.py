@@ -1,17 +1,19 @@
 """The geodesic purifier (MC²F Eq. 5): the shortest path, under the metric, to where the density passes a threshold.
 
 It minimises  energy(path) + penalty * (threshold + margin - log p(end))²  over waypoints with a fixed start and a free
-end. All rows solve as one batch, and none reads another's numbers.
+end. All rows solve as one batch, which each leaves once it is done, and none reads another's numbers.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mc2f.models.manifold.metric import Metric
+from mc2f.models.manifold.metric import Metric, UnrolledMetric
+from mc2f.models.manifold.unrolled import UnrolledFlow
 
 
 def path_energy(path: Tensor, metric: Metric) -> Tensor:
@@ -49,8 +51,7 @@ class Paths:
 
     def where(self, rows: Tensor, other: Self) -> Self:
         """These paths in the chosen rows, the other's elsewhere."""
-        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
-        return type(self)(*(torch.where(_per_row(rows, mine), mine, theirs) for mine, theirs in pairs))
+        return _map_fields(lambda mine, theirs: torch.where(_per_row(rows, mine), mine, theirs), self, other)
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class State:
     @property
     def converged(self) -> Tensor:
         return self.paths.log_density >= self.threshold
+
+    def select(self, rows: Tensor) -> Self:
+        return _map_fields(lambda values: values[rows], self)
+
+
+Batch = TypeVar("Batch", bound=Paths | State)
+
+
+def _map_fields(combine: Callable[..., Tensor], *batches: Batch) -> Batch:
+    """The batch in which each tensor is `combine` of that tensor in each of the `batches`."""
+    columns = zip(*(vars(batch).values() for batch in batches), strict=True)
+    return type(batches[0])(
+        *(_map_fields(combine, *each) if isinstance(each[0], Paths) else combine(*each) for each in columns)
+    )
 
 
 @dataclass(frozen=True)
@@ -84,12 +99,19 @@ class Purifier:
 
     def solve(self, starts: Tensor, threshold: Tensor) -> State:
         """Purify (batch, dim) points, each against its own threshold. A point that passes already stays put."""
-        state = self.begin(starts, threshold)
+        state, rows = self.begin(starts, threshold), torch.arange(len(starts), device=starts.device)
+        left: list[State] = []
+        places: list[Tensor] = []
         for _ in range(self.steps):
             if state.done.all():
                 break
+            if state.done.any():
+                left.append(state.select(state.done))
+                places.append(rows[state.done])
+                state, rows = state.select(~state.done), rows[~state.done]
             state = self.step(state)
-        return state
+        order = torch.cat([*places, rows]).argsort()
+        return _map_fields(lambda *parts: torch.cat(parts)[order], *left, state)
 
     def begin(self, starts: Tensor, threshold: Tensor) -> State:
         paths = self._measure(starts[:, None].expand(-1, self.segments + 1, -1))
@@ -153,3 +175,28 @@ class Purifier:
             values = path_energy(live, self.metric), self.log_density(live[:, -1])
             gradients = [torch.autograd.grad(value.sum(), live, create_graph=unrolled)[0] for value in values]
         return Paths(points, *(value if unrolled else value.detach() for value in values), *gradients)
+
+
+@dataclass(frozen=True)
+class FrozenPurifier(Purifier):
+    """The same purifier for a trained manifold. Unless a path is to be differentiated, it needs no autograd."""
+
+    unrolled: tuple[UnrolledFlow, UnrolledMetric] = field(kw_only=True)
+
+    @np.errstate(all="ignore")
+    def _measure(self, points: Tensor) -> Paths:
+        if points.requires_grad and torch.is_grad_enabled():
+            return super()._measure(points)
+        (flow, metric), path = self.unrolled, points.detach().numpy()
+        steps = np.diff(path, axis=1)
+        flat = (values.reshape(-1, path.shape[2]) for values in (steps, path[:, :-1] + steps / 2))
+        squares, on_steps, on_middles = (
+            self.segments * values.reshape(len(path), self.segments, -1) for values in metric.squared_norm(*flat)
+        )
+        energy_gradient, density_gradient = np.zeros(path.shape, path.dtype), np.zeros(path.shape, path.dtype)
+        energy_gradient[:, 1:] += on_middles / 2 + on_steps
+        energy_gradient[:, :-1] += on_middles / 2 - on_steps
+        log_density, trace = flow.forward(path[:, -1])
+        density_gradient[:, -1] = flow.gradient(trace)
+        measures = squares.sum(axis=(1, 2)), log_density, energy_gradient, density_gradient
+        return Paths(points, *map(torch.from_numpy, measures))

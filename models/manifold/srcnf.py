@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from mc2f.models.manifold.flow import Flow
-from mc2f.models.manifold.metric import MixtureMetric
-from mc2f.models.manifold.purifier import Purifier, path_length
+from mc2f.models.manifold.metric import MixtureMetric, UnrolledMetric
+from mc2f.models.manifold.purifier import FrozenPurifier, Purifier, path_length
 from mc2f.models.manifold.space import Space
-from mc2f.models.manifold.unrolled import UnrolledDensity
+from mc2f.models.manifold.unrolled import UnrolledDensity, UnrolledFlow
 
 _ROWS_AT_ONCE = 256  # bounds the memory that the purifier's gradients take
 
@@ -39,11 +39,12 @@ class Manifold(nn.Module):
         self.space = Space(dimensions.features, dimensions.dim)
         self.flow = Flow(dimensions.dim, dimensions.flow_hidden, dimensions.flow_blocks, dimensions.flow_steps)
         self.metric = MixtureMetric(dimensions.dim, dimensions.experts, dimensions.expert_hidden)
+        self._unrolled: dict[object, tuple[UnrolledFlow, UnrolledMetric]] = {}
 
     def log_density(self, points: Tensor) -> Tensor:
-        if points.is_cuda or next(self.flow.parameters()).requires_grad:
+        if not (unrolled := self._frozen()):
             return self.flow.log_density(points)
-        density: Tensor = UnrolledDensity.apply(points, self.flow)  # type: ignore[no-untyped-call]
+        density: Tensor = UnrolledDensity.apply(points, unrolled[0])  # type: ignore[no-untyped-call]
         return density
 
     def riemannian_log_density(self, points: Tensor) -> Tensor:
@@ -51,7 +52,9 @@ class Manifold(nn.Module):
         return self.flow.log_density(points) - torch.logdet(self.metric.matrix(points)) / 2
 
     def purifier(self) -> Purifier:
-        return Purifier(self.log_density, self.metric)
+        if unrolled := self._frozen():
+            return FrozenPurifier(self.log_density, self.metric, unrolled=unrolled)
+        return Purifier(self.flow.log_density, self.metric)
 
     def purify(self, features: Tensor, threshold: Tensor, purifier: Purifier | None = None) -> Purified:
         """Move each row's subspace part until its density passes its threshold; other rows come back bit for bit."""
@@ -64,3 +67,14 @@ class Manifold(nn.Module):
             torch.cat([state.converged for state in states]),
             torch.cat([path_length(state.paths.points.detach(), self.metric) for state in states]),
         )
+
+    def _frozen(self) -> tuple[UnrolledFlow, UnrolledMetric] | None:
+        """The flow and the metric in NumPy, unless they are being trained. They are kept until a weight changes."""
+        weights = list(self.parameters())
+        if any(weight.requires_grad or not weight.is_cpu for weight in weights):
+            return None
+        stamp = tuple((weight.data_ptr(), weight._version) for weight in weights)
+        if not (unrolled := self._unrolled.get(stamp)):
+            unrolled = UnrolledFlow(self.flow), UnrolledMetric(self.metric)
+            self._unrolled = {stamp: unrolled}
+        return unrolled

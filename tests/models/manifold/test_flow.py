@@ -5,8 +5,9 @@ import torch
 from torchdiffeq import odeint
 
 from mc2f.models.manifold.flow import Flow
+from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.models.manifold.unrolled import UnrolledDensity
+from mc2f.models.manifold.unrolled import UnrolledDensity, UnrolledFlow
 
 
 def shaken(module, spread=0.25):
@@ -86,9 +87,33 @@ def test_the_solver_agrees_with_dopri5_on_a_trained_flow(defender):
 
 def test_the_unrolled_density_and_its_gradient_equal_the_flows():
     flow, points = shaken(Flow(5, 16, 2, 3)), torch.randn(7, 5, dtype=torch.float64, requires_grad=True)
-    fast, plain, weights = UnrolledDensity.apply(points, flow), flow.log_density(points), torch.arange(7.0)
+    fast, plain, weights = (
+        UnrolledDensity.apply(points, UnrolledFlow(flow)),
+        flow.log_density(points),
+        torch.arange(7.0),
+    )
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(*(torch.autograd.grad((value * weights).sum(), points)[0] for value in (fast, plain)))
+
+
+def test_the_unrolled_density_follows_a_change_of_the_weights():
+    manifold, points = shaken(Manifold(Dimensions(10, dim=5))), torch.randn(7, 5, dtype=torch.float64)
+    before = manifold.log_density(points)
+    torch.testing.assert_close(shaken(manifold).log_density(points), manifold.flow.log_density(points))
+    assert not torch.allclose(manifold.log_density(points), before)
+
+
+@torch.no_grad()
+def test_a_frozen_manifold_purifies_as_autograd_does_with_every_row_in_every_step():
+    manifold = shaken(Manifold(Dimensions(10, dim=5)), spread=0.1)
+    starts, threshold = 2 * torch.randn(40, 5, dtype=torch.float64), torch.full((40,), -9.0, dtype=torch.float64)
+    plain, finished = Purifier(manifold.flow.log_density, manifold.metric), set()
+    state = plain.begin(starts, threshold)
+    for _ in range(plain.steps):
+        finished.add(int(state.done.sum()))
+        state = plain.step(state)
+    assert len(finished) > 3
+    torch.testing.assert_close(vars(manifold.purifier().solve(starts, threshold).paths), vars(state.paths))
 
 
 def test_the_metric_is_positive_definite_and_its_two_forms_agree():
