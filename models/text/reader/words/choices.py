@@ -148,7 +148,7 @@ def _readings(spelling: str, vocabulary: Vocabulary, leave: float, thorough: boo
             yield Candidate(leave - 2 * odd_case, word, search.CASE)
         return
     # Most searches are for rare names, and find nothing. Their neighbours alone should not make slips of them.
-    slack = CONTEXT / 2 if word.isalpha() and word in vocabulary.general.costs else CONTEXT
+    slack = CONTEXT / 2 if word.isalpha() and vocabulary.general.lists(word) else CONTEXT
     found = search.candidates(spelling, vocabulary, leave + slack + odd_case, thorough=thorough)
     for candidate in conventions.plausible([*found, *_unstuck(spelling, vocabulary)], spelling, vocabulary):
         if candidate.words != word:
@@ -167,7 +167,7 @@ def _unstuck(spelling: str, vocabulary: Vocabulary) -> Iterator[Candidate]:
         if junk.isalpha():
             yield Candidate(vocabulary.targets[word] + _JUNK_LETTERS, word, search.STUCK)
             continue
-        listed = len(junk) > 1 and regex.sub(r"\d", "0", spelling) in vocabulary.general.costs  # "covid19"
+        listed = len(junk) > 1 and vocabulary.general.lists(regex.sub(r"\d", "0", spelling))  # "covid19"
         counted = start > 1 or (start and (word.endswith("s") or word in _QUANTITIES))
         if len(word) > 4 and written.islower() and vocabulary.targets[word] > 3.8 and not (listed or counted):
             # Leaving it costs the word and a number, so only one digit on a long word makes a sure reading.

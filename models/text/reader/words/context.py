@@ -47,7 +47,7 @@ def cost_of_capitals(text: str, choice: Choice, before: str, vocabulary: Vocabul
     if text[0].islower():
         return _CARELESS  # whoever begins a text in lower case does not keep capitals for names either
     # A name that no list has is seldom a common word with two letters swapped.
-    slipped = 0 < choice.slips < PLAIN_SLIP and len(written) > 5 and written.casefold() not in vocabulary.general.costs
+    slipped = 0 < choice.slips < PLAIN_SLIP and len(written) > 5 and not vocabulary.general.lists(written.casefold())
     return _FIRST_WORD if slipped or not before or before[-1] in ".!?" else _NAME
 
 

@@ -126,7 +126,7 @@ def _fits_the_parts(candidate: Candidate, spelling: str, parts: list[str], vocab
 def _is_a_phrase(candidate: Candidate, spelling: str, vocabulary: Vocabulary) -> bool:
     """Without a word such as "the" or "is" among them, words run together are often a compound or a name."""
     costs = [vocabulary.cost(word) for word in candidate.words.split()]
-    listed = spelling.casefold() in vocabulary.general.costs
+    listed = vocabulary.general.lists(spelling.casefold())
     if not _CAMEL_CASE.search(spelling):
         return min(costs) < _FUNCTION_WORD or not listed
     if min(costs) < _FUNCTION_WORD and (len(costs) > 2 or spelling.istitle()):

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 
 from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.reader.words.frequencies import ENGLISH, RAREST, Frequencies
+from mc2f.models.text.reader.words.frequencies import ENGLISH, RAREST, RAREST_COMMON, Frequencies
 
 _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it slang or a name
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6
-_RAREST_TARGET = 6.7
 _SOLID = {1: 2.1, 2: 3.6, 3: 4.9}  # by length: short strings are common as abbreviations, without being words
 _SOLID_LONG = 6.3
 CHEAPEST_RESPELLED = 3.2  # commoner words are hardly worth a disguise
@@ -71,7 +70,7 @@ class Vocabulary:
         """Whether `word` is spelled right, so that it is never taken for another."""
         if word in self.solid or word in self._own:
             return True
-        if word in self.general.dictionary and (len(word) > 3 or self.cost(word) < _RAREST_TARGET - 0.3):
+        if word in self.general.dictionary and (len(word) > 3 or self.cost(word) < RAREST_COMMON - 0.3):
             return True
         most = _FAMILIAR_STRETCHED if STRETCH.search(word) else _FAMILIAR if len(word) < 5 else _FAMILIAR_LONG
         return self.general.cost(word) <= most
@@ -158,9 +157,7 @@ def _general_vocabulary(general: Frequencies) -> Vocabulary:
 @cache
 def _general_words(general: Frequencies) -> tuple[dict[str, float], frozenset[str], frozenset[str]]:
     targets, solid = {}, []
-    for word, cost in general.costs.items():
-        if cost > _RAREST_TARGET:
-            break
+    for word, cost in general.common.items():
         most = _SOLID.get(len(word), _SOLID_LONG)
         if cost <= most + 1 and (word in general.dictionary or (word.isalpha() and not STRETCH.search(word))):
             targets[word] = cost
@@ -168,5 +165,5 @@ def _general_words(general: Frequencies) -> tuple[dict[str, float], frozenset[st
                 solid.append(word)
     rare = [word for word in general.dictionary if len(word) > 3 and word not in targets]
     spelled = [word for word, cost in targets.items() if cost <= _FAMILIAR or word in general.dictionary]
-    targets |= {word: general.costs.get(word, RAREST) for word in rare}
+    targets |= {word: min(general.cost(word), RAREST) for word in rare}
     return targets, frozenset(spelled + rare), frozenset(solid)
