@@ -3,16 +3,18 @@
     `train`:   labelled texts → split → harden the classifier → attack it ─┐
     `defend`:  traffic → split → the classifier labels it → attack it ─────┴→ fit the signals → calibrate → bundle
 
+With `--harden`, `defend` also hardens the classifier on its own answers.
 Each slow step saves its state in the bundle's work folder, so that the same command resumes after a kill.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
 from mc2f.common.checkpoints import Checkpoints, digest
+from mc2f.common.errors import UserError
 from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
@@ -38,15 +40,22 @@ from mc2f.training.defence.records import new_manifest, training_record, weights
 from mc2f.training.defence.signals import fit_signals
 from mc2f.training.defence.thresholds import checked_rates
 from mc2f.training.hardening.catalogue import recipe_named
+from mc2f.training.hardening.check.choice import Choice, choose
+from mc2f.training.hardening.check.foreign import innocent_labels
+from mc2f.training.hardening.check.trials import Trials
 from mc2f.training.hardening.recipe import Recipe
+from mc2f.training.hardening.swap.recipe import SWAP
 from mc2f.training.hardening.trainer import Schedule, Trainer
 from mc2f.training.run import Run
-from mc2f.training.settings import Preset
+from mc2f.training.settings import MAX_CLEAN_LOSS, Preset
 from mc2f.training.shared_runtime import SharedRuntime
 
+OnPlain = Callable[[Pretrained], None]
+
 _TEXTS_TO_CHECK_LABELS = 200
-# Unless the user asks for a number of pairs. On a CPU, `train` attacks for minutes and `defend` for seconds.
-_TRAIN_BUDGET = {"cpu": Budget(2000, 400_000), "cuda": Budget(2000, 50_000_000)}
+_TEXTS_TO_CHECK_ANSWERS = 1000
+# Unless the user asks for a number of pairs. On a CPU, the attack takes about a minute.
+_TRAIN_BUDGET = {"cpu": Budget(2000, 100_000), "cuda": Budget(2000, 50_000_000)}
 _DEFEND_BUDGET = {"cpu": Budget(2000, 50_000), "cuda": Budget(2000, 5_000_000)}
 _QUICK_METHOD = Method(causal_stride=5)
 
@@ -67,8 +76,11 @@ class Material:
     from_traffic: bool = False
 
 
-def train(run: Run, data: Data) -> Splits:
-    """Carry out a `run` on labelled `data`: harden a classifier, and write it with its defence as a bundle."""
+def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits, Choice | None]:
+    """Carry out a `run` on labelled `data`: harden a classifier, and write it with its defence as a bundle.
+
+    If the hardening is checked, it gives the choice too, and `on_plain` is shown the model with its plain weights.
+    """
     settings = run.settings
     with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
         model, classes = _starting_model(run, data)
@@ -85,19 +97,28 @@ def train(run: Run, data: Data) -> Splits:
 
         make_reader = reader_maker(run, model)
         model = replace(model, row_maker=model.row_maker.with_reader(make_reader(splits.training)))
-        epochs, attacked = harden(run, model, splits.training, checkpoints) if settings.hardens else (0, {})
+        epochs, attacked, choice = 0, dict[str, str](), None
+        if settings.checks_hardening:
+            epochs, choice = _harden_and_check(
+                run, _trainer(run, model, splits.training, checkpoints, SWAP), splits.held_out, on_plain
+            )
+        elif settings.hardens:
+            epochs, attacked = harden(run, model, splits.training, checkpoints)
 
         held_out = data.calibration.sources if data.calibration else ()
         material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
-        fit_defence(run, material, folder, checkpoints)
+        fit_defence(run, material, folder, checkpoints, PUBLISHED if settings.preset is Preset.PAPER else _QUICK_METHOD)
         if run.export_pairs:  # last, since a file that exists would stop the same command from resuming
             export_pairs(run.export_pairs, splits.training, attacked, model)
         checkpoints.clear()
-    return splits
+    return splits, choice
 
 
-def defend(run: Run, traffic: Traffic) -> Calibrated:
-    """Carry out a `run` on unlabelled `traffic`: write a bundle that defends the classifier as it is."""
+def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
+    """Carry out a `run` on unlabelled `traffic`: write a bundle that defends the classifier.
+
+    If the run hardens it, it gives the choice of how far.
+    """
     settings = run.settings
     with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
         rarest = min([settings.fpr, *(rate for rate in run.label_rates.values() if rate > 0)])
@@ -115,11 +136,20 @@ def defend(run: Run, traffic: Traffic) -> Calibrated:
         make_reader = reader_maker(run, model, from_traffic=True)
         model = replace(model, row_maker=model.row_maker.with_reader(make_reader(examples)))
 
+        epochs, choice = 0, None
+        if settings.hardens:
+            answers = dict(zip(texts, map(frozen.probabilities, features), strict=True))
+            sure = frozen.with_reader(run.general_reader).sure_answers(held_out[:_TEXTS_TO_CHECK_ANSWERS])
+            model.classifier.to(run.training_device)
+            trainer = replace(_trainer(run, model, examples, checkpoints, SWAP), answers=answers)
+            epochs, choice = _harden_and_check(run, trainer, sure)
+
         splits = Splits(examples, [], held_out)
-        material = Material(model, splits, make_reader, 0, traffic.sources, traffic.sources, from_traffic=True)
-        calibrated = fit_defence(run, material, folder, checkpoints, _QUICK_METHOD, (weights, frozen))
+        material = Material(model, splits, make_reader, epochs, traffic.sources, traffic.sources, from_traffic=True)
+        opened = None if settings.hardens else (weights, frozen)
+        calibrated = fit_defence(run, material, folder, checkpoints, _QUICK_METHOD, opened)
         checkpoints.clear()
-    return calibrated
+    return calibrated, choice
 
 
 def harden(
@@ -129,13 +159,41 @@ def harden(
 
     It gives the number of epochs, and the attacked version of each text if the recipe made any.
     """
-    settings, from_scratch = run.settings, bool(run.settings.encoder)
-    recipe = recipe or recipe_named(settings.chosen_recipe)
-    usual = recipe.schedule(Schedule.usual(model.classifier, len(examples), settings.seed), from_scratch=from_scratch)
+    recipe = recipe or recipe_named(run.settings.chosen_recipe)
+    trainer = _trainer(run, model, examples, checkpoints, recipe)
+    return trainer.schedule.epochs, recipe.apply(trainer)
+
+
+def _harden_and_check(
+    run: Run, trainer: Trainer, held_out: Sequence[Labelled], on_plain: OnPlain | None = None
+) -> tuple[int, Choice]:
+    """Harden with the default recipe, and keep as much as pays on the `held_out` texts. Gives the epochs that count."""
+    settings, model = run.settings, trainer.model
+    if not held_out:
+        raise UserError("no held-out text is left to check the hardening on; give more texts, or do not harden")
+    blend = SWAP.train(trainer)
+    if on_plain:
+        blend.keep(0)
+        on_plain(model)
+    innocent = innocent_labels(
+        model.labels, run.policy(model.labels).protect, exclusive=model.classifier.task.exclusive
+    )
+    trials = Trials.of(model, held_out, innocent, run.synonyms, settings.seed)
+    limit = MAX_CLEAN_LOSS if settings.max_clean_loss is None else settings.max_clean_loss
+    choice = choose(blend.keep, SWAP.shares(from_scratch=trainer.from_scratch), trials, limit)
+    return trainer.schedule.epochs if choice.kept.share or trainer.from_scratch else 0, choice
+
+
+def _trainer(
+    run: Run, model: Pretrained, examples: Sequence[Labelled], checkpoints: Checkpoints, recipe: Recipe
+) -> Trainer:
+    settings, from_scratch, texts = run.settings, bool(run.settings.encoder), len(examples)
+    usual = recipe.schedule(
+        Schedule.usual(model.classifier, texts, settings.seed), from_scratch=from_scratch, texts=texts
+    )
     schedule = Schedule(settings.epochs or usual.epochs, settings.learning_rate or usual.learning_rate, settings.seed)
     say(f"Recipe {settings.chosen_recipe}: {schedule.epochs} epochs, learning rate {schedule.learning_rate:.1e}.")
-    trainer = Trainer(model, examples, schedule, checkpoints, run.synonyms, from_scratch, digest(recipe))
-    return schedule.epochs, recipe.apply(trainer)
+    return Trainer(model, examples, schedule, checkpoints, run.synonyms, from_scratch, digest(recipe))
 
 
 def fit_defence(
@@ -168,8 +226,9 @@ def fit_defence(
     bundle = Bundle(folder, manifest, Defence(model.row_maker, weights.reference, signals, None, identities(texts)))
     policy = run.policy(model.labels)
     defender = Defender(manifest.name, "", model.labels, model.row_maker, frozen.runtime, bundle, policy, manifest.task)
-    # The classifier has not learnt from traffic, so all of that is a fair sample of its scores.
-    return finish_bundle(defender, calibration, rates, held_out + texts if material.from_traffic else held_out, stored)
+    # Unless the classifier has learnt from the traffic, all of that is a fair sample of its scores.
+    fair = held_out + texts if material.from_traffic and not material.epochs else held_out
+    return finish_bundle(defender, calibration, rates, fair, stored)
 
 
 def _starting_model(run: Run, data: Data) -> tuple[Pretrained, Classes]:

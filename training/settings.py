@@ -9,6 +9,8 @@ from mc2f.common.errors import UserError
 from mc2f.models.options import TaskName
 from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE, PLAIN_RECIPE, RECIPES
 
+MAX_CLEAN_LOSS = 1.0  # points
+
 
 class Preset(StrEnum):
     """`paper` is MC²F as published: plain fine-tuning, no reader, and the flow's likelihood as the only signal."""
@@ -35,6 +37,7 @@ class Settings:
     fpr: float = 0.05
     seed: int = 0
     compact: bool = False
+    max_clean_loss: float | None = None
 
     def __post_init__(self) -> None:
         if bool(self.encoder) == bool(self.classifier):
@@ -54,6 +57,17 @@ class Settings:
             raise UserError("--compact stores changes to a --classifier on the hub; name one, or drop --compact")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
             raise UserError("--learning-rate must lie between 0 and 1, such as 5e-5")
+        if self.max_clean_loss is not None and not self.checks_hardening:
+            raise UserError(
+                "--max-clean-loss limits only `defend --harden`, and `train` with its default recipe; drop it"
+            )
+        if self.max_clean_loss is not None and not 0 <= self.max_clean_loss <= 100:
+            raise UserError("--max-clean-loss is in points of accuracy, from 0 to 100, such as 0.5")
+
+    @property
+    def checks_hardening(self) -> bool:
+        """Whether hardening is kept only as far as it pays. The published recipes and preset run as published."""
+        return self.chosen_recipe == DEFAULT_RECIPE and self.preset is Preset.DEFAULT
 
     @property
     def base(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.verdict import Verdict
+from mc2f.training.hardening.check.choice import Choice
 
 _MOST_LABELS = 20
 
@@ -15,6 +16,30 @@ def describe_bundle(manifest: Manifest) -> Iterator[str]:
         yield f"signals: {', '.join(manifest.calibration.signals)}"
     for label, threshold in manifest.thresholds.items():
         yield f"threshold of {label!r}: {threshold:.6g}"
+
+
+def describe_choice(choice: Choice) -> Iterator[str]:
+    """What was chosen, and then each candidate's share of right answers in each trial."""
+    if kept := choice.kept.share:
+        yield f"Kept {kept:.0%} of the hardening. Right answers of the classifier alone:"
+    else:
+        yield "Kept the plain classifier, since hardening did not pay. Right answers of the classifier alone:"
+    for candidate in (choice.plain, *choice.tried):
+        marks = ", ".join(
+            f"{kind} {share(sum(each), len(each))}" for kind, each in vars(candidate.marks).items() if each
+        )
+        yield f"  {f'{candidate.share:.0%} hardened' if candidate.share else 'plain'}: {marks}"
+        if candidate.fault:
+            yield f"    refused: {candidate.fault}"
+
+
+def describe_floor(answers: Sequence[Collection[str]], truth: Sequence[Collection[str]]) -> str:
+    """How the `answers` of a character n-gram model agree with the `truth`."""
+    right = [set(given) == set(true) for given, true in zip(answers, truth, strict=True)]
+    true = Counter(label for labels in truth for label in sorted(labels))
+    found = Counter(label for given, labels in zip(answers, truth, strict=True) for label in labels if label in given)
+    rarest = "".join(f"; recall of {label!r} {share(found[label], count)}" for label, count in true.most_common()[-1:])
+    return f"a character n-gram model, to compare: accuracy {share(sum(right), len(right))}{rarest}"
 
 
 def describe_detection(verdicts: Sequence[Verdict]) -> Iterator[str]:

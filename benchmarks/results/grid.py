@@ -42,6 +42,7 @@ class Variant(_Strict):
     version: Version | None = None
     size: float | None = None
     steps: int | None = None
+    longer: int = 1  # multiplies the size's epochs
 
     @property
     def recipe(self) -> Recipe:

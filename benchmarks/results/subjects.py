@@ -69,7 +69,7 @@ class Subject:
             folder.mkdir(exist_ok=True)
             run = Run(replace(self._settings, fpr=chosen.fpr), folder, synonyms=self.texts.synonyms)
             sources = (self.texts.source,)
-            material = Material(self._model, self.texts.splits, lambda _: None, self.size.epochs, sources, sources)
+            material = Material(self._model, self.texts.splits, lambda _: None, self._epochs, sources, sources)
             fit_defence(run, material, folder, self._checkpoints.within(self._bare.fingerprint), chosen.method)
         return replace(Defender.load(folder), runtime=self._bare.runtime)
 
@@ -78,13 +78,17 @@ class Subject:
         """CPU time of the run that finished the training. It covers the pairs only if that run made them."""
         return float((self._folder / f"{self.recipe}.seconds").read_text())
 
+    @property
+    def _epochs(self) -> int:
+        return self.size.epochs * self.grid.variant(self.recipe).longer
+
     @cached_property
     def _settings(self) -> Settings:
         return Settings(
             encoder=self.encoder,
             recipe=self.grid.variant(self.recipe).base,
             preset=Preset.PAPER,
-            epochs=self.size.epochs,
+            epochs=self._epochs,
             learning_rate=self.size.learning_rate,
             pair_count=self.size.pairs,
             seed=self.seed,

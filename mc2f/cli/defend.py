@@ -14,7 +14,7 @@ from mc2f.cli.flags.model import ModelFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE
 from mc2f.models.options import TaskName
-from mc2f.training.hardening.catalogue import NO_RECIPE
+from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE
 from mc2f.training.settings import Settings
 
 _FLOW_STEPS = 120
@@ -33,6 +33,8 @@ def defend(
     ] = None,
     fpr: fitting.FprOption = Settings.fpr,
     label_rate: fitting.LabelRateOption = None,
+    harden: Annotated[bool, Option("--harden", help="Also train it to keep its own answers under rewrites.")] = False,
+    max_clean_loss: fitting.MaxCleanLossOption = None,
     pair_count: fitting.PairCountOption = None,
     flow_steps: fitting.FlowStepsOption = _FLOW_STEPS,
     synonyms: shared.SynonymsOption = None,
@@ -49,12 +51,13 @@ def defend(
         classifier=classifier,
         revision=revision,
         task=task,
-        recipe=NO_RECIPE,
+        recipe=DEFAULT_RECIPE if harden else NO_RECIPE,
         label_map=shared.parse_label_map(label_map),
         pair_count=pair_count,
         flow_steps=flow_steps,
         fpr=fpr,
         seed=seed,
+        max_clean_loss=max_clean_loss,
     )
     serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
 
@@ -67,7 +70,9 @@ def defend(
     from mc2f.training import pipeline, summary
     from mc2f.training.run import Run
 
-    made = pipeline.defend(Run(settings, out, serving, rates, swaps, overwrite), texts)
+    made, choice = pipeline.defend(Run(settings, out, serving, rates, swaps, overwrite), texts)
+    for line in summary.describe_choice(choice) if choice else ():
+        echo(line)
     echo(f"Wrote {out} ({made.manifest.fingerprint}), calibrated on {len(made.verdicts)} texts.")
     for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
         echo(f"  {line}")

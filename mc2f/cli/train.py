@@ -19,6 +19,7 @@ from mc2f.training.settings import Preset, Settings
 
 if TYPE_CHECKING:
     from mc2f.training.data.splits import Splits
+    from mc2f.training.hardening.check.choice import Choice
 
 _MODEL = "ID_OR_PATH"
 _HELD_OUT = "cut from DATA"
@@ -38,7 +39,9 @@ def train(
     ] = None,
     recipe: Annotated[str | None, Option(metavar="NAME", help=_RECIPE_HELP, show_default=DEFAULT_RECIPE)] = None,
     preset: Annotated[Preset, Option(help="paper is MC²F as published, with no other stage.")] = Preset.DEFAULT,
-    validation: Annotated[Path | None, Option(help="Labelled texts for the summary.", show_default=_HELD_OUT)] = None,
+    validation: Annotated[
+        Path | None, Option(help="Labelled texts to check the hardening on.", show_default=_HELD_OUT)
+    ] = None,
     calibration: Annotated[
         Path | None, Option(help="Clean texts that the classifier never trained on.", show_default=_HELD_OUT)
     ] = None,
@@ -49,6 +52,7 @@ def train(
     learning_rate: Annotated[
         float | None, Option(help="The classifier's peak rate.", show_default="by its width")
     ] = None,
+    max_clean_loss: fitting.MaxCleanLossOption = None,
     pair_count: fitting.PairCountOption = None,
     flow_steps: fitting.FlowStepsOption = Settings.flow_steps,
     compact: Annotated[
@@ -86,6 +90,7 @@ def train(
         fpr=fpr,
         seed=seed,
         compact=compact,
+        max_clean_loss=max_clean_loss,
     )
     serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
 
@@ -109,23 +114,33 @@ def train(
         tuple(path.name for path in data),
     )
     run = Run(settings, out, serving, rates, read_synonyms(synonyms) if synonyms else None, overwrite, export_pairs)
-    _summarise(out, pipeline.train(run, inputs), serving)
+    _summarise(out, serving, *pipeline.train(run, inputs))
 
 
-def _summarise(bundle: Path, splits: "Splits", serving: ModelSpec) -> None:
+def _summarise(bundle: Path, serving: ModelSpec, splits: "Splits", choice: "Choice | None") -> None:
     from mc2f.models.defender import Defender
     from mc2f.training import summary
     from mc2f.training.defence.thresholds import classify_all
+    from mc2f.training.floor import ngram_answers
 
-    defender = Defender.open(serving)
-    verdicts = classify_all(defender, [text for text, _ in splits.validation], "Validating")
-    truth = [[defender.labels[label] for label in labels] for _, labels in splits.validation]
+    defender, texts = Defender.open(serving), [text for text, _ in splits.held_out]
+    verdicts = classify_all(defender, texts, "Validating")
+    truth, floor = (
+        [[defender.labels[label] for label in labels] for labels in answers]
+        for answers in (
+            (labels for _, labels in splits.held_out),
+            ngram_answers(splits.training, texts, exclusive=defender.task.exclusive),
+        )
+    )
     if defender.task.exclusive:
         agreement = summary.describe_accuracy(verdicts, [label for (label,) in truth])
     else:
         agreement = summary.describe_label_sets(verdicts, truth)
-    echo(f"Wrote {bundle} ({defender.fingerprint}). On {len(verdicts)} clean validation texts:")
-    for line in (*agreement, *summary.describe_detection(verdicts)):
+    for line in summary.describe_choice(choice) if choice else ():
+        echo(line)
+    echo(f"Wrote {bundle} ({defender.fingerprint}). On {len(verdicts)} clean held-out texts:")
+    detection = summary.describe_detection(verdicts[: len(splits.validation)])  # the others have set its threshold
+    for line in (*agreement, summary.describe_floor(floor, truth), *detection):
         echo(f"  {line}")
     if taught := splits.corrections:
         answers = zip(classify_all(defender, [text for text, _ in taught], "Checking"), taught, strict=True)

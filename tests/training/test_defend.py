@@ -57,6 +57,24 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
     assert sum(set(ours.labels) == set(theirs.labels) for ours, theirs in zip(verdicts, plain, strict=True)) > 970
 
 
+@pytest.mark.parametrize("task", ["single-label", "multi-label"])
+def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, toy_heads, tmp_path, capsys):
+    swaps = toy.write_tsv(tmp_path / "swaps.tsv", [(word, "qq") for word in toy.POSITIVE])
+    data, out = write(tmp_path / "traffic.csv", traffic(800, 1, task)), tmp_path / "out"
+    assert run("defend", toy_heads(task), data, "--out", out, "--harden", "--synonyms", swaps, *QUICK) == 0
+    assert "Kept 50% of the hardening" in capsys.readouterr().out
+    plain, hardened = (
+        Defender.from_classifier(toy_heads(task), runtime="torch"),
+        Defender.load(out, runtime="torch", defence=False),
+    )
+    others, rewritten = traffic(300, 2, task), [f"the {word} is qq" for word in toy.NEUTRAL[10:]]
+    assert (
+        sum(a.labels == b.labels for a, b in zip(plain.classify(others), hardened.classify(others), strict=True)) > 290
+    )
+    before, after = (sum(verdict.probs[1] for verdict in each.classify(rewritten)) for each in (plain, hardened))
+    assert after > before
+
+
 def test_harder_attacks_are_tried_before_going_without_a_probe(toy_classifier, swaps, tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(pipeline._DEFEND_BUDGET, "cpu", Budget(successes=3))
     data = write(tmp_path / "traffic.csv", traffic(200, 1))

@@ -6,11 +6,13 @@ import torch
 
 from mc2f import Defender
 from mc2f.common import checkpoints
+from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.options import ModelSpec
 from mc2f.models.runtimes import resolve_backend
 from mc2f.models.text.normalisation import identity
 from mc2f.training.hardening.catalogue import RECIPES
 from mc2f.training.hardening.finetuning import FineTune
+from mc2f.training.hardening.swap.recipe import SwapRecipe
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 from tests import toy
@@ -64,6 +66,8 @@ def test_a_file_becomes_a_bundle_that_a_real_server_answers_with(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "accuracy: " in done.stdout
+    assert "a character n-gram model, to compare: accuracy 9" in done.stdout or "compare: accuracy 100" in done.stdout
+    assert "  plain: clean " in done.stdout
     assert "text from 'text', labels from 'label'" in done.stderr
     assert manifest(tmp_path / "three")["training"]["recipe"] == "swap"
     with serving(tmp_path / "three") as server:
@@ -114,6 +118,20 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(data, tmp_path, monkeypat
     assert not (tmp_path / "cut.partial").exists()
 
 
+def test_hardening_that_does_harm_is_dropped(data, toy_classifier, tmp_path, capsys, monkeypatch):
+    def mislearn(self, classifier, batch):
+        yield classifier.task.loss(classifier(*batch.clean), 1 - batch.targets)
+
+    monkeypatch.setattr(SwapRecipe, "losses", mislearn)
+    options = "--classifier", toy_classifier, *QUICK, "--epochs", 20, "--learning-rate", 0.1
+    assert run("train", data, "--out", tmp_path / "out", *options) == 0
+    said = capsys.readouterr().out
+    assert "Kept the plain classifier" in said
+    assert "points of clean accuracy, over --max-clean-loss 1" in said
+    plain = load_classifier(str(toy_classifier)).classifier
+    assert manifest(tmp_path / "out")["classifier"]["fingerprint"] == plain.fingerprint()
+
+
 def test_mistakes_get_their_cause_and_cure(data, toy_classifier, tmp_path, capsys):
     def refusal(*options):
         return run("train", data, "--out", tmp_path / "out", "--preset", "paper", *options)
@@ -124,6 +142,7 @@ def test_mistakes_get_their_cause_and_cure(data, toy_classifier, tmp_path, capsy
         "--classifier", toy_classifier, "--label-map", "negative=positive,positive=negative"
     )
     assert "never trained on with --calibration" in capsys.readouterr().err
+    assert "with its default recipe" in refusal("--classifier", toy_classifier, "--max-clean-loss", 2)
     assert "name one model" in refusal()
     assert "raise --fpr" in refusal("--classifier", toy_classifier, "--fpr", 0.001)
     assert "between 0 and 1" in refusal("--classifier", toy_classifier, "--fpr", 5)

@@ -34,12 +34,21 @@ Either = TypeVar("Either", Example, Labelled)
 
 @dataclass(frozen=True)
 class Splits:
-    """The `corrections` are among the `training` texts too."""
+    """The `corrections` are among the `training` texts too.
+
+    If validation and calibration texts were both cut from the data, `spare` holds the latter with their labels.
+    """
 
     training: list[Labelled]
     validation: list[Labelled]
     calibration: list[str]
     corrections: Sequence[Labelled] = ()
+    spare: Sequence[Labelled] = ()
+
+    @property
+    def held_out(self) -> list[Labelled]:
+        """The labelled texts that can measure a classifier. Only the `validation` ones can measure the detector."""
+        return [*self.validation, *self.spare]
 
 
 def make_splits(
@@ -65,8 +74,8 @@ def make_splits(
     pool = _pool(examples, [*(calibration or ()), *(text for text, _ in validation or ())], seed)
     total = len(pool)
     # Too few calibration texts miss the rate (200 land outside 3-7% one time in five), so small files give more.
-    to_calibrate = max(min(total // 10, 2000), min(total // 4, 500), texts_needed(fpr)) if calibration is None else 0
-    to_validate = max(min(total // 20, 1000), min(total // 10, 100)) if validation is None else 0
+    to_calibrate = max(min(total // 10, 2000), min(total // 6, 500), texts_needed(fpr)) if calibration is None else 0
+    to_validate = max(min(total // 20, 1000), min(total // 15, 100)) if validation is None else 0
     held_out = to_calibrate + to_validate
     if total < held_out or total - held_out + len(corrections) < FEWEST_TRAINING_TEXTS:
         raise UserError(
@@ -74,10 +83,11 @@ def make_splits(
             f"{FEWEST_TRAINING_TEXTS} beside the {held_out} that are held out for a false-positive rate of {fpr:g}; "
             f"give more texts or {'use `mc2f correct`' if corrections else 'raise --fpr'}"
         )
+    spare = pool[:to_calibrate] if validation is None else []
     if calibration is None:
         calibration = [example.text for example in pool[:to_calibrate]]
     validation = distinct(validation or pool[to_calibrate:held_out])
-    splits = Splits([*pool[held_out:], *corrections], validation, distinct_texts(calibration), corrections)
+    splits = Splits([*pool[held_out:], *corrections], validation, distinct_texts(calibration), corrections, spare)
     check_calibration_size(len(splits.calibration), fpr)
     return splits
 

@@ -17,6 +17,7 @@ from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.reader import Reader
 from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.gradients import Margin, Question
+from mc2f.training.data.splits import Labelled
 
 _TEXTS_AT_ONCE = 256
 
@@ -57,6 +58,18 @@ class FrozenClassifier:
     def labels(self, features: Tensor) -> tuple[int, ...]:
         """The labels that the head gives a text with these `features`, sorted."""
         return tuple(sorted(self.task.given(self.task.combine(self.runtime.head(features).cpu().numpy()))))
+
+    def probabilities(self, features: Tensor) -> list[float]:
+        """Each label's probability for a text with these `features`."""
+        return list(self.task.probabilities(self.task.combine(self.runtime.head(features).cpu().numpy())).tolist())
+
+    def sure_answers(self, texts: Sequence[str]) -> list[Labelled]:
+        """Those of the `texts` on which the classifier is confident, with its labels. They can stand for the truth."""
+        logits = (self.task.combine(text.logits) for text in self.encode(texts, "Labelling the held-out traffic"))
+        answers = zip(texts, logits, strict=True)
+        return [
+            Labelled(text, tuple(sorted(self.task.given(own)))) for text, own in answers if self.task.is_confident(own)
+        ]
 
     def margins(self, questions: Sequence[Question]) -> list[Margin]:
         """Answers to an attack's `questions`, through the reader and on the runtime that will serve. No gradients."""

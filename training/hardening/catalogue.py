@@ -19,6 +19,7 @@ RECIPES = {
     "fada": "finetuning:FADA",
     "gat-fgm": "ascent:GAT_FGM",
     "gat-freelb++": "ascent:GAT_FREELB_PLUS",
+    "dne": "dirichlet:DNE",
     "subspace": "subspace:SUBSPACE",
 }
 DEFAULT_RECIPE = "swap"

@@ -19,7 +19,7 @@ class FineTune(PairedRecipe):
         if self.version:
             yield classifier.task.loss(classifier(*batch.attacked), batch.targets)
 
-    def schedule(self, usual: Schedule, *, from_scratch: bool) -> Schedule:
+    def schedule(self, usual: Schedule, *, from_scratch: bool, texts: int) -> Schedule:
         """A trained classifier has little to learn from clean texts, and much to forget."""
         if from_scratch or self.version:
             return usual

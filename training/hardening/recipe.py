@@ -18,8 +18,8 @@ class Recipe(ABC):
     def losses(self, classifier: Classifier, batch: Batch) -> Iterator[Tensor]:
         """Terms of the `classifier`'s mean loss over a `batch`. Each is backpropagated before the next is asked for."""
 
-    def schedule(self, usual: Schedule, *, from_scratch: bool) -> Schedule:
-        """This recipe's default in place of the `usual` one. `from_scratch` says that the head is still untrained."""
+    def schedule(self, usual: Schedule, *, from_scratch: bool, texts: int) -> Schedule:
+        """Its default for so many `texts`, in place of the `usual` one. `from_scratch` says that the head is new."""
         return usual
 
     def apply(self, trainer: Trainer) -> dict[str, str]:

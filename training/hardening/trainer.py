@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.runtimes.hardware import mixed_precision
+from mc2f.models.text.normalisation import prepare
 from mc2f.models.text.rows import Row, RowMaker, length_batches, pad
 from mc2f.training.data.pair_attack import Pair, PairAttack
 from mc2f.training.data.pairs import make_pairs
@@ -68,6 +70,7 @@ class Trainer:
     """Trains a `model` in place, on the device where it lies. `from_scratch` says that its head is untrained.
 
     `variant` names the run among those that share the `checkpoints`. They share their first epoch and their pairs.
+    If `answers` gives each text a probability of each label, those are learnt in place of the examples' labels.
     """
 
     model: Pretrained
@@ -77,6 +80,7 @@ class Trainer:
     synonyms: Mapping[str, Sequence[str]] | None = None
     from_scratch: bool = False
     variant: str = ""
+    answers: Mapping[str, Sequence[float]] | None = None
 
     @property
     def classifier(self) -> Classifier:
@@ -85,6 +89,16 @@ class Trainer:
     @property
     def row_maker(self) -> RowMaker:
         return self.model.row_maker
+
+    def as_read(self) -> Self:
+        """With each text as the reader gives it, and no reader. A text is then read once, and its rewrites never."""
+        read = {text: reading_of(text, self.row_maker) for text, _ in self.examples}
+        return replace(
+            self,
+            model=replace(self.model, row_maker=self.row_maker.with_reader(None)),
+            examples=[Labelled(read[text], labels) for text, labels in self.examples],
+            answers=self.answers and {read[text]: self.answers[text] for text in read},
+        )
 
     def ensure_trained(self) -> None:
         """Give an untrained head one epoch of plain fine-tuning."""
@@ -103,7 +117,7 @@ class Trainer:
         rewrite: Rewriter | None = None,
         *,
         dropout: bool = True,
-        embedding_boost: float = 1,
+        boosts: Mapping[Tensor, float] | None = None,
         title: str = "Training the classifier",
     ) -> None:
         """Minimise the sum of the `losses`.
@@ -112,14 +126,16 @@ class Trainer:
             losses: Gives the terms of a batch's mean loss.
             rewrite: Gives the attacked version of each example of a step.
             dropout: Whether dropout is on.
-            embedding_boost: Multiplies the learning rate of the word embeddings.
+            boosts: Multiplies the learning rate of some weights.
             title: Names the progress bar and the checkpoint.
         """
         seed, per_epoch = self.schedule.seed, math.ceil(len(self.examples) / _TEXTS_PER_STEP)
         batches = lru_cache(maxsize=1)(lambda epoch: _batches(self.examples, Random(f"{seed} {epoch}")))
 
         def backward(step: int) -> None:
-            self._backward(losses, rewrite, batches(step // per_epoch)[step % per_epoch], Random(f"{seed} step {step}"))
+            examples = batches(step // per_epoch)[step % per_epoch]
+            with _sparse_gradients(self.classifier.word_embeddings):
+                self._backward(losses, rewrite, examples, Random(f"{seed} step {step}"))
 
         descend(
             self.classifier.train(dropout),
@@ -129,7 +145,7 @@ class Trainer:
             learning_rate=self.schedule.learning_rate,
             seed=seed,
             checkpoints=self.checkpoints.within(self.variant),
-            boosts={self.classifier.word_embeddings.weight: embedding_boost},
+            boosts=boosts or {},
         )
         self.classifier.eval()
 
@@ -137,10 +153,8 @@ class Trainer:
         """Leave one step's gradients in the classifier. A long text gives one of its windows."""
         device = next(self.classifier.parameters()).device
         places, texts = [random.random() for _ in examples], [text for text, _ in examples]
-        clean, attacked = (
-            list(map(self._window, version, places))
-            for version in (texts, rewrite(examples, random) if rewrite else texts)
-        )
+        clean = list(map(self._window, texts, places))
+        attacked = list(map(self._window, rewrite(examples, random), places)) if rewrite else clean
         targets = self._targets(examples).to(device)
 
         def padded(rows: Sequence[Row], part: list[int]) -> Rows:
@@ -162,9 +176,28 @@ class Trainer:
         return rows[int(place * len(rows))]
 
     def _targets(self, examples: Sequence[Labelled]) -> Tensor:
+        if self.answers:
+            return torch.tensor([self.answers[text] for text, _ in examples])
         if self.classifier.task.exclusive:
             return torch.tensor([label for _, (label,) in examples])
         return torch.tensor([[label in labels for label in range(len(self.model.labels))] for _, labels in examples])
+
+
+def reading_of(text: str, row_maker: RowMaker) -> str:
+    """A `text` as the `row_maker`'s reader, if it has one, gives it to the classifier."""
+    return row_maker.reader.read(prepare(text)).text if row_maker.reader else text
+
+
+@contextmanager
+def _sparse_gradients(embeddings: nn.Embedding) -> Iterator[None]:
+    """On a CPU, each pass would otherwise fill a gradient as large as the whole table. A step now fills one."""
+    embeddings.sparse = embeddings.weight.is_cpu
+    try:
+        yield
+    finally:
+        embeddings.sparse = False
+    if embeddings.weight.grad is not None:
+        embeddings.weight.grad = embeddings.weight.grad.to_dense()
 
 
 def _batches(examples: Sequence[Labelled], random: Random) -> list[list[Labelled]]:

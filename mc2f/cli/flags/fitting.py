@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from mc2f.cli.flags.common import parse_fractions
+from mc2f.training.settings import MAX_CLEAN_LOSS
 
 FprOption = Annotated[float, Option(help="Share of clean texts to flag.")]
 LabelRateOption = Annotated[
@@ -25,6 +26,10 @@ PairCountOption = Annotated[
         help="Successful attacks to fit the defence to.",
         show_default="up to 2000, within a budget of work",
     ),
+]
+MaxCleanLossOption = Annotated[
+    float | None,
+    Option(metavar="POINTS", help="Most clean accuracy that hardening may cost.", show_default=f"{MAX_CLEAN_LOSS:g}"),
 ]
 FlowStepsOption = Annotated[int, Option(min=1, help="Most steps in fitting flow and metric.")]
 

@@ -13,6 +13,8 @@ def test_splits_are_disjoint_and_stratified_whatever_the_repeats(capsys):
     assert len(texts) == len(set(map(identity, texts))) == 1000
     for part in (splits.training, splits.validation):
         assert sum(label for _, (label,) in part) / len(part) == pytest.approx(0.1, abs=0.011)
+    assert len(splits.training) > 750
+    assert [text for text, _ in splits.spare] == splits.calibration
     assert "another label" not in capsys.readouterr().err
 
 

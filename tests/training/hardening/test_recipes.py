@@ -16,12 +16,13 @@ from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training.data.splits import Labelled
 from mc2f.training.hardening.ascent import FGM, FREELB
 from mc2f.training.hardening.catalogue import RECIPES, recipe_named
+from mc2f.training.hardening.dirichlet import DNE
 from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.subspace import hsic
-from mc2f.training.hardening.swap.blending import step_back
+from mc2f.training.hardening.swap.blending import Blend
 from mc2f.training.hardening.swap.guidance import Guidance
 from mc2f.training.hardening.swap.noise import Noise
-from mc2f.training.hardening.swap.recipe import SwapRecipe
+from mc2f.training.hardening.swap.recipe import SwapRecipe, _thinned
 from mc2f.training.hardening.trainer import Batch
 from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
@@ -140,16 +141,46 @@ def test_guided_swaps_hurt_more_than_random_ones(model):
     assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
 
 
-def test_stepping_back_halves_every_change_but_those_to_rare_tokens(model):
+@pytest.mark.parametrize(("share", "common", "rare"), [(0, 0, 0), (0.25, 0.5, 1), (0.75, 1.5, 2)])
+def test_a_blend_keeps_its_share_of_every_change_and_twice_that_for_rare_tokens(model, share, common, rare):
     weights = list(model.classifier.parameters())
     starts = [torch.zeros_like(weight) for weight in weights]
     for weight in weights:
         weight.data.fill_(2)
-    step_back(model.classifier, starts, map(model.row_maker, ["good"] * 5 + ["bad bad"] * 4))
+    Blend(model.classifier, starts, map(model.row_maker, ["good"] * 5 + ["bad bad"] * 4)).keep(share)
     embeddings = model.classifier.word_embeddings.weight
     good, bad, unseen = (embeddings[model.row_maker(word).rows[0][1]] for word in ("good", "bad", "film"))
-    assert [row.unique().tolist() for row in (good, bad, unseen)] == [[1], [2], [2]]
-    assert all((weight == 1).all() for weight in weights if weight is not embeddings)
+    assert [row.unique().tolist() for row in (good, bad, unseen)] == [[common], [rare], [rare]]
+    assert all((weight == common).all() for weight in weights if weight is not embeddings)
+
+
+def test_only_a_class_that_dwarfs_the_others_is_thinned_and_its_last_texts_stay():
+    examples = [Labelled(str(number), (int(number % 10 == 0),)) for number in range(10_000)]
+    kept = _thinned(examples)
+    assert [sum(labels == (label,) for _, labels in kept) for label in (0, 1)] == [3000, 1000]
+    assert kept[-100:] == examples[-100:]
+    assert _thinned(examples[:1000]) == examples[:1000]
+
+
+def test_dne_stays_in_each_words_hull_and_climbs_the_loss(model, batch):
+    table = from_table({"bad": ["good", "unspellable"], "good": ["funny"]})
+    hulls = DNE.hulls_of(model.classifier, model.row_maker.tokenizer, ["bad"], table)
+    tokens = [ids[0] for ids in model.row_maker.tokenizer.ids(["bad", "good", "funny"])]
+    assert hulls.corners[tokens[0], :3].tolist() == tokens
+    assert hulls.concentrations[tokens[0], :4].tolist() == [1, 1, 0.5, 0]
+
+    torch.manual_seed(0)
+    shifts, losses, corners = [], [], model.classifier.word_embeddings.weight[tokens].detach()
+    model.classifier.register_forward_pre_hook(lambda _, arguments: shifts.append(arguments[2].detach()))
+    for loss in replace(DNE, hulls=hulls, step=0.1).losses(model.classifier, batch):
+        loss.backward()
+        losses.append(loss.item())
+    assert losses[1] > losses[0]
+    for shift in shifts:
+        assert shift.abs().sum(dim=2).nonzero().tolist() == [[0, 1]]  # only "bad" moves
+        weights = torch.linalg.lstsq(corners.T, corners[0] + shift[0, 1]).solution
+        assert weights.min() > -1e-4
+        assert weights.sum() == pytest.approx(1, abs=1e-4)
 
 
 def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model, batch):

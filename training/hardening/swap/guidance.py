@@ -14,12 +14,17 @@ from mc2f.training.hardening.swap.noise import Noise
 
 _GUIDED_SHARE = 0.5
 _CHANGED_SHARES = (0.1, 0.3)
+_JOINED_SHARE = 0.05
+_MOST_JOINED = 5
 _CANDIDATES = 12  # of a word's synonyms; the worst of them all is too often one that changes the meaning
 
 
 @dataclass(frozen=True)
 class Guidance:
-    """Half of the texts get random noise. The others get the swaps that one gradient says will hurt most."""
+    """Half of the texts get the swaps that one gradient says will hurt most, and the others get random noise.
+
+    A few are joined to others with the same labels instead, so that length alone speaks for no label.
+    """
 
     noise: Noise
     box: WhiteBox
@@ -36,9 +41,18 @@ class Guidance:
         ]
         margins = dict(zip(guided, self.box.answer(questions), strict=True))
         return [
-            self._worst(guided[index], margins[index], random) if index in guided else self.noise(text, random)
-            for index, (text, _) in enumerate(examples)
+            self._worst(guided[index], margins[index], random)
+            if index in guided
+            else self._unguided(index, examples, random)
+            for index in range(len(examples))
         ]
+
+    def _unguided(self, index: int, examples: Sequence[Labelled], random: Random) -> str:
+        text, labels = examples[index]
+        alike = [other.text for other in examples if other.labels == labels and other.text != text]
+        if alike and random.random() < _JOINED_SHARE / (1 - _GUIDED_SHARE):
+            return " ".join([text, *random.sample(alike, min(len(alike), random.randint(1, _MOST_JOINED)))])
+        return self.noise(text, random)
 
     def _worst(self, draft: Draft, margin: Margin, random: Random) -> str:
         options = {}
