@@ -9,7 +9,7 @@ import os
 import resource
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -74,15 +74,16 @@ class Corpus:
 CORPORA = {
     "agnews": Corpus("agnews/train.tsv", tested=500, rows=2000, words=25),
     "yelp": Corpus("yelp/train.tsv", tested=500, rows=1000, words=30),
-    "youtube": Corpus("abuse/youtube_spam.tsv", tested=500, rows=1000, hiding="spam"),
+    "youtube": Corpus("abuse/youtube_spam.tsv", tested=500, rows=1000, words=40, hiding="spam"),
     "sms": Corpus("raw/spam.csv", tested=1000, rows=2000, hiding="spam"),
     "sms-whole": Corpus("raw/spam.csv", tested=150, hiding="spam"),  # 5,000 rows, for the time
 }
 
 
-def train(dataset: Dataset, test: Sequence[Example], work: Path) -> Json:
+def train(dataset: Dataset, test: Sequence[Example], work: Path, hardening_only: bool) -> Json:
     """Make the bundle and keep its plain classifier in `work`, as `mc2f train DATA --encoder ENCODER` would."""
-    run, timing = Run(Settings(encoder=ENCODER), work / BUNDLE, overwrite=True), work / "seconds"
+    settings = Settings(encoder=ENCODER, pair_count=0, flow_steps=1) if hardening_only else Settings(encoder=ENCODER)
+    run, timing = Run(settings, work / BUNDLE, overwrite=True), work / "seconds"
     started = time.process_time() - (float(timing.read_text()) if timing.exists() else 0)
     try:
         splits, choice = pipeline.train(run, Data(dataset), lambda model: save_weights(model.classifier, work / PLAIN))
@@ -100,15 +101,18 @@ def train(dataset: Dataset, test: Sequence[Example], work: Path) -> Json:
     }
 
 
-def systems(work: Path) -> dict[str, LocalTarget]:
+def systems(work: Path, hardening_only: bool) -> dict[str, LocalTarget]:
     """The plain classifier was trained behind the reader, and keeps it: the reader's gains count for neither."""
     bundle = Defender.load(work / BUNDLE)
+    bundle = replace(bundle, bundle=None) if hardening_only else bundle
     weights = Weights.of(load_weights(work / PLAIN, "mean"), bundle.row_maker)
     plain = Defender(PLAIN, "", bundle.labels, bundle.row_maker, open_runtime(weights, Backend()), None, Policy())
     return {PLAIN: LocalTarget(plain), BUNDLE: LocalTarget(bundle)}
 
 
-def measure(corpus: Corpus, folder: Path, work: Path, path: Path, attacked: int, rules: Rules) -> Json:
+def measure(
+    corpus: Corpus, folder: Path, work: Path, path: Path, attacked: int, rules: Rules, *, hardening_only: bool
+) -> Json:
     figures: Json = json.loads(path.read_bytes()) if path.exists() else {}
     dataset, test = corpus.read(folder)
     names = new_classes(dataset.labels or [], {}).names
@@ -122,14 +126,16 @@ def measure(corpus: Corpus, folder: Path, work: Path, path: Path, attacked: int,
 
     if not (figures and (work / BUNDLE).exists()):
         figures.clear()
-        save(**train(dataset, test, work))
-    targets = systems(work)
+        save(**train(dataset, test, work, hardening_only))
+    targets = systems(work, hardening_only)
     if "clean" not in figures:
         honest = [each for each in test if corpus.hiding not in {None, names[each.label]}][: 50 * _JOINED]
         groups = (honest[last - _JOINED : last] for last in range(_JOINED, len(honest) + 1, _JOINED))
         joined = [Example(" ".join(text for text, _ in group), group[0].label) for group in groups]
         clean, long = ({name: _right(target, part) for name, target in targets.items()} for part in (test, joined))
         save(clean=clean, joined=long, attacked=dict.fromkeys(targets, ""))
+    if figures.get("budget", rules.budget) != rules.budget:
+        raise typer.BadParameter(f"{path} has a budget of {figures['budget']}; give that, or another --out")
     known = open_attacks(read_synonyms(folder / SYNONYMS), MASKED_LM, SENTENCE_ENCODER, Device.AUTO, Runtime.AUTO)
     for first in range(len(figures["attacked"][BUNDLE]), len(sample), _TEXTS_AT_ONCE):
         for name, target in targets.items():
@@ -184,13 +190,15 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help=f"One of {', '.join(CORPORA)}. Repeatable.")] = None,
     attacked: Annotated[int, typer.Option(help="Most texts to attack in each data set.")] = 400,
     budget: Annotated[int, typer.Option(help="Queries for each text.")] = 100,
+    hardening_only: Annotated[bool, typer.Option(help="Leave out the detector and the purifier.")] = False,
     out: Annotated[Path, typer.Option(help="Folder for the figures.")] = FIGURES,
     work: Annotated[Path, typer.Option(help="Folder for the trained models.")] = Path("bundles/defaults"),
 ) -> None:
+    stage = "hardening" if hardening_only else "bundle"
     for name in only or CORPORA:
-        print(
-            row(name, measure(CORPORA[name], data, work / name, out / f"{name}.json", attacked, Rules(budget=budget)))
-        )
+        places = data, work / stage / name, out / stage / f"{name}.json"
+        figures = measure(CORPORA[name], *places, attacked, Rules(budget=budget), hardening_only=hardening_only)
+        print(row(name, figures), flush=True)
 
 
 if __name__ == "__main__":

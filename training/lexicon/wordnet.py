@@ -18,6 +18,7 @@ PARTS = tuple(_FILES)
 _ANTONYM, _SIMILAR = "!", "&"
 _COMMON_SENSES = 3
 _MOST_SYNONYMS = 50
+_REMEMBERED = 2**15  # lemminflect copies its tables' entries on each call, which is most of a look-up's time
 _USUAL_SHARE = 0.15
 _PARTS_BY_NUMBER = {"1": "NOUN", "2": "VERB", "3": "ADJ", "4": "ADV", "5": "ADJ"}
 
@@ -104,11 +105,11 @@ def is_name(word: str) -> bool:
     return parts_of_speech(word) == {"NOUN"} and all(lemma not in _senses(lemma, "NOUN")[0].words for lemma in nouns)
 
 
-def _lemmas(word: str) -> Iterator[tuple[str, str]]:
+@lru_cache(maxsize=_REMEMBERED)
+def _lemmas(word: str) -> tuple[tuple[str, str], ...]:
     known = lemminflect.getAllLemmas(word)
-    for part in _FILES:
-        lemmas = dict.fromkeys([word, *known.get(part, ())[:1]])
-        yield from ((part, lemma) for lemma in lemmas if lemma in _lines("index", part))
+    guesses = ((part, lemma) for part in _FILES for lemma in dict.fromkeys([word, *known.get(part, ())[:1]]))
+    return tuple((part, lemma) for part, lemma in guesses if lemma in _lines("index", part))
 
 
 def _related(lemma: str, part: str) -> Iterator[tuple[int, str]]:
@@ -123,8 +124,17 @@ def _inflected(other: str, word: str, lemma: str, part: str) -> tuple[str, ...]:
     """`other` in the form that makes `word` of `lemma`, if it has one."""
     if word == lemma:
         return (other,)
-    tags = [tag for tag, forms in lemminflect.getAllInflections(lemma, part).items() if word in forms]
-    return tuple(lemminflect.getInflection(other, tags[0], inflect_oov=False)[:1]) if tags else ()
+    return _form(other, tag) if (tag := _tag(word, lemma, part)) else ()
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _tag(word: str, lemma: str, part: str) -> str | None:
+    return next((tag for tag, forms in lemminflect.getAllInflections(lemma, part).items() if word in forms), None)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _form(lemma: str, tag: str) -> tuple[str, ...]:
+    return tuple(lemminflect.getInflection(lemma, tag, inflect_oov=False)[:1])
 
 
 def _senses(lemma: str, part: str) -> list[Synset]:
@@ -140,6 +150,7 @@ def _follow(synset: Synset, relation: str, part: str) -> list[str]:
     return [word for symbol, offset in synset.pointers if symbol == relation for word in _synset(offset, part).words]
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _synset(offset: str, part: str) -> Synset:
     """One line of a data file, in the format of wndb(5)."""
     _, _, count, *fields = _lines("data", part)[offset].split()
