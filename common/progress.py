@@ -1,12 +1,13 @@
 """Progress of long work, with a time estimate, on standard error."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = 15
@@ -16,6 +17,19 @@ Advance = Callable[[int], None]
 
 def say(message: str) -> None:
     _console.print(message)
+
+
+@contextmanager
+def waiting(title: str) -> Iterator[None]:
+    """On a terminal, show the `title` of work that has no units to count, with its time so far, until it ends."""
+    console = Console(file=sys.stderr)  # bound now, since the work may silence standard error
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    if not console.is_terminal:
+        yield
+        return
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as spinner:
+        spinner.add_task(title, total=None)
+        yield
 
 
 @contextmanager

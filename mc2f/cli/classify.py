@@ -8,6 +8,7 @@ from typer import Argument, Option, echo
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
+from mc2f.common.imports import without_collection
 from mc2f.models.verdict import Verdict
 
 
@@ -21,7 +22,8 @@ def classify(
     model: ModelFlags,
 ) -> None:
     """Print a verdict for each text."""
-    from mc2f.models.defender import Defender
+    with without_collection():
+        from mc2f.models.defender import Defender
 
     defender = Defender.open(model.spec(bundle, source))
     for index, verdict in enumerate(defender.classify(texts)):

@@ -9,6 +9,7 @@ from mc2f.cli.flags import common as shared
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.common.errors import UserError
+from mc2f.common.imports import without_collection
 from mc2f.server.settings import Expose, Limits, Settings
 
 CONTEXT = {"auto_envvar_prefix": "MC2F"}
@@ -96,7 +97,8 @@ def serve(
     if config:
         read_config(config, spec)  # a mistake in it is named before the slow imports
 
-    from mc2f.server import lifecycle
+    with without_collection():
+        from mc2f.server import lifecycle
 
     lifecycle.serve(spec, keys, settings)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from mc2f.common.errors import UserError
+from mc2f.common.progress import waiting
 from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, ClassifierRecord, Manifest
 from mc2f.models.bundle.storage import Bundle, Defence, write_bundle
 from mc2f.models.classifier.hub import pinned_revision
@@ -46,9 +47,10 @@ class Unfitted:
 
     @classmethod
     def _load(cls, source: str, revision: str | None, task: str | None) -> Self:
-        from mc2f.models.classifier.pretrained import load_classifier
+        with waiting(f"Loading {source}, after a download if need be"):
+            from mc2f.models.classifier.pretrained import load_classifier
 
-        model = load_classifier(source, revision, task)
+            model = load_classifier(source, revision, task)
         weights, base = Weights.of(model.classifier, model.row_maker), source if revision else Path(source).resolve()
         manifest = Manifest(
             name=Path(base).name,

@@ -86,7 +86,7 @@ class Registry:
             except UserError as error:
                 raise (UserError(f"model {name}: {error}") if name else error) from None
             self._metrics.reloaded("model", name, "")
-        gc.freeze()  # what is loaded stays, and a full collection over it would stall every request
+        _return_memory()
         self.models = models
 
     def _watch(self) -> None:
@@ -117,6 +117,7 @@ class Registry:
             self._keep_only_listed()
         if self._has_garbage:
             self._has_garbage = False
+            gc.unfreeze()
             _return_memory()
         self._metrics.reloads.labels("failure" if self._failing else "success").inc()
 
@@ -211,10 +212,9 @@ def _stamp(path: Path) -> Stamp:
 
 
 def _return_memory() -> None:
-    """Free what old versions held, and have the allocators hand it back to the system."""
-    gc.unfreeze()
+    """Free what loading and old versions held, and have the allocators hand it back to the system."""
     gc.collect()
-    gc.freeze()
+    gc.freeze()  # what is loaded stays, and a full collection over it would stall every request
     torch.cuda.empty_cache()
     with suppress(AttributeError, OSError, TypeError):  # only glibc has it, or needs it
         ctypes.CDLL(None).malloc_trim(0)

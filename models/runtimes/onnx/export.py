@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from mc2f.common.progress import say
+from mc2f.common.progress import say, waiting
 from mc2f.models.classifier.families import Anatomy, anatomy_of
 from mc2f.models.classifier.network import FEATURES, Encoder
 from mc2f.models.options import Device, Precision
@@ -18,6 +18,7 @@ from mc2f.models.runtimes.base import Backend, Weights
 from mc2f.models.text.rows import Row, pad
 
 GRAPH = "encoder.onnx"
+WEIGHTS = "weights.bin"
 HEAD = "head.safetensors"
 KIND = "kind"  # a file that holds a `GraphKind`
 
@@ -32,11 +33,13 @@ class GraphKind(StrEnum):
 @torch.no_grad()
 def export(weights: Weights, backend: Backend, folder: Path) -> None:
     """Write the graph and the head of these `weights`, for this `backend`, into `folder`."""
-    classifier = weights.load()
+    with waiting("Loading the classifier's weights, after a download if need be"):
+        classifier = weights.load()
     say("Building the ONNX graph; later starts reuse it.")
     encoder, rows = classifier.encoder.cpu().eval(), weights.reference.rows
     anatomy = None if encoder.pooling == "model" or backend.device is Device.CUDA else anatomy_of(encoder.backbone)
-    kind = _build(anatomy, encoder, rows, backend, folder) if anatomy else _trace(encoder, rows, folder)
+    with waiting("Building" if anatomy else "Tracing the model"):
+        kind = _build(anatomy, encoder, rows, backend, folder) if anatomy else _trace(encoder, rows, folder)
     (folder / KIND).write_text(kind)
     classifier.head.save(folder / HEAD)
 
@@ -47,10 +50,11 @@ def _build(anatomy: Anatomy, encoder: Encoder, rows: Sequence[Row], backend: Bac
     from mc2f.models.runtimes.onnx.packed import packed_model
     from mc2f.models.runtimes.onnx.products import IntegerProducts, float_products
 
-    products = IntegerProducts.observe(encoder, rows) if backend.precision is Precision.INT8 else float_products
+    int8 = backend.precision is Precision.INT8
+    products = IntegerProducts.observe(encoder, rows) if int8 else float_products
     # Weights in a file of their own are mapped, not copied: a word's embedding takes memory only once it is used.
-    model = packed_model(anatomy, encoder.pooling, products)
-    onnx.save(model, folder / GRAPH, save_as_external_data=True, location="weights.bin")
+    model = packed_model(anatomy, encoder.pooling, products, half_words=int8)
+    onnx.save(model, folder / GRAPH, save_as_external_data=True, location=WEIGHTS)
     return GraphKind.PACKED
 
 

@@ -19,10 +19,12 @@ Cut = Callable[[str, bool], str]
 _INPUTS: dict[str, list[int | None]] = {"ids": [None], "positions": [None], "firsts": [None], "runs": [None, 5, 1]}
 
 
-def packed_model(anatomy: Anatomy, pooling: Pooling, products: Products) -> ModelProto:
+def packed_model(anatomy: Anatomy, pooling: Pooling, products: Products, *, half_words: bool) -> ModelProto:
+    """With `half_words`, the word embeddings, which are most of an int8 graph's bytes, are stored in float16."""
     builder = _Builder(anatomy, products)
     graph = builder.graph
-    words, places = graph("Gather", anatomy.words, "ids"), graph("Gather", anatomy.positions, "positions")
+    words = graph("Gather", anatomy.words.half() if half_words else anatomy.words, "ids")
+    words, places = graph("Cast", words, to=TensorProto.FLOAT), graph("Gather", anatomy.positions, "positions")
     states = [builder.norm((words, anatomy.words.new_zeros(builder.width)), places, anatomy.embedding_norm)]
     for layer in anatomy.layers:
         states.append(builder.layer(states[-1], layer, first_only=pooling == "first" and layer is anatomy.layers[-1]))

@@ -1,5 +1,6 @@
 """The encoder on ONNX Runtime."""
 
+import errno
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate, groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -17,7 +19,7 @@ from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
 from mc2f.models.runtimes.cache import cached
-from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, GraphKind, export
+from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, WEIGHTS, GraphKind, export
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.text.rows import Row, pack, pad
 
@@ -35,7 +37,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 4  # raise it when a graph changes
+_GRAPH_VERSION = 5  # raise it when a graph changes
 _PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
 
 
@@ -43,13 +45,34 @@ def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
     if _PROVIDERS[backend.device] not in onnxruntime.get_available_providers():
         raise UserError(_NO_CUDA)
     name = f"onnx{_GRAPH_VERSION}-{backend.device}-{backend.precision}-{weights.fingerprint[:32]}"
-    with cached(name, partial(export, weights, backend)) as folder:
+    with cached(name, partial(_build, weights, backend)) as folder:
         kind = GraphKind((folder / KIND).read_text())
         if kind is GraphKind.NONE:
             raise UnfitRuntime("this model cannot be exported to ONNX")
         if kind is GraphKind.PACKED:
             return PackedRuntime(folder, backend.precision)
         return TracedRuntime(folder, backend.device, pads=kind is GraphKind.PADDED)
+
+
+def _build(weights: Weights, backend: Backend, folder: Path) -> None:
+    """Export a graph. One in int8 is stored again, with its weights laid out as this CPU's kernels read them.
+
+    Sessions and processes then map one copy of them, where each would make its own. On another CPU they still do that.
+    """
+    export(weights, backend, folder)
+    if backend.precision is not Precision.INT8 or (folder / KIND).read_text() != GraphKind.PACKED:
+        return
+    options = _packed_options(1)
+    options.optimized_model_filepath = str(folder / GRAPH)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", WEIGHTS)
+    options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
+    with TemporaryDirectory(dir=folder) as plain:
+        for name in (GRAPH, WEIGHTS):
+            (folder / name).rename(Path(plain, name))
+        try:
+            _session(Path(plain), Device.CPU, options)
+        except (*_GRAPH_ERRORS, status.InvalidProtobuf) as error:
+            raise OSError(errno.EIO, "ONNX Runtime could not store the graph") from error
 
 
 class TracedRuntime(EncoderRuntime):
@@ -82,15 +105,8 @@ class PackedRuntime(EncoderRuntime):
         self._cores = compute_threads()
         self.batch_tokens = 2 * _PASS_TOKENS * self._cores
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
-        sessions = {threads: self._open(folder, threads) for threads in {1, self._cores}}
+        sessions = {threads: _session(folder, Device.CPU, _packed_options(threads)) for threads in {1, self._cores}}
         self._narrow, self._wide = sessions[1], sessions[self._cores]
-
-    @staticmethod
-    def _open(folder: Path, threads: int) -> Any:
-        options = _options(threads)
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # its fusions are slower
-        options.enable_mem_pattern = False  # it would keep a plan for every shape that it has met
-        return _session(folder, Device.CPU, options)
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
         """Passes of about equal size, as many for each core, the longest rows first."""
@@ -117,6 +133,13 @@ def _options(threads: int) -> Any:
     options.log_severity_level = 4  # its errors are raised as well
     # Spinning threads would take the cores from the flow and the event loop between passes.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _packed_options(threads: int) -> Any:
+    options = _options(threads)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # its fusions are slower
+    options.enable_mem_pattern = False  # it would keep a plan for every shape that it has met
     return options
 
 
