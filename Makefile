@@ -33,7 +33,7 @@ bundle: .venv/.serving
 		--epochs 3 --learning-rate 4e-5 --compact --out models/bundle/sentiment --overwrite
 
 # Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv
-bench: .venv/.developing .peers/litserve .peers/infinity
+bench: .venv/.developing .peers/litserve
 	$(if $(and $(SHORT),$(LONG)),,$(error name two files of texts: make bench SHORT=sentences.tsv LONG=reviews.tsv))
 	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" $(ARGS)
 

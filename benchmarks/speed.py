@@ -1,68 +1,105 @@
-"""mc2f beside other servers of its base model: the same texts and cores, in interleaved rounds."""
+"""mc2f beside other servers of the same classifier: the same texts and cores, in interleaved rounds."""
 
 import argparse
 import json
 import os
 import random
+import re
+import subprocess
 import sys
 import time
-import timeit
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import cycle, islice
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
-import torch
+import numpy as np
 
-from benchmarks.traffic import Running, closed_loop, open_loop, server, texts_a_second, texts_of
+from benchmarks import speed_profile
+from benchmarks.traffic import Running, closed_loop, server, texts_a_second, texts_of
 from mc2f import Defender
 
-_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_OURS, _BARE, _BASELINE = "mc2f", "mc2f --no-defence", "LitServe, transformers"
-_CORES = str(len(os.sched_getaffinity(0)))
-_SERVE = [sys.executable, "-m", "mc2f", "serve"]
-_LITSERVE = [".peers/litserve/bin/python", "benchmarks/peers/litserve_peer.py"]
-_INFINITY = [".peers/infinity/bin/infinity_emb", "v2", "--model-id", _MODEL, "--engine", "torch", "--device", "cpu"]
-_SERVERS = {
-    _OURS: ([*_SERVE, "--port"], "/health"),
-    _BARE: ([*_SERVE, "--no-defence", "--port"], "/health"),
-    _BASELINE: ([*_LITSERVE, "torch", _CORES], "/health"),
-    "LitServe, ONNX Runtime": ([*_LITSERVE, "onnx", _CORES], "/health"),
-    "LitServe, ONNX Runtime, one worker": ([*_LITSERVE, "onnx", "1"], "/health"),
-    "infinity": (
-        [*_INFINITY, "--no-bettertransformer", "--no-model-warmup", "--host", "127.0.0.1", "--port"],
-        "/health",
-    ),
+_SHIPPED_BASE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_OURS, _BARE, _FLOAT = "mc2f", "mc2f --no-defence", "mc2f --no-defence --precision fp32"
+_BASELINE = "LitServe, transformers"
+_ENGINES = {
+    _BASELINE: "transformers",
+    "LitServe, ONNX Runtime": "float.onnx",
+    "LitServe, ONNX Runtime int8": "int8.onnx",
+    "LitServe, OpenVINO": "float.xml",
+    "LitServe, OpenVINO int8": "int8.xml",
 }
-_QUIET = {"DO_NOT_TRACK": "1", "INFINITY_ANONYMOUS_USAGE_STATS": "0"}
-_ARRIVALS_A_SECOND = 20
-_OPERATIONS_A_TOKEN = 2 * 6 * 12 * 768**2  # in DistilBERT's matrix products, with none left out
-
-Load = tuple[list[list[str]], int]  # requests, and the connections that send them
-
-
-def _grouped(texts: Sequence[str], size: int) -> list[list[str]]:
-    return [list(texts[at : at + size]) for at in range(0, len(texts) - size + 1, size)]
+_PEER_PYTHON = ".peers/litserve/bin/python"
+_LATENCY, _SINGLES, _BATCHES = "one text, ms", "single, 32 at once", "requests of 32"
+_LONG, _ATTACKED, _PURIFIED = "long texts", "attacked texts", "all purified"
+_RESTART, _MEMORY = "restart, s", "memory, MB"
+_CALIBRATION_TEXTS = 64
 
 
-def _loads(short: list[str], long: list[str], defender: Defender) -> dict[str, Load]:
-    """No text is longer than one window, since the peers would cut it short."""
-    long = [text for text in long if defender.tokenize(text).tokens <= defender.window - 16]
-    mixed = random.Random(0).sample(short + long[: len(short) // 9], len(short))
-    scrambled = [" ".join(random.Random(text).sample(text.split(), len(text.split()))) for text in short]
-    verdicts = dict(zip(short + scrambled, defender.classify(short + scrambled), strict=True))
-    flagged = [text for text, verdict in verdicts.items() if verdict.detection and verdict.detection.flagged]
-    purified = [text for text in flagged if (found := verdicts[text].detection) and found.purified]
-    return {
-        **{f"single, {count} at once": (_grouped(short, 1), count) for count in (1, 8, 32)},
-        "requests of 32": (_grouped(short, 32), 2),
-        "long reviews": (_grouped(long, 1), 4),
-        "mixed lengths": (_grouped(mixed, 1), 16),
-        "all flagged": (_grouped(flagged, 1), 32),
-        "all purified": (_grouped(purified, 1), min(32, len(purified))),
-    }
+@dataclass(frozen=True)
+class Load:
+    """A round sends so many `requests` of `size` texts, over so many `connections`."""
+
+    texts: Sequence[str]
+    size: int
+    connections: int
+    requests: int
+
+    def of_round(self, number: int) -> list[list[str]]:
+        """Each round has texts of its own while they last, so that no server gains by remembering words."""
+        first = number * self.size * self.requests
+        return [
+            [self.texts[(first + request * self.size + index) % len(self.texts)] for index in range(self.size)]
+            for request in range(self.requests)
+        ]
+
+
+@dataclass
+class Contender:
+    """A `command` that takes its port last, and the titles of the `loads` that it is put under."""
+
+    name: str
+    command: list[str]
+    loads: Sequence[str]
+    probs: dict[str, list[float]] = field(default_factory=dict)
+
+
+def _loads(arguments: argparse.Namespace, short: list[str], defender: Defender) -> dict[str, Load]:
+    def load(texts: Sequence[str], size: int, connections: int, requests: int) -> Load:
+        shuffled = random.Random(size + connections).sample(texts, len(texts))
+        return Load(shuffled, size, connections, max(connections, round(requests * arguments.scale)))
+
+    loads = {_LATENCY: load(short, 1, 1, 20), _SINGLES: load(short, 1, 32, 160), _BATCHES: load(short, 32, 2, 8)}
+    if arguments.long:  # the peers would cut a text short that is longer than one window
+        long = [
+            text for text in texts_of(arguments.long)[:200] if defender.tokenize(text).tokens < defender.window - 16
+        ]
+        loads[_LONG] = load(long, 1, 4, 12)
+    if arguments.attacked:
+        attacked = texts_of(arguments.attacked)[:800]
+        found = [verdict.detection for verdict in defender.classify(attacked)]
+        loads[_ATTACKED] = load(attacked, 1, 32, 96)
+        if purified := [text for text, each in zip(attacked, found, strict=True) if each and each.purified]:
+            print(f"{len(purified)} of {len(attacked)} attacked texts are purified.")
+            loads[_PURIFIED] = load(purified, 1, 32, 96)
+    return loads
+
+
+def _contenders(arguments: argparse.Namespace, loads: Sequence[str]) -> list[Contender]:
+    serve = [sys.executable, "-m", "mc2f", "serve", *(["--classifier", arguments.model] if arguments.model else [])]
+    ours = {_OURS: loads, _BARE: loads, _FLOAT: [_BATCHES]}
+    if arguments.protect:
+        ours[f"mc2f --protect {arguments.protect}"] = [title for title in (_BATCHES, _LONG) if title in loads]
+    contenders = [Contender(name, [*serve, *name.split()[1:], "--port"], titles) for name, titles in ours.items()]
+    busy = [title for title in (_SINGLES, _BATCHES, _LONG) if title in loads]
+    for name, engine in {} if arguments.ours else _ENGINES.items():
+        # A worker on each core is fastest under load, and one worker on all cores for a lone text.
+        peer = [_PEER_PYTHON, "benchmarks/peers/litserve_peer.py", arguments.model or _SHIPPED_BASE, engine]
+        contenders.append(Contender(name, [*peer, str(len(os.sched_getaffinity(0)))], busy))
+        contenders.append(Contender(name, [*peer, "1"], [_LATENCY]))
+    return contenders
 
 
 @contextmanager
@@ -71,103 +108,118 @@ def _awake(running: Running) -> Iterator[None]:
     family = [running.process, *running.process.children(recursive=True)]
     for process in family:
         process.resume()
-    time.sleep(0.5)  # to a server, a long suspension looks like a hung worker until the worker runs again
+    time.sleep(0.2)
     yield
     for process in family:
         process.suspend()
 
 
-def _round(name: str, running: Running, loads: dict[str, Load], seconds: float) -> Iterator[tuple[str, float]]:
-    def requests(groups: list[list[str]]) -> Iterator[tuple[bytes, int]]:
-        return cycle(running.request("/classify", {"input": group, "model": _MODEL}, len(group)) for group in groups)
-
-    for title, (groups, connections) in loads.items():
-        samples = closed_loop(running.port, requests(groups), connections, seconds)
-        if any(sample.status != 200 for sample in samples):
-            raise SystemExit(f"{name} failed requests under the load {title!r}")
-        yield f"{title}, texts/s", texts_a_second(samples)
-        if connections == 1:
-            yield "latency of one text, ms", 1000 * median(sample.end - sample.start for sample in samples)
-    samples = open_loop(running.port, requests(loads["single, 1 at once"][0]), _ARRIVALS_A_SECOND, 2 * seconds)
-    cuts = quantiles([1000 * (sample.end - sample.start) for sample in samples], n=100, method="inclusive")
-    yield from ((f"p{rank} at {_ARRIVALS_A_SECOND}/s, ms", cuts[rank - 1]) for rank in (50, 99))
-    yield "memory, MB", running.memory() / 1e6
+def _measure(contender: Contender, running: Running, groups: list[list[str]], connections: int) -> float:
+    """Texts a second, or over one connection the median latency in ms. The contender's answers are kept."""
+    requests = [running.request("/classify", {"input": group}, len(group)) for group in groups]
+    samples = sorted(closed_loop(running.port, iter(requests), connections))
+    if any(sample.status != 200 for sample in samples):
+        raise SystemExit(f"{contender.name} failed some requests")
+    for group, sample in zip(groups, samples, strict=True):
+        contender.probs.update(zip(group, (item["probs"] for item in json.loads(sample.reply)["data"]), strict=True))
+    return texts_a_second(samples) if connections > 1 else 1000 * median(each.end - each.start for each in samples)
 
 
-def _product_limit() -> float:
-    """Operations a second in large 8-bit matrix products, on all cores."""
-    left, right, times = torch.ones(512, 768, dtype=torch.int8), torch.ones(3072, 768, dtype=torch.int8).T, []
-    for _ in range(100):
-        started = time.perf_counter()
-        torch._int_mm(left, right)
-        times.append(time.perf_counter() - started)
-    return 2 * 512 * 768 * 3072 / median(times)
+def _agreement(contenders: list[Contender]) -> dict[str, str]:
+    """For each undefended server, the texts that got the labels that its weights give in float32."""
+    under_load = {each.name: each.probs for each in contenders if _BATCHES in each.loads}
+    found = {}
+    for name in filter(under_load.__contains__, [_BARE, *_ENGINES]):
+        probs, exact = under_load[name], under_load[_FLOAT if name == _BARE else _BASELINE]
+        texts = probs.keys() & exact.keys()
+        same = sum(np.array_equal(np.greater(probs[text], 0.5), np.greater(exact[text], 0.5)) for text in texts)
+        found[name] = f"{same / len(texts):.1%} of {len(texts)}"
+    return found
 
 
-def _cost_of_length(defender: Defender) -> float:
-    """The larger of two ratios: within one window, and across many."""
+def _report(figures: dict[str, dict[str, list[float]]], agreement: dict[str, str]) -> Iterator[str]:
+    """A table of medians. Each ratio is the median of the rounds' ratios, with their range."""
+    yield f"| | {' | '.join(figures)} | same labels as float32 |"
+    yield "|---" * (len(figures) + 2) + "|"
+    for name in figures[_RESTART]:
+        values = [median(column[name]) if name in column else None for column in figures.values()]
+        cells = [f"{value:.{int(value < 100)}f}" if value else "" for value in values]
+        yield f"| {name} | {' | '.join(cells)} | {agreement.get(name, '')} |"
+    yield ""
+    for title, column in figures.items():
+        if title in (_RESTART, _MEMORY):
+            continue
+        rates = {name: 1 / np.array(each) if title == _LATENCY else np.array(each) for name, each in column.items()}
+        peers = sorted(rates.keys() & _ENGINES.keys(), key=lambda name: -np.median(rates[name]))
+        for name in dict.fromkeys([_BASELINE, peers[0]]) if peers else ():
+            low, middle, high = np.quantile(rates[_OURS] / rates[name], [0, 0.5, 1])
+            yield f"{title}: mc2f is {middle:.2f} times as fast as {name} ({low:.2f} to {high:.2f})"
+        for name in sorted(rates.keys() - {_BARE, _FLOAT, *_ENGINES}):
+            low, middle, high = np.quantile(rates[_BARE] / rates[name] - 1, [0, 0.5, 1])
+            yield f"{title}: the defence of {name} adds {middle:.0%} ({low:.0%} to {high:.0%})"
 
-    def seconds(tokens: int) -> float:
-        return min(
-            timeit.repeat(lambda: defender.classify(["the film is good . " * (tokens // 5)] * 4), repeat=3, number=1)
-        )
 
-    short, middle, long = map(seconds, (50, 500, 5000))
-    return max(middle / short, long / middle)
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("short", type=Path, help="sentences, such as SST-2's")
+    parser.add_argument("long", type=Path, nargs="?", help="long reviews, such as IMDb's")
+    parser.add_argument("--attacked", type=Path, help="attacked sentences")
+    parser.add_argument("--model", help="a Hugging Face classifier, in place of the shipped bundle and its base")
+    parser.add_argument("--protect", metavar="LABEL", help="also measure with this label protected")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--minutes", type=float, default=60, help="start no round that would end later")
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the requests of each load")
+    parser.add_argument("--ours", action="store_true", help="leave the peers out; they are set up for a CPU")
+    parser.add_argument("--out", type=Path, help="a JSON file of every measurement, written after each round")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("short", type=Path, help="sentences, such as SST-2's")
-    parser.add_argument("long", type=Path, help="long reviews, such as IMDb's")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--ours", action="store_true", help="leave the peers out; they are set up for a CPU")
-    arguments = parser.parse_args()
-    names = [_OURS, _BARE] if arguments.ours else list(_SERVERS)
-    defender, short = Defender.load(), texts_of(arguments.short)
-    loads = _loads(short, texts_of(arguments.long)[:400], defender)
-    figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    arguments = _arguments()
+    end, short = time.monotonic() + 60 * arguments.minutes, texts_of(arguments.short)
+    if not arguments.ours:
+        export = [_PEER_PYTHON, "benchmarks/peers/litserve_export.py", arguments.model or _SHIPPED_BASE]
+        subprocess.run(export, input=json.dumps(short[:_CALIBRATION_TEXTS]), text=True, check=True, stdout=sys.stderr)
+
+    def open_defender() -> Defender:
+        return Defender.from_classifier(arguments.model, defence=True) if arguments.model else Defender.load()
+
+    defender = open_defender()
+    loads = _loads(arguments, short, defender)
+    contenders = _contenders(arguments, list(loads))
+    figures: dict[str, dict[str, list[float]]] = {title: defaultdict(list) for title in (*loads, _RESTART, _MEMORY)}
     with ExitStack() as stack:
-        servers = {}
-        for name in names:
-            for _ in range(4 if name == _OURS else 0):  # the first start may have to fill the cache
-                with server(*_SERVERS[name], _QUIET) as running:
-                    figures["ready after a restart, s"][name].append(running.seconds_to_ready)
-            servers[name] = running = stack.enter_context(server(*_SERVERS[name], _QUIET))
-            figures["ready after a restart, s"][name].append(running.seconds_to_ready)
+        servers = []
+        for contender in contenders:
+            for _ in range(2 if contender.name == _OURS else 0):
+                with server(contender.command, "/health") as running:
+                    figures[_RESTART][_OURS].append(running.seconds_to_ready)
+            servers.append(running := stack.enter_context(server(contender.command, "/health")))
             with _awake(running):
-                list(_round(name, running, dict(islice(loads.items(), 2)), 0.5))
-        for _ in range(arguments.rounds):
-            for name, running in servers.items():
-                with _awake(running):
-                    for title, value in _round(name, running, loads, arguments.seconds):
-                        figures[title][name].append(value)
-    print(json.dumps(figures), file=sys.stderr)
-    table = {title: {name: median(values) for name, values in row.items()} for title, row in figures.items()}
-    _print(table, names)
-    tokens = sum(defender.tokenize(text).tokens for text in short) / len(short)
-    print(f"\nTen times the tokens take {_cost_of_length(defender):.1f} times as long.")
-    if defender.runtime.device != "cpu":
-        return
-    limit, used = _product_limit(), table["requests of 32, texts/s"][_OURS] * tokens * _OPERATIONS_A_TOKEN
-    print(f"Requests of 32 run at {used / limit:.0%} of the matrix-product limit, {limit / 1e9:.0f} G operations/s.")
-
-
-def _print(table: dict[str, dict[str, float]], names: list[str]) -> None:
-    peers = [name for name in names if name not in {_OURS, _BARE}]
-    print("| |", " | ".join([*names, "over the baseline", "over the best peer", "time added"]), "|")
-    print("|---" * (len(names) + 4) + "|")
-    for title, row in table.items():
-        speed, ours = title.endswith("texts/s"), row[_OURS]
-        best = (max if speed else min)((row[name] for name in peers), default=None)
-        ratios = [f"{ours / other:.2f}x" if other else "" for other in (row.get(_BASELINE), best)]
-        added = f"{row[_BARE] / ours - 1:.0%}" if speed and _BARE in row else ""
-        print(
-            f"| {title} |",
-            " | ".join([*(f"{row[name]:.{int(row[name] < 100)}f}" for name in names), *ratios, added]),
-            "|",
-        )
+                _measure(contender, running, [[text] for text in short[:16]], 4)
+        for number in range(arguments.rounds):
+            started = time.monotonic()
+            # The machine's speed drifts, so the servers take each load in turn, and in alternating order.
+            for title, load in loads.items():
+                for contender, running in list(zip(contenders, servers, strict=True))[:: -1 if number % 2 else 1]:
+                    if title in contender.loads:
+                        with _awake(running):
+                            value = _measure(contender, running, load.of_round(number), load.connections)
+                        figures[title][contender.name].append(value)
+            if arguments.out:
+                arguments.out.write_text(json.dumps({"figures": figures, "agreement": _agreement(contenders)}))
+            if 2 * time.monotonic() - started > end:
+                break
+        for contender, running in zip(contenders, servers, strict=True):
+            if _BATCHES in contender.loads:
+                figures[_RESTART][contender.name].append(running.seconds_to_ready)
+                figures[_MEMORY][contender.name].append(running.memory() / 1e6)
+    processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    print(f"{len(os.sched_getaffinity(0))} cores of {processor}, {number + 1} rounds. Loads are in texts a second.\n")
+    print(*_report(figures, _agreement(contenders)), sep="\n", flush=True)
+    if defender.runtime.precision == "int8":
+        rates = {name: median(figures[_BATCHES][name]) for name in (_OURS, _BARE)}
+        print("", *speed_profile.report(open_defender, loads[_BATCHES].texts, rates), sep="\n")
 
 
 if __name__ == "__main__":

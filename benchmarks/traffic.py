@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ import uvloop
 from mc2f.tables import TableOptions, read_dataset
 
 _STAGGER_SECONDS = 0.02  # callers who began at the same instant could all land on one worker of a server
+_MAPPING = re.compile(r"^\w+-\w+ \S+ (\w+) \S+ (\d+).*?^Rss: +(\d+).*?^Anonymous: +(\d+)", re.MULTILINE | re.DOTALL)
 _NO_CACHE = {"MC2F_VERDICT_CACHE_BYTES": "0"}
 
 
@@ -43,8 +45,13 @@ class Running:
     seconds_to_ready: float
 
     def memory(self) -> int:
-        """Resident bytes of the server and its children, with shared pages counted once."""
-        return sum(each.memory_full_info().pss for each in [self.process, *self.process.children(recursive=True)])
+        """Resident bytes of the server and its children. A file's pages count once, and in full whoever shares them."""
+        own, files = 0, Counter[tuple[str, str]]()
+        for each in [self.process, *self.process.children(recursive=True)]:
+            for offset, inode, resident, private in _MAPPING.findall(Path(f"/proc/{each.pid}/smaps").read_text()):
+                own += int(private)
+                files[inode, offset] = max(files[inode, offset], int(resident) - int(private))
+        return 1024 * (own + files.total())
 
     def metric(self, name: str) -> float:
         """The sum of all series of the metric `name`."""
