@@ -14,6 +14,7 @@ from mc2f.models.text.rows import length_batches, pad
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 8192}
 _MOST_TOKENS = 128
+_ZERO = 128  # of an unsigned byte
 
 
 class Entailment:
@@ -56,8 +57,7 @@ class Entailment:
             model = AutoModelForSequenceClassification.from_pretrained(self.source, dtype=torch.float32, **options)
             tokenizer = AutoTokenizer.from_pretrained(self.source, **options)
         model.config.use_cache = False
-        # Without these instructions, torch's product of integers is slower than that of floats.
-        if self._device == "cpu" and torch.cpu.get_capabilities().get("avx512_vnni"):
+        if self._device == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"):
             for parent in list(model.base_model.modules()):
                 for name, child in list(parent.named_children()):
                     if type(child) is nn.Linear:
@@ -66,20 +66,29 @@ class Entailment:
 
 
 class IntegerLinear(nn.Module):
-    """A linear `layer` in int8. Each token has its own scale, so that no text's answer depends on its batch."""
+    """A linear `layer` in int8. Each token has its own scale, so that no text's answer depends on its batch.
+
+    Weights have 7 bits: without VNNI, a CPU adds each two products in 16 bits, which 8-bit weights would overflow.
+    """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, scales = _levels(layer.weight.detach())
-        self.scales = scales[:, 0]
-        self.bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach().clone()
+        weight = layer.weight.detach()
+        steps = _steps(weight, 63)
+        packed = torch.ops.onednn.qlinear_prepack((weight / steps).round_().to(torch.int8), None)
+        self._weight = packed, steps[:, 0], torch.zeros(layer.out_features, dtype=torch.long)
+        self._bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach().clone()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        levels, steps = _levels(inputs.flatten(end_dim=-2))
-        sums = torch._int_mm(levels, self.weight.T).float().mul_(steps)
-        return torch.addcmul(self.bias, sums, self.scales).view(*inputs.shape[:-1], -1)
+        tokens = inputs.flatten(end_dim=-2)
+        steps = _steps(tokens, 127)
+        levels = (tokens / steps).add_(_ZERO + 0.5).to(torch.uint8)  # the cast rounds down
+        # The inputs with their scale and zero, the weight, no bias, a plain float32 result, and no activation.
+        sums = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, _ZERO, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self._bias, sums, steps).view(*inputs.shape[:-1], -1)
 
 
-def _levels(rows: Tensor) -> tuple[Tensor, Tensor]:
-    steps = rows.abs().amax(dim=1, keepdim=True).clamp(min=1e-9) / 127
-    return (rows / steps).round_().to(torch.int8), steps
+def _steps(rows: Tensor, levels: int) -> Tensor:
+    return rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-9) / levels
