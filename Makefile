@@ -37,11 +37,17 @@ bench: .venv/.developing .peers/litserve
 	$(if $(and $(SHORT),$(LONG)),,$(error name two files of texts: make bench SHORT=sentences.tsv LONG=reviews.tsv))
 	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" $(ARGS)
 
-# On a machine with a GPU: the CUDA tests, then our own speed. Takes the same files as `bench`.
-gpu: .venv/.developing
-	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU")'
-	$(BIN)/pytest -m cuda
-	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours
+# On a machine with a GPU: the CUDA tests, and our own speed if the same files as for `bench` are named.
+gpu: .venv-gpu/.installed
+	.venv-gpu/bin/mc2f classify --device cuda 'a first text'
+	.venv-gpu/bin/pytest -m cuda $(ARGS)
+	$(if $(and $(SHORT),$(LONG)),.venv-gpu/bin/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours)
+
+# An environment of its own, since the extras `cpu` and `gpu` overwrite each other.
+.venv-gpu/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install --quiet --constraint constraints.txt --editable '.[gpu,report,dev]'
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

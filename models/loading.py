@@ -50,8 +50,6 @@ def load_model(spec: ModelSpec) -> Model:
     if manifest.classifier.pooling == "model":
         say(f"note: {manifest.name} is of a family that runs on the generic path, which is slower and has no int8.")
     runtime = open_runtime(weights, backend)
-    if defence.signals:
-        defence.signals.to(runtime.device)
     return Model(
         manifest, manifest.fingerprint if bundle else weights.fingerprint[:12], row_maker, runtime, bundle, policy
     )

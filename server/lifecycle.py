@@ -13,6 +13,7 @@ import uvicorn
 
 from mc2f.common.errors import UserError
 from mc2f.models.options import ModelSpec
+from mc2f.models.runtimes.gpu import device as gpu
 from mc2f.server.api.connections import Connection, Pool
 from mc2f.server.api.service import Service
 from mc2f.server.app import create_app
@@ -31,7 +32,10 @@ _TICKS_A_SECOND = 10  # uvicorn's
 
 
 class _Server(uvicorn.Server):
-    """On a signal it fails readiness, serves on for the drain time, finishes what it has, and exits with 0."""
+    """On a signal it fails readiness, serves on for the drain time, finishes what it has, and exits with 0.
+
+    When its GPU is lost it drains at once, and `serve` raises that: only a restart can mend it.
+    """
 
     def __init__(self, service: Service, metrics: Metrics, port: int, metrics_port: int | None) -> None:
         public = Pool(service.settings.limits.connections)
@@ -62,6 +66,8 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         service = self._service
+        if gpu.LOST.is_set():
+            service.draining, self._close_at = True, 0
         service.closed = time.monotonic() >= self._close_at
         if service.audit and counter % (FLUSH_SECONDS * _TICKS_A_SECOND) == 0:
             service.audit.flush()
@@ -111,6 +117,8 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
     if audit:
         audit.close()
     registry.stop()
+    if gpu.LOST.is_set():
+        raise UserError(gpu.LOST_MESSAGE)
     if failures:
         raise failures[0]
     log("stopped")

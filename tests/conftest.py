@@ -103,6 +103,20 @@ def unlikely(defender):
 
 
 @pytest.fixture
+def fake_gpu():
+    from tests.fake_gpu import fake_gpu
+
+    with fake_gpu() as pretended:
+        yield pretended
+
+
+@pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.cuda)])
+def gpu(request):
+    """The test runs on a pretended GPU, which this gives, and on a real one, where this gives None."""
+    return request.getfixturevalue("fake_gpu") if request.param == "fake" else None
+
+
+@pytest.fixture
 def page():
     """A page in Chromium, on which any script error fails the test."""
     from playwright.sync_api import expect, sync_playwright

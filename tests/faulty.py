@@ -10,6 +10,7 @@ import torch
 from mc2f.cli import main
 from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import EncoderRuntime
+from mc2f.models.runtimes.gpu import device
 
 FOLDER = Path(os.environ["FAULTS"])
 load, tokenize, encode = Defender.open, Defender.tokenize, EncoderRuntime.encode
@@ -31,6 +32,9 @@ def faulty_load(*arguments, **options):
             return encode(self, rows)
         wait_while("hold")
         time.sleep(0.05 if (FOLDER / "slow").exists() else 0)
+        if (FOLDER / "lose-gpu").exists():
+            device.LOST.set()
+            raise RuntimeError(device.LOST_MESSAGE)
         if any(die in row for row in rows):
             raise SystemExit
         if any(crash in row for row in rows):

@@ -83,6 +83,8 @@ def test_a_kustomization_is_accepted_and_its_parts_find_each_other(kubectl, serv
     )
     assert named["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == labels
     assert template["spec"]["enableServiceLinks"] is False
+    needs_a_spare = named["Deployment"]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+    assert needs_a_spare != ("nvidia.com/gpu" in container["resources"]["limits"])
     (settings,) = (
         item["data"] for item in items if item["metadata"]["name"] == container["envFrom"][0]["configMapRef"]["name"]
     )

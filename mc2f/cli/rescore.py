@@ -44,7 +44,7 @@ def rescore(
     ] = None,
     workers: Annotated[
         int | None,
-        Option(min=1, help="Ray actors.", show_default="one for each GPU, or else CPU", rich_help_panel=_RAY),
+        Option(min=1, help="Ray actors.", show_default="one for each CPU, up to 4 a GPU", rich_help_panel=_RAY),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace an earlier output.")] = False,
     *,

@@ -9,6 +9,8 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
+from mc2f.models.runtimes.gpu.device import takes_gpu
+from mc2f.models.runtimes.gpu.runtime import TorchGpuRuntime
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
@@ -16,15 +18,14 @@ __all__ = ["Backend", "EncoderRuntime", "Weights", "open_runtime", "resolve_back
 
 # How far a runtime's features may lie from the reference, relative to their length.
 _TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.INT8: 0.08}
+_FASTEST = {(False, Runtime.ONNX): Precision.INT8, (True, Runtime.TORCH): Precision.FP16}  # on a GPU or not
 
 
 def resolve_backend(asked: Backend) -> Backend:
     """The fastest choices that this machine has, or why it lacks those asked for. Also limits torch's threads."""
     torch.set_num_threads(compute_threads())
     onnx = all(map(find_spec, ("onnxruntime", "onnxscript")))
-    if asked.device is Device.CUDA and not torch.cuda.is_available():
-        raise UserError("CUDA was asked for, but torch finds no GPU; check the driver and torch, or use the CPU")
-    gpu = asked.device is not Device.CPU and asked.precision is not Precision.INT8 and torch.cuda.is_available()
+    gpu = asked.precision is not Precision.INT8 and takes_gpu(asked.device)
     runtime = asked.runtime
     if runtime is Runtime.AUTO:
         runtime = Runtime.ONNX if asked.precision is Precision.INT8 or (onnx and not gpu) else Runtime.TORCH
@@ -36,35 +37,35 @@ def resolve_backend(asked: Backend) -> Backend:
         raise UserError("fp16 runs only on torch on a GPU; choose those, or another --precision")
     precision = asked.precision
     if precision is Precision.AUTO:
-        precision = Precision.INT8 if runtime is Runtime.ONNX and not gpu else Precision.FP32
+        precision = _FASTEST.get((gpu, runtime), Precision.FP32)
     return Backend(Device.CUDA if gpu else Device.CPU, runtime, precision)
 
 
 def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     """A runtime for these `weights` that has reproduced their reference features.
 
-    Where `asked` leaves the choice open, it falls back from int8 to fp32 and from ONNX Runtime to torch, and says so.
+    Where `asked` leaves the choice open, it falls back to fp32 and from ONNX Runtime to torch, and says so.
     """
     backend = resolve_backend(asked)
-    # Rounding can pass for an attack, so thresholds hold for the precision that they were set in.
-    if backend.precision is not Precision.FP32 and weights.calibrated_in not in {None, backend.precision}:
+    # Rounding can pass for an attack, so thresholds hold for the precision that they were set in, and any finer one.
+    if weights.calibrated_in and _TOLERANCE[backend.precision] > _TOLERANCE[weights.calibrated_in]:
         if asked.precision is Precision.AUTO:
             backend = replace(backend, precision=Precision.FP32)
         else:
             say(f"warning: the thresholds were set in {weights.calibrated_in}; run `mc2f calibrate` in this precision.")
-    int8 = False
+    rounds = False
     try:
         encoder = _open(weights, backend)
         if asked.precision not in {Precision.AUTO, encoder.precision}:
             raise UserError(f"{asked.precision} covers models built like BERT, and not this one; use --precision fp32")
-        int8 = encoder.precision is Precision.INT8
+        rounds = encoder.precision is not Precision.FP32
         error = weights.reference.error(encoder.encode(weights.reference.rows))
         if not error <= _TOLERANCE[encoder.precision]:
             raise UnfitRuntime(
                 f"{encoder.name} in {encoder.precision} is {error:.1%} off this classifier's reference outputs"
             )
     except UnfitRuntime as fault:
-        if asked.precision is Precision.AUTO and int8:
+        if asked.precision is Precision.AUTO and rounds:
             say(f"warning: {fault}, so it runs in fp32.")
             return open_runtime(weights, replace(asked, precision=Precision.FP32))
         if asked.runtime is Runtime.AUTO and backend.runtime is Runtime.ONNX and asked.precision is not Precision.INT8:
@@ -76,7 +77,9 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
 
 def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
     if backend.runtime is Runtime.TORCH:
-        return TorchRuntime(weights.load(), backend.device, backend.precision)
+        if backend.device is Device.CUDA:
+            return TorchGpuRuntime(weights.load(), backend.precision)
+        return TorchRuntime(weights.load(), backend.device)
     from mc2f.models.runtimes.onnx.runtime import open_onnx
 
     return open_onnx(weights, backend)

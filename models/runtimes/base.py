@@ -48,7 +48,7 @@ class Weights:
 
 
 class EncoderRuntime(ABC):
-    """Runs a classifier's encoder, and holds its head in float64 on the same device."""
+    """Runs a classifier's encoder on a `device`. Its features and its `head` are always on the CPU, in float64."""
 
     name: Runtime
 
@@ -57,7 +57,7 @@ class EncoderRuntime(ABC):
         self.device = str(device)
         self.precision = precision
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
-        self.head = deepcopy(head).to(self.device, torch.float64).requires_grad_(False)
+        self.head = deepcopy(head).to("cpu", torch.float64).requires_grad_(False)
 
     @abstractmethod
     def run(self, rows: Sequence[Row]) -> Features:
@@ -73,11 +73,10 @@ class EncoderRuntime(ABC):
         return list(map(self.run, batches))
 
     def encode(self, rows: Sequence[Row]) -> Features:
-        """Features of any number of rows, in their order, as float64 on the device."""
+        """Features of any number of rows, in their order, as float64 on the CPU."""
         batches = list(self.batches(rows))
         outputs = self.run_all([[rows[index] for index in batch] for batch in batches])
         order = torch.tensor([index for batch in batches for index in batch]).argsort()
         return {
-            name: torch.cat([output[name] for output in outputs])[order].to(self.device, torch.float64)
-            for name in FEATURES
+            name: torch.cat([output[name] for output in outputs])[order].to("cpu", torch.float64) for name in FEATURES
         }

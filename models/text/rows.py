@@ -132,7 +132,7 @@ def pad(rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
 
 
 def pad_to_fixed_shape(rows: Sequence[Row], most_tokens: int) -> tuple[Tensor, Tensor]:
-    """As `pad`, in one of a few shapes, so that a GPU reuses its kernels and buffers and a pass could be captured."""
+    """As `pad`, in one of a few shapes, so that a GPU needs few CUDA graphs."""
     ids, mask = pad([*rows, *[rows[-1]] * (_step_up(len(rows)) - len(rows))])
     margin = 0, min(_step_up(max(ids.shape[1], 16)), most_tokens) - ids.shape[1]
     return torch.nn.functional.pad(ids, margin), torch.nn.functional.pad(mask, margin)

@@ -12,10 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from mc2f.common.errors import EncoderError, UserError
 from mc2f.models.options import ModelSpec
+from mc2f.models.runtimes.gpu.device import release_memory
 from mc2f.server.config import Keys, ModelEntry, read_config
 from mc2f.server.inference.model import ServedModel, Version, without_policy
 from mc2f.server.inference.sharing import Share
@@ -215,6 +214,6 @@ def _return_memory() -> None:
     """Free what loading and old versions held, and have the allocators hand it back to the system."""
     gc.collect()
     gc.freeze()  # what is loaded stays, and a full collection over it would stall every request
-    torch.cuda.empty_cache()
+    release_memory()
     with suppress(AttributeError, OSError, TypeError):  # only glibc has it, or needs it
         ctypes.CDLL(None).malloc_trim(0)

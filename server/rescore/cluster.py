@@ -2,8 +2,9 @@
 
 import json
 import logging
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -25,6 +26,7 @@ _CHUNKS_A_WAVE_AND_ACTOR = 16
 _RETRIES = 2
 _PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_py_gcs_connect_timeout_s": "5"}
 _SECONDS_TO_ASK_A_GPU_NODE = 60
+_MOST_ACTORS_A_GPU = 4  # each holds the model and a CUDA context in the GPU's memory
 
 _Chunks = Iterator[tuple[int, list[str]]]
 _Scored = Iterator[tuple[int, list[Score]]]
@@ -62,10 +64,12 @@ class RayEngine:
     def _waves(self, ray: Any, chunks: _Chunks) -> _Scored:
         ray.data.DataContext.get_current().enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        kind = "GPU" if self._uses_gpus(ray) else "CPU"
-        if not (workers := self.workers or int(ray.cluster_resources().get(kind, 0))):
+        kind, resources = "GPU" if self._uses_gpus(ray) else "CPU", ray.cluster_resources()
+        sharing = actors_a_gpu(resources, self.workers) if kind == "GPU" else 1
+        if not (workers := self.workers or sharing * int(resources.get(kind, 0))):
             raise UserError(f"the Ray cluster has no {kind}; add one, or give --workers for a cluster that scales up")
-        say(f"Scoring on up to {workers} Ray actors, each with one {kind}.")
+        own = "one CPU" if kind == "CPU" else f"one CPU, and {sharing} on each GPU"
+        say(f"Scoring on up to {workers} Ray actors, each with {own}.")
         engine = self if kind == "GPU" else replace(self, spec=replace(self.spec, device=Device.CPU))
         while wave := list(islice(chunks, max(_CHUNKS_A_WAVE, _CHUNKS_A_WAVE_AND_ACTOR * workers))):
             blocks = ray.data.from_items([{"json": json.dumps(chunk)} for chunk in wave], override_num_blocks=len(wave))
@@ -74,7 +78,7 @@ class RayEngine:
                 fn_constructor_args=(engine,),
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(wave)), max_size=workers),
                 num_cpus=1,
-                num_gpus=int(kind == "GPU"),
+                num_gpus=1 / sharing if kind == "GPU" else 0,
                 max_task_retries=_RETRIES,
             )
             yield from _results(ray, scored, {first_row for first_row, _ in wave})
@@ -91,6 +95,16 @@ class RayEngine:
             return bool(ray.get(answer, timeout=_SECONDS_TO_ASK_A_GPU_NODE))
         ray.cancel(answer)
         return True
+
+
+def actors_a_gpu(resources: Mapping[str, float], workers: int | None) -> int:
+    """How many actors share a GPU, given a cluster's `resources` and the `workers` that were asked for.
+
+    An actor reads and defends on its one CPU, which cannot keep a GPU busy.
+    """
+    gpus = resources.get("GPU", 0)
+    wanted = 1 if not gpus else math.ceil(workers / gpus) if workers else int(resources.get("CPU", 0) // gpus)
+    return min(max(wanted, 1), _MOST_ACTORS_A_GPU)
 
 
 def _runs_on_a_gpu(asked: Backend) -> bool:

@@ -188,3 +188,11 @@ def test_from_loading_past_a_deadline_to_a_dead_worker(toy_bundle, tmp_path):
         assert server.classify("night").status_code == 503
         until(lambda: server.get("/health/live").status_code == 503)
         assert server.get("/health/ready").status_code == 503
+
+
+def test_a_server_that_loses_its_gpu_exits_so_that_it_is_restarted(toy_bundle, tmp_path, capfd):
+    with faulty_server(toy_bundle, tmp_path) as server:
+        (tmp_path / "lose-gpu").touch()
+        assert server.classify("good").status_code == 500
+        assert server.process.wait(60) == 1
+    assert "error: the GPU has failed" in capfd.readouterr().err

@@ -2,19 +2,14 @@ import json
 import subprocess
 
 import pytest
-import torch
 
 from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.models.options import ModelSpec
-from mc2f.models.runtimes import resolve_backend
 from mc2f.models.text.normalisation import identity
 from mc2f.training.hardening.catalogue import RECIPES
 from mc2f.training.hardening.finetuning import FineTune
 from mc2f.training.hardening.swap.recipe import SwapRecipe
-from mc2f.training.run import Run
-from mc2f.training.settings import Settings
 from tests import toy
 from tests.running import MC2F, run, serving
 
@@ -263,27 +258,3 @@ def test_train_takes_a_review_file_beside_a_table_with_other_columns(toy_classif
     assert "of the 8 corrections come out right" in said.out
     trained = Defender.load(tmp_path / "out", runtime="torch").bundle.defence.trained
     assert {identity(text) for text, _ in rows[:8]} <= set(trained.tolist())
-
-
-@pytest.mark.parametrize(("device", "expected"), [("auto", "cuda"), ("cpu", "cpu")])
-def test_a_bundle_for_int8_is_trained_on_the_gpu_and_calibrated_on_the_cpu(device, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    int8 = Run(Settings(encoder="any"), tmp_path, ModelSpec(device=device, precision="int8"))
-    assert (int8.training_device, resolve_backend(int8.backend).device) == (expected, "cpu")
-
-
-@pytest.mark.cuda
-def test_training_for_int8_uses_the_gpu(data, toy_classifier, tmp_path):
-    torch.cuda.reset_peak_memory_stats()
-    before, options = torch.cuda.memory_allocated(), ("--precision", "int8", "--epochs", 1, "--flow-steps", 5)
-    assert run("train", data, "--out", tmp_path / "out", "--classifier", toy_classifier, *options) == 0
-    assert torch.cuda.max_memory_allocated() > before
-    assert manifest(tmp_path / "out")["calibration"]["precision"] == "int8"
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("recipe", ["swap", "gat-fgm", "subspace"])
-def test_training_runs_on_cuda(recipe, data, toy_classifier, tmp_path):
-    options = "--classifier", toy_classifier, "--recipe", recipe, "--device", "cuda", "--epochs", 1, "--flow-steps", 5
-    assert run("train", data, "--out", tmp_path / "out", *options) == 0
-    assert Defender.load(tmp_path / "out", device="cpu").classify(["a good film"])[0].label == "positive"

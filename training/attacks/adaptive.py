@@ -73,7 +73,8 @@ class _DefendedBox(WhiteBox):
 
     def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         with self._embeddings.register_forward_hook(lambda _, __, words: words + shift):
-            features = {name: values.double() for name, values in self._classifier.encoder(ids, mask).items()}
+            encoded = self._classifier.encoder(ids, mask)
+        features, labels = {name: values.to("cpu", torch.float64) for name, values in encoded.items()}, labels.cpu()
         head, task = self._defender.runtime.head, self._defender.task
         logits = head(features[POOLED])
         if self._route is not Route.DETECTOR:

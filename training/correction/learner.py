@@ -90,7 +90,7 @@ def _own_reach(defender: Defender, patcher: Patcher, text: str) -> float:
 def with_head(defender: Defender, head: Head) -> Defender:
     """The `defender` with another `head` on the same encoder."""
     runtime = copy(defender.runtime)
-    runtime.head = deepcopy(head).to(runtime.device, torch.float64).requires_grad_(False)
+    runtime.head = deepcopy(head).double().requires_grad_(False)
     return replace(defender, runtime=runtime)
 
 

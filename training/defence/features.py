@@ -49,7 +49,7 @@ class FrozenClassifier:
             features.append(text.features[POOLED].float().cpu())
             if len(features) == len(texts) or (len(features) % _TEXTS_AT_ONCE == 0 and checkpoints.due):
                 checkpoints.save(title, features)
-        return [rows.to(self.runtime.device, torch.float64) for rows in features]
+        return [rows.double() for rows in features]
 
     def deciding(self, features: Tensor) -> Tensor:
         """Of a text's `features`, those (1, hidden) of the window that gives it its label."""

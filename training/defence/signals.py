@@ -46,14 +46,14 @@ def fit_signals(
         method=method,
     )
     if settings.preset is Preset.PAPER:
-        return Signals(manifold, [LowLikelihood()]).to(frozen.runtime.device)
+        return Signals(manifold, [LowLikelihood()])
     sides = _clean_and_attacked(frozen, examples, pairs, make_reader)
     fitted = {name: signal.fit(*sides) for name, signal in SIGNALS.items()}
     for name in (name for name, signal in fitted.items() if signal is None):
         say(
             f"warning: too few attacked texts for the signal {name!r}; give more texts that get a label, or --synonyms."
         )
-    return Signals(manifold, [signal for signal in fitted.values() if signal is not None]).to(frozen.runtime.device)
+    return Signals(manifold, [signal for signal in fitted.values() if signal is not None])
 
 
 def _embed(

@@ -10,6 +10,9 @@ patches:
       metadata:
         name: mc2f
       spec:
+        # An old pod goes first, since a new one may have no GPU to start on until then.
+        strategy:
+          rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
         template:
           spec:
             tolerations:

@@ -19,6 +19,7 @@ from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
 from mc2f.models.runtimes.cache import cached
+from mc2f.models.runtimes.gpu.onnx import OnnxGpuRuntime
 from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, WEIGHTS, GraphKind, export
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.text.rows import Row, pack, pad
@@ -51,7 +52,13 @@ def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
             raise UnfitRuntime("this model cannot be exported to ONNX")
         if kind is GraphKind.PACKED:
             return PackedRuntime(folder, backend.precision)
-        return TracedRuntime(folder, backend.device, pads=kind is GraphKind.PADDED)
+        try:
+            if backend.device is Device.CUDA:
+                session = partial(_session, folder, Device.CUDA, _options(1))
+                return OnnxGpuRuntime(session, Head.load(folder / HEAD), pads=kind is GraphKind.PADDED)
+            return TracedRuntime(folder, pads=kind is GraphKind.PADDED)
+        except _GRAPH_ERRORS as error:
+            raise UnfitRuntime("ONNX Runtime cannot load this model's graph") from error
 
 
 def _build(weights: Weights, backend: Backend, folder: Path) -> None:
@@ -76,16 +83,13 @@ def _build(weights: Weights, backend: Backend, folder: Path) -> None:
 
 
 class TracedRuntime(EncoderRuntime):
-    """The traced graph: for a GPU, and for the families that the packed one does not cover."""
+    """The traced graph, for the families that the packed one does not cover."""
 
     name = Runtime.ONNX
 
-    def __init__(self, folder: Path, device: Device, *, pads: bool) -> None:
-        super().__init__(Head.load(folder / HEAD), device, Precision.FP32, pads=pads)
-        try:
-            self._session = _session(folder, device, _options(compute_threads()))
-        except _GRAPH_ERRORS as error:
-            raise UnfitRuntime("ONNX Runtime cannot load this model's graph") from error
+    def __init__(self, folder: Path, *, pads: bool) -> None:
+        super().__init__(Head.load(folder / HEAD), Device.CPU, Precision.FP32, pads=pads)
+        self._session = _session(folder, Device.CPU, _options(compute_threads()))
 
     def run(self, rows: Sequence[Row]) -> Features:
         ids, mask = pad(rows)
@@ -143,9 +147,8 @@ def _packed_options(threads: int) -> Any:
     return options
 
 
-def _session(folder: Path, device: Device, options: Any) -> Any:
-    settings = {"use_tf32": 0} if device is Device.CUDA else {}
-    session = onnxruntime.InferenceSession(folder / GRAPH, options, [(_PROVIDERS[device], settings)])
+def _session(folder: Path, device: Device, options: Any, settings: dict[str, str] | None = None) -> Any:
+    session = onnxruntime.InferenceSession(folder / GRAPH, options, [(_PROVIDERS[device], settings or {})])
     # When CUDA fails, ONNX Runtime only warns and carries on with the CPU.
     session.disable_fallback()
     if _PROVIDERS[device] not in session.get_providers():

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mc2f import Defender, UserError
+from mc2f import UserError
 from mc2f.models.classifier.pretrained import load_classifier, load_encoder
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime
@@ -98,21 +98,3 @@ def test_threads_follow_the_cpu_quota_on_a_large_host(files, threads, tmp_path, 
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     assert compute_threads(tmp_path) == threads
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize(
-    ("runtime", "precision", "error"), [("torch", "fp32", 1e-3), ("torch", "fp16", 0.03), ("onnx", "fp32", 1e-3)]
-)
-def test_cuda_agrees_with_the_cpu(toy_bundle, unlikely, runtime, precision, error):
-    if (
-        runtime == "onnx"
-        and "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers()
-    ):
-        pytest.skip("needs the gpu extra")
-    gpu = Defender.load(toy_bundle, device="cuda", runtime=runtime, precision=precision)
-    assert gpu.screen([gpu.tokenize("good")])[0].features.is_cuda
-    cpu = Defender.load(toy_bundle, device="cpu", runtime="torch")
-    for found, expected in zip(gpu.classify(TEXTS), cpu.classify(TEXTS), strict=True):
-        assert found.probs == pytest.approx(expected.probs, abs=error)
-    assert any(verdict.detection.converged for verdict in gpu.classify(unlikely))

@@ -14,6 +14,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from mc2f.server.rescore.cluster import actors_a_gpu
 from tests import toy
 from tests.running import MC2F, ROOT, program, run, started, until
 
@@ -237,6 +238,14 @@ def test_work_on_the_cpu_reserves_no_gpu_and_gives_what_the_local_engine_gives(o
     assert (done.returncode, "2 Ray actors, each with one CPU" in done.stderr) == (0, True), done.stderr
     assert run("rescore", *options, "--out", tmp_path / "local.jsonl", "--device", "cpu") == 0
     assert read_back(tmp_path / "out.jsonl") == list(map(pytest.approx, read_back(tmp_path / "local.jsonl")))
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "workers", "actors"),
+    [(64, 2, None, 4), (5, 2, None, 2), (1, 2, None, 1), (64, 2, 3, 2), (8, 0, 3, 1)],
+)
+def test_several_actors_share_a_gpu_as_far_as_there_are_cpus_for_them(cpus, gpus, workers, actors):
+    assert actors_a_gpu({"CPU": cpus, "GPU": gpus}, workers) == actors
 
 
 @pytest.mark.slow

@@ -1,0 +1,78 @@
+"""Whether there is a GPU that works, and taking turns on it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+from mc2f.common.errors import UserError
+from mc2f.common.progress import say
+from mc2f.models.options import Device
+
+# Set for good by an error, such as an illegal address, after which CUDA refuses every call from this process.
+LOST = threading.Event()
+LOST_MESSAGE = "the GPU has failed, and only a new process can use it again; restart, and see `nvidia-smi` if it recurs"
+
+_NEEDS = "torch from PyPI needs driver 580 and a Turing GPU or newer"
+_TURN = threading.RLock()
+
+
+def takes_gpu(asked: Device) -> bool:
+    """Whether to use a GPU if this device is `asked` for. `auto` passes over one that torch has no kernels for."""
+    if asked is Device.CPU:
+        return False
+    fault = _kernel_fault() if torch.cuda.is_available() else "torch finds no GPU"
+    if fault and asked is Device.CUDA:
+        raise UserError(f"CUDA was asked for, but {fault}; {_NEEDS}, or else use --device cpu")
+    return not fault
+
+
+@cache
+def _kernel_fault() -> str | None:
+    """torch calls a GPU available even if it is too old, or taken by another process. Only a kernel shows that."""
+    try:
+        torch.ones(1, device="cuda").item()
+    except RuntimeError as error:
+        fault = f"torch cannot run on the GPU ({cause(error)})"
+        say(f"warning: {fault}, so it is not used; {_NEEDS}.")
+        return fault
+    return None
+
+
+@cache
+def stream() -> torch.cuda.Stream:
+    """All runtimes queue their work here, since no graph can be captured on the default stream."""
+    return torch.cuda.Stream()
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """Have the GPU alone, on `stream`: some calls from another thread would spoil a capture."""
+    with _TURN:
+        try:
+            stream().wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream()):
+                yield
+        except torch.OutOfMemoryError:
+            raise UserError("the GPU is out of memory; give it less other work, or use --device cpu") from None
+        except Exception as error:
+            try:
+                torch.cuda.synchronize()
+            except RuntimeError:
+                LOST.set()
+                raise UserError(LOST_MESSAGE) from error
+            raise
+
+
+def release_memory() -> None:
+    """Hand the memory that torch has cached back to the driver."""
+    with _TURN:
+        if not LOST.is_set():
+            torch.cuda.empty_cache()
+
+
+def cause(error: Exception) -> str:
+    """The first line of an `error`. CUDA's go on with advice on debugging."""
+    return str(error).strip().partition("\n")[0]

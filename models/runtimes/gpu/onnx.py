@@ -1,0 +1,44 @@
+"""The traced graph on ONNX Runtime's CUDA provider. It reads and writes torch's tensors, on torch's stream."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import FEATURES
+from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.runtimes.gpu.device import stream, turn
+from mc2f.models.runtimes.gpu.runtime import GpuRuntime
+
+
+class OnnxGpuRuntime(GpuRuntime):
+    """`open_session` takes the provider's settings."""
+
+    name = Runtime.ONNX
+
+    def __init__(self, open_session: Callable[[dict[str, str]], Any], head: Head, *, pads: bool) -> None:
+        import onnxruntime
+
+        super().__init__(head, Device.CUDA, Precision.FP32, pads=pads)
+        self._width = next(head.parameters()).shape[1]
+        self._gpu = torch.cuda.current_device()
+        with turn():
+            settings = {"device_id": self._gpu, "user_compute_stream": stream().cuda_stream, "use_tf32": 0}
+            self._session = open_session({name: str(value) for name, value in settings.items()})
+        self._without_waiting = onnxruntime.RunOptions()
+        self._without_waiting.add_run_config_entry("disable_synchronize_execution_providers", "1")
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The tensors may be freed before the pass has run, since their memory is reused only later in the stream."""
+        binding = self._session.io_binding()
+        sources = [part.clone() for part in inputs]  # kernels may count on the alignment of a whole allocation
+        targets = [torch.empty(inputs.shape[1], self._width, device=self.device) for _ in FEATURES]
+        for name, values in zip(("ids", "mask"), sources, strict=True):
+            binding.bind_input(name, "cuda", self._gpu, np.int64, tuple(values.shape), values.data_ptr())
+        for name, values in zip(FEATURES, targets, strict=True):
+            binding.bind_output(name, "cuda", self._gpu, np.float32, tuple(values.shape), values.data_ptr())
+        self._session.run_with_iobinding(binding, self._without_waiting)
+        return torch.stack(targets)
