@@ -106,8 +106,10 @@ class FakeGpu(TorchFunctionMode):
 class _Graph:
     """A replay repeats the captured calls on the same tensors, and spoils what all other graphs have written."""
 
-    def __init__(self, gpu):
-        self._gpu, self._calls = gpu, []
+    _gpu: FakeGpu
+
+    def __init__(self):
+        self._calls = []
 
     def capture_begin(self, pool, capture_error_mode):
         self._gpu.recording = self._calls
@@ -137,7 +139,7 @@ def fake_gpu():
             patch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
         patch.setattr(torch.cuda, "synchronize", gpu.wait)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.recording is not None)
-        patch.setattr(torch.cuda, "CUDAGraph", lambda: _Graph(gpu))
+        patch.setattr(torch.cuda, "CUDAGraph", type("CUDAGraph", (_Graph,), {"_gpu": gpu}))
         patch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: None, raising=False)
         _forget()
         try:

@@ -108,6 +108,7 @@ def evaluate(
     synonyms: shared.SynonymsOption = None,
     seed: shared.SeedOption = 0,
     overwrite: shared.OverwriteOption = False,
+    max_words: Annotated[int | None, _attacking("Attack no longer text; long ones cost far more.", min=1)] = None,
     *,
     gate: GateFlags,
     table: tables.LabelledTableFlags,
@@ -167,6 +168,7 @@ def evaluate(
         unseen,
         judge,
         minutes,
+        max_words,
     )
     attacks = attacking.open_attacks(swaps, masked_lm, sentence_encoder, model.device, model.runtime)
     files = Files(dataset, replays, evasions)

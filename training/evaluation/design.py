@@ -43,6 +43,7 @@ class Design:
     unseen: bool = False
     judge: str = RULES_ONLY
     minutes: float | None = None
+    max_words: int | None = None
 
     def chosen(self, attacks: Mapping[str, Attack], has_weights: bool) -> list[str]:
         """The names of those `attacks` that run. A server `has_weights` that we cannot see."""

@@ -82,7 +82,7 @@ def evaluate(
     class_names(gate.classes, labelling.names)
     victims = [labelling.names.index(name) for name in class_names(design.attack_classes, labelling.names)]
     texts = _eligible(labelling.read(files.data), subject, design)
-    sample = Sample.draw(texts, design.limit, victims or labelling.scored, design.rules.seed)
+    sample = Sample.draw(_short(texts, design.max_words), design.limit, victims or labelling.scored, design.rules.seed)
     names = design.chosen(attacks, subject.gradients is not None)
     gate.check_possible(design.setup(sample, names), design.judge, len(subject.systems))
     replays = {name: labelling.read(data) for name, data in files.replays.items()}
@@ -143,6 +143,12 @@ def _eligible(texts: list[Labelled], subject: Subject, design: Design) -> list[L
     raise UserError("the bundle was trained or calibrated on every one of these texts; give others")
 
 
+def _short(texts: list[Labelled], words: int | None) -> list[Labelled]:
+    if short := [each for each in texts if words is None or len(each.text.split()) <= words]:
+        return short
+    raise UserError(f"no text has at most {words} words; raise --max-words")
+
+
 def _classify(
     subject: Subject, texts: Sequence[Labelled], replies: dict[str, dict[str, Reply]], deadline: float = math.inf
 ) -> int:
@@ -192,6 +198,8 @@ def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: lis
 def _warnings(subject: Subject, found: Findings, report: Json, design: Design, rows: int) -> Iterator[str]:
     trained_on = sum(subject.defender.trained_on(text) for text, _ in found.clean) if subject.defender else 0
     yield from sample_doubts(len(found.sample.places), len(found.clean), trained_on, design.table is not None)
+    if design.max_words:
+        yield f"Only texts of up to {design.max_words} words were attacked. A longer one offers more words to change."
     if len(found.clean) < rows:
         yield f"The time allowed clean figures on {len(found.clean):,} of the {rows:,} texts, drawn at random."
     texts = [text for text, _ in found.sample.texts]

@@ -104,6 +104,16 @@ def test_the_work_is_fitted_to_the_minutes(tmp_path, monkeypatch):
     assert any("640 of the 2,000" in line for line in report["warnings"])
 
 
+def test_long_texts_can_be_left_out_of_the_attacks_and_still_count_as_clean(tmp_path):
+    short = data(12)
+    mixed = replace(short, texts=[text + " and so on" * (place >= 4) for place, text in enumerate(short.texts)])
+    report = evaluated({"undefended": Planted()}, tmp_path / "out", files=Files(mixed), max_words=8)
+    assert (report["texts_attacked"], report["clean_texts"]) == (4, 12)
+    assert any("up to 8 words" in line for line in report["warnings"])
+    with pytest.raises(ValueError, match="raise --max-words"):
+        evaluated({"undefended": Planted()}, tmp_path / "other", max_words=7)
+
+
 def test_real_evasions_are_replayed_with_or_without_labels(tmp_path):
     pairs = Dataset(
         ["okay", "fine", "weak", "okay!"], ["positive", "", "", ""], [], extra={"original": ["good", "good", "bad", ""]}
