@@ -1,5 +1,6 @@
 """A test that takes `gpu` runs on a pretended GPU, and again on a real one under `make gpu`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.models.runtimes.gpu import device, runtime
+from mc2f.models.runtimes.onnx import runtime as onnx
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -88,9 +90,16 @@ def test_half_precision_needs_the_reference_and_thresholds_that_allow_for_roundi
     assert (chosen(None), "so it runs in fp32" in capsys.readouterr().err) == ("fp32", True)
 
 
-def test_onnx_runtime_reads_and_writes_on_the_gpu(toy_bundle, exact, gpu, monkeypatch):
-    from mc2f.models.runtimes.onnx import runtime as onnx
+@pytest.fixture(scope="module")
+def traced(exact, tmp_path_factory):
+    """The graph for a GPU. It is made beforehand, since torch cannot trace while a GPU is pretended."""
+    folder = tmp_path_factory.mktemp("graph")
+    onnx.export(exact.bundle.weights, Backend(Device.CUDA, Runtime.ONNX, Precision.FP32), folder)
+    return folder
 
+
+def test_onnx_runtime_reads_and_writes_on_the_gpu(toy_bundle, exact, traced, gpu, monkeypatch):
+    monkeypatch.setattr(onnx, "cached", lambda *_: nullcontext(traced))
     if gpu:  # its CPU provider stands in, and finds the pretended GPU's tensors at the same addresses
         monkeypatch.setitem(onnx._PROVIDERS, Device.CUDA, "CPUExecutionProvider")
         make = onnx.onnxruntime.OrtDevice.make
