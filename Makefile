@@ -41,7 +41,7 @@ bench: .venv/.developing .peers/litserve
 gpu: .venv-gpu/.installed
 	.venv-gpu/bin/mc2f classify --device cuda 'a first text'
 	.venv-gpu/bin/pytest -m cuda $(ARGS)
-	$(if $(and $(SHORT),$(LONG)),.venv-gpu/bin/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours)
+	$(if $(and $(SHORT),$(LONG)),.venv-gpu/bin/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours --scale 30)
 
 # An environment of its own, since the extras `cpu` and `gpu` overwrite each other.
 .venv-gpu/.installed: pyproject.toml constraints.txt

@@ -26,7 +26,7 @@ def _tensors(*values):
 
 
 def _on_gpu(tensor):
-    return hasattr(tensor.untyped_storage(), "on_gpu")
+    return not tensor.is_mkldnn and hasattr(tensor.untyped_storage(), "on_gpu")
 
 
 def _placed(result, on_gpu):
