@@ -18,12 +18,14 @@ from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.models.text.reader import READER_VERSION, Reader
 from mc2f.training.settings import Preset, Settings
 
+_STATE_VERSION = 2, READER_VERSION  # raise the number if a saved state comes to mean something else
+
 
 @dataclass(frozen=True)
 class Run:
     """Makes the bundle `out` with these `settings`. `serving` says how that bundle will be run.
 
-    `label_rates` gives a label the share of ordinary texts that may get it, and `synonyms` adds to WordNet's.
+    `label_rates` gives a label the share of ordinary texts that may get it, and `synonyms` adds to mc2f's own.
     `export_pairs` is a file for the pairs that the recipe trains on.
     """
 
@@ -73,9 +75,10 @@ class Run:
     def checkpoints(self, folder: Path, model: Pretrained, data: object) -> Checkpoints:
         """The saved states in the work `folder`, if they are those of this run on this `model` and `data`."""
         terms = sorted(self.terms.keep), sorted(self.terms.watch)
-        settings = self.settings, self.language, terms, resolve_backend(self.backend)
+        protect = self.serving.protect if self.settings.checks_hardening else ()  # it says which texts are innocent
+        settings = self.settings, self.language, terms, protect, resolve_backend(self.backend)
         job = digest((settings, data, self.synonyms, model.classifier.fingerprint(), model.classifier.task.name))
-        return Checkpoints(folder, job, version=READER_VERSION, discard_other=self.overwrite)
+        return Checkpoints(folder, job, version=_STATE_VERSION, discard_other=self.overwrite)
 
 
 @contextmanager
@@ -85,5 +88,5 @@ def staged_copy(out: Path, *, overwrite: bool) -> Iterator[Path]:
     An unfinished run that lies there is removed only with `overwrite`.
     """
     with staged_folder(out, BUNDLE, overwrite=overwrite) as folder:
-        Checkpoints(folder, "a copy", version=READER_VERSION, discard_other=overwrite)
+        Checkpoints(folder, "a copy", version=_STATE_VERSION, discard_other=overwrite)
         yield folder

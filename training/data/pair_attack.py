@@ -66,7 +66,7 @@ def label_to_lose(labels: Sequence[int], random: Random) -> int:
 
 @dataclass(frozen=True)
 class PairAttack:
-    """Attacks a `classifier`. `synonyms` adds to WordNet's, and `judge` answers the queries that need no gradient.
+    """Attacks a `classifier`. `synonyms` adds to mc2f's own, and `judge` answers the queries that need no gradient.
 
     Without a `judge`, the classifier answers those too, and no reader stands in front of it.
     """
