@@ -172,8 +172,8 @@ def _harden_and_check(
     if not held_out:
         raise UserError("no held-out text is left to check the hardening on; give more texts, or do not harden")
     blend = SWAP.train(trainer)
+    blend.keep(0)
     if on_plain:
-        blend.keep(0)
         on_plain(model)
     innocent = innocent_labels(
         model.labels, run.policy(model.labels).protect, exclusive=model.classifier.task.exclusive

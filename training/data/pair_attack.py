@@ -19,7 +19,7 @@ from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.attacks.lockstep import lockstep
 from mc2f.training.data.splits import Labelled
-from mc2f.training.lexicon.thesaurus import thesauri_with
+from mc2f.training.lexicon.thesaurus import Thesaurus, thesauri_with
 
 _TRIALS = 4
 _REPLACEMENTS_A_WORD = 32
@@ -68,7 +68,8 @@ def label_to_lose(labels: Sequence[int], random: Random) -> int:
 class PairAttack:
     """Attacks a `classifier`. `synonyms` adds to mc2f's own, and `judge` answers the queries that need no gradient.
 
-    Without a `judge`, the classifier answers those too, and no reader stands in front of it.
+    Without a `judge`, the classifier answers those too, and no reader stands in front of it. If `only` is
+    given, no other thesaurus is drawn on.
     """
 
     classifier: Classifier
@@ -77,6 +78,7 @@ class PairAttack:
     seed: int
     strength: Strength = Strength()
     judge: Judge | None = None
+    only: Thesaurus | None = None
 
     def __call__(self, examples: Sequence[Labelled]) -> list[Pair]:
         """A pair for each of the `examples`, which must have a label to lose."""
@@ -97,7 +99,7 @@ class PairAttack:
 
     @cached_property
     def _candidates(self) -> list[Candidates]:
-        synonyms = Synonyms(thesauri_with(self.synonyms))
+        synonyms = Synonyms((self.only,) if self.only else thesauri_with(self.synonyms))
         return [synonyms, Typos(SLIPS)] if self.strength.typos else [synonyms]
 
     def _answer(self, questions: Sequence[Question]) -> list[Margin]:

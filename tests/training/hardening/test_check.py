@@ -8,18 +8,20 @@ from mc2f.training.floor import ngram_answers
 from mc2f.training.hardening.check.choice import choose
 from mc2f.training.hardening.check.foreign import innocent_labels
 from mc2f.training.hardening.check.trials import Marks, Trials
+from mc2f.training.hardening.check.unseen import unseen_swaps
+from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
 
 HAM, SPAM = Labelled("", (0,)), Labelled("", (1,))
 
 
-def marks(ham=0, spam=0, joined=0, foreign=0, attacked=10):
+def marks(ham=0, spam=0, joined=0, foreign=0, attacked=10, unseen=10):
     """With so many wrong answers, of 950 ham, 50 spam, and 25 in each other trial."""
 
     def wrong(count, total=25):
         return [place >= count for place in range(total)]
 
-    return Marks(wrong(ham, 950) + wrong(spam, 50), wrong(joined), wrong(foreign), wrong(attacked))
+    return Marks(wrong(ham, 950) + wrong(spam, 50), wrong(joined), wrong(foreign), wrong(attacked), wrong(unseen))
 
 
 def chosen(by_share, limit=1):
@@ -44,6 +46,7 @@ def chosen(by_share, limit=1):
         ({"joined": 5}, "of 25 joined texts with 'ham' it gets 20 right, against 25"),
         ({"foreign": 5}, "of 25 foreign texts with 'ham' it gets 20 right, against 25"),
         ({"attacked": 11}, "it does worse under attack"),
+        ({"attacked": 0, "unseen": 11}, "it does worse under swaps that it was not trained on"),
     ],
 )
 def test_each_kind_of_harm_blends_the_hardening_back(harm, fault):
@@ -75,6 +78,16 @@ def test_the_trials_mark_a_real_classifier(toy_classifier):
     found = Trials.of(load_classifier(str(toy_classifier)), [mislabelled, *examples], None, toy.SWAPS, 0).mark()
     assert (found.clean[0], found.attacked[0], len(found.joined), found.foreign) == (False, False, 10, [])
     assert sum(found.clean) > 55 > 40 > sum(found.attacked)
+
+
+def test_unseen_swaps_are_neither_known_synonyms_nor_antonyms(toy_classifier):
+    model = load_classifier(str(toy_classifier))
+    tokens = [ids[0] for ids in model.row_maker.tokenizer.ids(["good", "great", "bad", "lovely"])]
+    weight = model.classifier.word_embeddings.weight.data
+    weight[tokens] = weight[tokens[0]].clone()
+    swaps = unseen_swaps(model, ["a Good film"], [from_table({"good": ["great"]})])("good")
+    assert swaps[0] == "lovely"
+    assert {"good", "great", "bad"}.isdisjoint(swaps)
 
 
 @pytest.mark.parametrize("exclusive", [True, False])

@@ -69,6 +69,8 @@ def _faults(plain: Marks, marks: Marks, trials: Trials, limit: float) -> Iterato
                 yield f"of {len(after)} {kind} texts with {name} it gets {sum(after)} right, against {sum(before)}"
     if sum(marks.attacked) < sum(plain.attacked):
         yield "it does worse under attack"
+    if sum(marks.unseen) < sum(plain.unseen):
+        yield "it does worse under swaps that it was not trained on"
 
 
 def _of_class(labels: tuple[int, ...], examples: Sequence[Labelled], marks: Sequence[bool]) -> list[bool]:

@@ -1,7 +1,7 @@
 """The trials that the plain classifier and each blend go through."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
 
@@ -11,7 +11,9 @@ from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.data.pair_attack import PairAttack, Strength
 from mc2f.training.data.splits import Labelled, in_turns
 from mc2f.training.hardening.check import foreign
+from mc2f.training.hardening.check.unseen import unseen_swaps
 from mc2f.training.hardening.trainer import reading_of
+from mc2f.training.lexicon.thesaurus import thesauri_with
 
 _JOINED = 6
 _ATTACK = Strength(share=0.2, rounds=1)
@@ -22,12 +24,15 @@ _FEWEST = 200, 20, 30  # texts, however long they are
 
 @dataclass(frozen=True)
 class Marks:
-    """Whether a classifier got each text right: `clean`, `joined` to others, `foreign`, and `attacked`."""
+    """Whether a classifier got each text right: `clean`, `joined` to others, `foreign`, and `attacked` with
+    the swaps that hardening has seen and with `unseen` ones.
+    """
 
     clean: list[bool]
     joined: list[bool]
     foreign: list[bool]
     attacked: list[bool]
+    unseen: list[bool]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Trials:
 
     model: Pretrained
     attack: PairAttack
+    unseen_attack: PairAttack
     clean: list[Labelled]
     joined: list[Labelled]
     foreign: list[Labelled]
@@ -52,7 +58,7 @@ class Trials:
     ) -> Self:
         """From `held_out` texts, and foreign ones if their `innocent` labels are known.
 
-        The attack draws on `synonyms` too, with this `seed`.
+        The attack draws on `synonyms` too, with this `seed`. The `model` must have its plain weights.
         """
         attack = PairAttack(model.classifier, model.row_maker, synonyms, seed, _ATTACK)
         for_clean, for_joined, for_attack = zip(_WORDS[attack.device], _FEWEST, strict=True)
@@ -64,15 +70,20 @@ class Trials:
         )
         joined = _first(in_turns(list(_joined(clean))), *for_joined)
         attacked = _first(in_turns([example for example in clean if example.labels]), *for_attack)
-        return cls(model, attack, clean, joined, abroad, attacked)
+        unseen = unseen_swaps(model, (text for text, _ in attacked), thesauri_with(synonyms))
+        return cls(model, attack, replace(attack, only=unseen), clean, joined, abroad, attacked)
 
     def mark(self) -> Marks:
         """The marks of the model's classifier, with the weights that it has now."""
         clean, joined, abroad = map(self._right, (self.clean, self.joined, self.foreign))
         right = dict(zip(self.clean, clean, strict=True))
-        pairs = self.attack([example for example in self.attacked if right[example]])
-        withstood = {pair.original for pair in pairs if pair.adversarial is None}
-        return Marks(clean, joined, abroad, [text in withstood for text, _ in self.attacked])
+
+        def under(attack: PairAttack) -> list[bool]:
+            pairs = attack([example for example in self.attacked if right[example]])
+            withstood = {pair.original for pair in pairs if pair.adversarial is None}
+            return [text in withstood for text, _ in self.attacked]
+
+        return Marks(clean, joined, abroad, under(self.attack), under(self.unseen_attack))
 
     def _right(self, examples: Sequence[Labelled]) -> list[bool]:
         if not examples:
