@@ -1,5 +1,6 @@
 """Runtimes: the ways to run the encoder. Everything after it is the same for all of them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -9,15 +10,17 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
+from mc2f.models.runtimes.bfloat16 import Bfloat16Runtime, is_faster
 from mc2f.models.runtimes.gpu.device import takes_gpu
 from mc2f.models.runtimes.gpu.runtime import TorchGpuRuntime
+from mc2f.models.runtimes.hardware import has_amx
 from mc2f.models.runtimes.threads import compute_threads
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 
 __all__ = ["Backend", "EncoderRuntime", "Weights", "open_runtime", "resolve_backend"]
 
 # How far a runtime's features may lie from the reference, relative to their length.
-_TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.INT8: 0.08}
+_TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.BF16: 0.04, Precision.INT8: 0.08}
 _FASTEST = {(False, Runtime.ONNX): Precision.INT8, (True, Runtime.TORCH): Precision.FP16}  # on a GPU or not
 
 
@@ -25,6 +28,10 @@ def resolve_backend(asked: Backend) -> Backend:
     """The fastest choices that this machine has, or why it lacks those asked for. Also limits torch's threads."""
     torch.set_num_threads(compute_threads())
     onnx = all(map(find_spec, ("onnxruntime", "onnxscript")))
+    if asked.precision is Precision.BF16:
+        if asked.runtime is Runtime.ONNX or asked.device is Device.CUDA:
+            raise UserError("bf16 runs only on torch on the CPU; choose those, or another --precision")
+        return Backend(Device.CPU, Runtime.TORCH, Precision.BF16)
     gpu = asked.precision is not Precision.INT8 and takes_gpu(asked.device)
     runtime = asked.runtime
     if runtime is Runtime.AUTO:
@@ -45,10 +52,26 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     """A runtime for these `weights` that has reproduced their reference features.
 
     Where `asked` leaves the choice open, it falls back to fp32 and from ONNX Runtime to torch, and says so.
+    On a CPU with AMX, bf16 then takes the place of fp32 if it is timed to be faster.
     """
+    encoder = _open_checked(weights, asked)
+    left_open = asked.runtime is Runtime.AUTO and asked.precision is Precision.AUTO
+    slow = encoder.device == Device.CPU and encoder.precision is Precision.FP32
+    if left_open and slow and has_amx() and _thresholds_hold(weights, Precision.BF16):
+        with suppress(UserError):
+            rival = _open_checked(weights, Backend(precision=Precision.BF16))
+            return rival if is_faster(rival, encoder, weights.reference.rows) else encoder
+    return encoder
+
+
+def _thresholds_hold(weights: Weights, precision: Precision) -> bool:
+    """Rounding can pass for an attack, so they hold for the precision that they were set in, and any finer one."""
+    return not weights.calibrated_in or _TOLERANCE[precision] <= _TOLERANCE[weights.calibrated_in]
+
+
+def _open_checked(weights: Weights, asked: Backend) -> EncoderRuntime:
     backend = resolve_backend(asked)
-    # Rounding can pass for an attack, so thresholds hold for the precision that they were set in, and any finer one.
-    if weights.calibrated_in and _TOLERANCE[backend.precision] > _TOLERANCE[weights.calibrated_in]:
+    if not _thresholds_hold(weights, backend.precision):
         if asked.precision is Precision.AUTO:
             backend = replace(backend, precision=Precision.FP32)
         else:
@@ -67,15 +90,17 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     except UnfitRuntime as fault:
         if asked.precision is Precision.AUTO and rounds:
             say(f"warning: {fault}, so it runs in fp32.")
-            return open_runtime(weights, replace(asked, precision=Precision.FP32))
+            return _open_checked(weights, replace(asked, precision=Precision.FP32))
         if asked.runtime is Runtime.AUTO and backend.runtime is Runtime.ONNX and asked.precision is not Precision.INT8:
             say(f"warning: {fault}, so it runs on torch.")
-            return open_runtime(weights, replace(asked, runtime=Runtime.TORCH))
+            return _open_checked(weights, replace(asked, runtime=Runtime.TORCH))
         raise UserError(f"{fault}; use --runtime torch --precision fp32") from None
     return encoder
 
 
 def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
+    if backend.precision is Precision.BF16:
+        return Bfloat16Runtime(weights.load())
     if backend.runtime is Runtime.TORCH:
         if backend.device is Device.CUDA:
             return TorchGpuRuntime(weights.load(), backend.precision)

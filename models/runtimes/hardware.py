@@ -12,6 +12,10 @@ def has_bfloat16(device: str) -> bool:
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
+def has_amx() -> bool:
+    return _cpu_has("amx_bf16")
+
+
 def mixed_precision(classifier: Classifier) -> torch.autocast:
     device = classifier.word_embeddings.weight.device.type
     able = trains_in_bfloat16(classifier.encoder.backbone)
