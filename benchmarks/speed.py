@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+import httpx
 import numpy as np
 
 from benchmarks import speed_profile
@@ -31,6 +32,7 @@ _ENGINES = {
     "LitServe, OpenVINO": "float.xml",
     "LitServe, OpenVINO int8": "int8.xml",
 }
+_ROOMY = ("--queue-seconds", "600")  # the peers refuse nothing either
 _PEER_PYTHON = ".peers/litserve/bin/python"
 _LATENCY, _SINGLES, _BATCHES = "one text, ms", "single, 32 at once", "requests of 32"
 _LONG, _ATTACKED, _PURIFIED = "long texts", "attacked texts", "all purified"
@@ -49,11 +51,14 @@ class Load:
 
     def of_round(self, number: int) -> list[list[str]]:
         """Each round has texts of its own while they last, so that no server gains by remembering words."""
-        first = number * self.size * self.requests
-        return [
-            [self.texts[(first + request * self.size + index) % len(self.texts)] for index in range(self.size)]
-            for request in range(self.requests)
-        ]
+        count = self.size * self.requests
+        texts = [self.texts[index % len(self.texts)] for index in range(number * count, (number + 1) * count)]
+        if self.size == 1:
+            return [[text] for text in texts]
+        # Dealt to and fro by length, requests are equally long, and no peer's worker stands idle at the end.
+        texts.sort(key=len)
+        turn = 2 * self.requests
+        return [texts[request::turn] + texts[turn - 1 - request :: turn] for request in range(self.requests)]
 
 
 @dataclass
@@ -71,7 +76,7 @@ def _loads(arguments: argparse.Namespace, short: list[str], defender: Defender) 
         shuffled = random.Random(size + connections).sample(texts, len(texts))
         return Load(shuffled, size, connections, max(connections, round(requests * arguments.scale)))
 
-    loads = {_LATENCY: load(short, 1, 1, 20), _SINGLES: load(short, 1, 32, 160), _BATCHES: load(short, 32, 2, 8)}
+    loads = {_LATENCY: load(short, 1, 1, 16), _SINGLES: load(short, 1, 32, 128), _BATCHES: load(short, 32, 2, 4)}
     if arguments.long:  # the peers would cut a text short that is longer than one window
         long = [
             text for text in texts_of(arguments.long)[:200] if defender.tokenize(text).tokens < defender.window - 16
@@ -92,7 +97,9 @@ def _contenders(arguments: argparse.Namespace, loads: Sequence[str]) -> list[Con
     ours = {_OURS: loads, _BARE: loads, _FLOAT: [_BATCHES]}
     if arguments.protect:
         ours[f"mc2f --protect {arguments.protect}"] = [title for title in (_BATCHES, _LONG) if title in loads]
-    contenders = [Contender(name, [*serve, *name.split()[1:], "--port"], titles) for name, titles in ours.items()]
+    contenders = [
+        Contender(name, [*serve, *name.split()[1:], *_ROOMY, "--port"], titles) for name, titles in ours.items()
+    ]
     busy = [title for title in (_SINGLES, _BATCHES, _LONG) if title in loads]
     for name, engine in {} if arguments.ours else _ENGINES.items():
         # A worker on each core is fastest under load, and one worker on all cores for a lone text.
@@ -108,7 +115,10 @@ def _awake(running: Running) -> Iterator[None]:
     family = [running.process, *running.process.children(recursive=True)]
     for process in family:
         process.resume()
-    time.sleep(0.2)
+    # To a server, a long suspension looks like a hung worker until the worker runs again.
+    while not httpx.get(f"http://127.0.0.1:{running.port}/health", trust_env=False, timeout=60).is_success:
+        time.sleep(0.1)
+    time.sleep(0.1)
     yield
     for process in family:
         process.suspend()
@@ -118,8 +128,8 @@ def _measure(contender: Contender, running: Running, groups: list[list[str]], co
     """Texts a second, or over one connection the median latency in ms. The contender's answers are kept."""
     requests = [running.request("/classify", {"input": group}, len(group)) for group in groups]
     samples = sorted(closed_loop(running.port, iter(requests), connections))
-    if any(sample.status != 200 for sample in samples):
-        raise SystemExit(f"{contender.name} failed some requests")
+    if failed := [sample for sample in samples if sample.status != 200]:
+        raise SystemExit(f"{contender.name} answered {failed[0].status}: {failed[0].reply!r}")
     for group, sample in zip(groups, samples, strict=True):
         contender.probs.update(zip(group, (item["probs"] for item in json.loads(sample.reply)["data"]), strict=True))
     return texts_a_second(samples) if connections > 1 else 1000 * median(each.end - each.start for each in samples)
