@@ -152,4 +152,4 @@ def fake_gpu():
 def _forget():
     device.LOST.clear()
     device.stream.cache_clear()
-    device._kernel_fault.cache_clear()
+    device._runs_a_kernel.cache_clear()

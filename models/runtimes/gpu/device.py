@@ -21,24 +21,23 @@ _TURN = threading.RLock()
 
 def takes_gpu(asked: Device) -> bool:
     """Whether to use a GPU if this device is `asked` for. `auto` passes over one that torch has no kernels for."""
-    if asked is Device.CPU:
-        return False
-    fault = _kernel_fault() if torch.cuda.is_available() else "torch finds no GPU"
-    if fault and asked is Device.CUDA:
-        raise UserError(f"CUDA was asked for, but {fault}; {_NEEDS}, or else use --device cpu")
-    return not fault
+    if asked is Device.CUDA and not torch.cuda.is_available():
+        raise UserError(f"CUDA was asked for, but torch finds no GPU; {_NEEDS}, or else use --device cpu")
+    return asked is not Device.CPU and torch.cuda.is_available() and _runs_a_kernel(asked)
 
 
 @cache
-def _kernel_fault() -> str | None:
+def _runs_a_kernel(asked: Device) -> bool:
     """torch calls a GPU available even if it is too old, or taken by another process. Only a kernel shows that."""
     try:
         torch.ones(1, device="cuda").item()
     except RuntimeError as error:
-        fault = f"torch cannot run on the GPU ({cause(error)})"
-        say(f"warning: {fault}, so it is not used; {_NEEDS}.")
-        return fault
-    return None
+        fault = f"torch cannot run on the GPU ({cause(error)}); {_NEEDS}"
+        if asked is Device.CUDA:
+            raise UserError(f"CUDA was asked for, but {fault}, or else use --device cpu") from None
+        say(f"warning: {fault}. The CPU is used instead.")
+        return False
+    return True
 
 
 @cache

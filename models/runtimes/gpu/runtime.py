@@ -26,7 +26,7 @@ class GpuRuntime(EncoderRuntime):
 
     @abstractmethod
     def forward(self, inputs: Tensor) -> Tensor:
-        """Queue one pass: ids and mask (2, rows, tokens) -> float32 (`FEATURES`, rows, hidden), both on the GPU."""
+        """Queue one pass: ids and mask (2, rows, tokens) -> the `FEATURES` side by side in float32, on the GPU."""
 
     def padded(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
         return pad(rows)
@@ -41,11 +41,12 @@ class GpuRuntime(EncoderRuntime):
             with turn():
                 for rows in batches:
                     inputs = torch.stack(self.padded(rows)).pin_memory().to(self.device, non_blocking=True)
-                    outputs.append(self.forward(inputs)[:, : len(rows)])
-                features = torch.cat(outputs, dim=1).cpu()
+                    outputs.append(self.forward(inputs)[: len(rows)])
+                features = torch.cat(outputs).cpu()
         except RuntimeError as error:
             raise UnfitRuntime(f"{self.name} in {self.precision} fails on the GPU ({cause(error)})") from error
-        return [dict(zip(FEATURES, part, strict=True)) for part in features.split(sizes, dim=1)]
+        pooled = next(self.head.parameters()).shape[1]  # in some families it is not as wide as a layer
+        return [dict(zip(FEATURES, part.tensor_split([pooled], dim=1), strict=True)) for part in features.split(sizes)]
 
 
 class TorchGpuRuntime(GpuRuntime):
@@ -74,4 +75,4 @@ class TorchGpuRuntime(GpuRuntime):
 def _features(encoder: Encoder, inputs: Tensor) -> Tensor:
     with sdpa_kernel(_ATTENTION):
         features = encoder(*inputs)
-    return torch.stack([features[name].float() for name in FEATURES])
+    return torch.cat([features[name].float() for name in FEATURES], dim=1)

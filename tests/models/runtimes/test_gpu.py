@@ -42,8 +42,9 @@ def test_a_gpu_gives_the_cpus_verdicts_and_purifies(toy_bundle, exact, unlikely,
     assert "warning" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "deberta-v2"])
-def test_each_pass_of_a_batch_has_its_own_features(family, tmp_path, gpu, capsys):
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "deberta-v2", "opt"])
+def test_each_pass_of_a_batch_has_its_own_features(family, tmp_path, gpu, capsys, monkeypatch):
+    monkeypatch.setitem(toy.FAMILIES, "opt", {"ffn_dim": 64, "word_embed_proj_dim": 16})  # its features differ in width
     model = load_classifier(str(toy.save_model(tmp_path, family)))
     weights, rows = Weights.of(model.classifier, model.row_maker), [model.row_maker(text).rows[0] for text in TEXTS]
     expected = open_runtime(weights, Backend(Device.CPU, Runtime.TORCH)).encode(rows)
