@@ -32,10 +32,10 @@ bundle: .venv/.serving
 		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --synonyms "$(SYNONYMS)" \
 		--epochs 3 --learning-rate 4e-5 --compact --out models/bundle/sentiment --overwrite
 
-# Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv
+# Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv; docs/performance.md has the ARGS.
 bench: .venv/.developing .peers/litserve
-	$(if $(and $(SHORT),$(LONG)),,$(error name two files of texts: make bench SHORT=sentences.tsv LONG=reviews.tsv))
-	$(BIN)/python -m benchmarks.speed "$(SHORT)" "$(LONG)" $(ARGS)
+	$(if $(SHORT),,$(error name a file of texts, or two: make bench SHORT=sentences.tsv LONG=reviews.tsv))
+	$(BIN)/python -m benchmarks.speed "$(SHORT)" $(if $(LONG),"$(LONG)") $(ARGS)
 
 # On a machine with a GPU: the CUDA tests, and our own speed if the same files as for `bench` are named.
 gpu: .venv-gpu/.installed

@@ -89,7 +89,7 @@ def _operators(open_defender: Callable[[], Defender], texts: Sequence[str]) -> t
                     next(iter(details[key][0].values())) for key in ("input_type_shape", "output_type_shape")
                 )
                 whole[details["node_index"]] = 2 * inputs * outputs
-    total = sum(run["dur"] for run in runs if run["ts"] >= start)
+    total = seconds.total() - seconds["Loop"]  # the operators in a loop are listed too
     return {name: each / total for name, each in seconds.items()}, sum(whole.values())
 
 

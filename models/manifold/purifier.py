@@ -6,7 +6,7 @@ end. All rows solve as one batch, which each leaves once it is done, and none re
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -77,9 +77,10 @@ Batch = TypeVar("Batch", bound=Paths | State)
 def _map_fields(combine: Callable[..., Tensor], *batches: Batch) -> Batch:
     """The batch in which each tensor is `combine` of that tensor in each of the `batches`."""
     columns = zip(*(vars(batch).values() for batch in batches), strict=True)
-    return type(batches[0])(
-        *(_map_fields(combine, *each) if isinstance(each[0], Paths) else combine(*each) for each in columns)
-    )
+    fields: list[Any] = [
+        _map_fields(combine, *each) if isinstance(each[0], Paths) else combine(*each) for each in columns
+    ]
+    return cast(Batch, type(batches[0])(*fields))
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def resolve_backend(asked: Backend) -> Backend:
         raise UserError("int8 runs only on ONNX Runtime on the CPU; choose those, or another --precision")
     if asked.precision is Precision.FP16 and not (gpu and runtime is Runtime.TORCH):
         raise UserError("fp16 runs only on torch on a GPU; choose those, or another --precision")
-    precision = asked.precision
+    precision: Precision = asked.precision
     if precision is Precision.AUTO:
         precision = _FASTEST.get((gpu, runtime), Precision.FP32)
     return Backend(Device.CUDA if gpu else Device.CPU, runtime, precision)
