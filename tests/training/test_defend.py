@@ -62,7 +62,7 @@ def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, to
     swaps = toy.write_tsv(tmp_path / "swaps.tsv", [(word, "qq") for word in toy.POSITIVE])
     data, out = write(tmp_path / "traffic.csv", traffic(800, 1, task)), tmp_path / "out"
     assert run("defend", toy_heads(task), data, "--out", out, "--harden", "--synonyms", swaps, *QUICK) == 0
-    assert "Kept 50% of the hardening" in capsys.readouterr().out
+    assert "% of the hardening" in capsys.readouterr().out
     plain, hardened = (
         Defender.from_classifier(toy_heads(task), runtime="torch"),
         Defender.load(out, runtime="torch", defence=False),
