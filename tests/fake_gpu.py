@@ -5,7 +5,6 @@ tensor's storage says where it lies. What this cannot show is anything about ker
 """
 
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -103,6 +102,13 @@ class FakeGpu(TorchFunctionMode):
         return on_gpu
 
 
+class _Stream:
+    cuda_stream = 1
+
+    def wait_stream(self, other):
+        pass
+
+
 class _Graph:
     """A replay repeats the captured calls on the same tensors, and spoils what all other graphs have written."""
 
@@ -131,14 +137,16 @@ class _Graph:
 @contextmanager
 def fake_gpu():
     """Within this, and in this thread, torch has a GPU."""
-    gpu, stream = FakeGpu(), SimpleNamespace(wait_stream=lambda other: None, cuda_stream=1)
+    gpu = FakeGpu()
     answers = {"is_available": True, "is_bf16_supported": False, "current_device": 0, "graph_pool_handle": (0, 1)}
-    answers |= {"Stream": stream, "current_stream": stream, "stream": nullcontext()}
+    answers |= {"current_stream": _Stream(), "stream": nullcontext()}
     with pytest.MonkeyPatch.context() as patch:
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
         patch.setattr(torch.cuda, "synchronize", gpu.wait)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.recording is not None)
+        # These two stay classes, since libraries that are imported meanwhile name them in annotations.
+        patch.setattr(torch.cuda, "Stream", _Stream)
         patch.setattr(torch.cuda, "CUDAGraph", type("CUDAGraph", (_Graph,), {"_gpu": gpu}))
         patch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: None, raising=False)
         _forget()
