@@ -6,7 +6,7 @@ end. All rows solve as one batch, which each leaves once it is done, and none re
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -80,7 +80,7 @@ def _map_fields(combine: Callable[..., Tensor], *batches: Batch) -> Batch:
     fields: list[Any] = [
         _map_fields(combine, *each) if isinstance(each[0], Paths) else combine(*each) for each in columns
     ]
-    return cast(Batch, type(batches[0])(*fields))
+    return type(batches[0])(*fields)
 
 
 @dataclass(frozen=True)
