@@ -22,7 +22,6 @@ from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.defender import Defender
 from mc2f.models.options import Device, OnFlag, Runtime
 from mc2f.models.policy import Policy
-from mc2f.models.text.reader import Reader
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.arena import Attack
@@ -49,14 +48,12 @@ Counts = dict[str, dict[str, int]]
 
 def stages(defender: Defender, plain: Defender, protected: str | None = None) -> dict[str, Defender]:
     """Each adds a stage to the one before, up to the purifier. The rest are the operator's choices."""
-    rows, unguarded = defender.row_maker, replace(defender, bundle=None)
-    lexicon = rows.reader.lexicon if rows.reader else None
-    unrepaired = rows.with_reader(Reader(replace(lexicon, repairs={})) if lexicon else None)
+    unguarded = replace(defender, bundle=None)
     return {
         PLAIN: plain,
         HARDENED: defender.with_policy(Policy(defence=False)),
-        "disguises": replace(unguarded, row_maker=unrepaired),
-        "repair": unguarded,
+        "disguises": replace(unguarded, row_maker=replace(defender.row_maker, moves=None)),
+        "words": unguarded,
         DEFENDED: defender,
         ABSTAINING: defender.with_policy(Policy(on_flag=OnFlag.ABSTAIN)),
     } | ({PROTECTING: defender.with_policy(Policy(protect=(protected,)))} if protected else {})
@@ -64,7 +61,7 @@ def stages(defender: Defender, plain: Defender, protected: str | None = None) ->
 
 @torch.no_grad()
 def embedding_neighbours(encoder: str) -> dict[str, list[str]]:
-    """Swaps from a source that neither hardening nor repair draws on: the nearest words in an encoder's embeddings."""
+    """Swaps from a source that the shipped bundle's labels owe nothing to: the nearest of an encoder's tokens."""
     model = load_encoder(encoder, ("", ""))
     vocabulary = json.loads(model.row_maker.tokenizer.json)["model"]["vocab"]
     words = [word for word in vocabulary if word.isalpha() and word.isascii() and len(word) > 2]

@@ -1,5 +1,6 @@
 """From the logits of a text's rows to the logits of the text, and which further rows that needs."""
 
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
@@ -10,11 +11,16 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded
 from mc2f.models.text.passages import Words
 
+# Where the purified text is less sure than this, the words as written decide: such turns break as much as they mend.
+_DECISIVE = 2 / 3
+# Below this they are scored all the same, so that a flagged text can say what purification did.
+_WORTH_COMPARING = 0.8
+
 
 class Part(Enum):
     """The further versions and parts of a text, which are scored only where they could change its verdict."""
 
-    REPAIRED = auto()
+    UNMOVED = auto()  # the reading without the word purifier
     PASSAGES = auto()
     SENTENCES = auto()
     CORE = auto()
@@ -31,17 +37,18 @@ def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
         words = Words.of(text.reading.text)
         parts = zip((Part.CORE, Part.FOCUS), padding.core_and_focus(words, passages, task), strict=True)
         return {part: [words.text(indices)] if indices else [] for part, indices in parts}
-    logits, words, repaired = _read_both_ways(text, task), Words.of(text.reading.text), text.reading.repaired_text
+    logits, words = _read_both_ways(text, task), Words.of(text.reading.text)
+    compared = text.reading.moved and (text.reading.suspect or not task.is_confident(logits, _WORTH_COMPARING))
     return {
-        Part.REPAIRED: [repaired] if repaired and not task.is_confident(logits) else [],
+        Part.UNMOVED: [text.reading.text] if compared else [],
         Part.PASSAGES: padding.passages_to_score(words, logits, task),
         Part.SENTENCES: padding.sentences_to_score(words, text.windows, logits, task),
     }
 
 
 def decide(text: Encoded, task: Task) -> Array:
-    """The logits of an encoded `text` under the defence, before any purification."""
-    logits = padding.by_deciding_sentence(_repaired(text, task), text.part(Part.SENTENCES), task)
+    """The logits of an encoded `text` under the defence, before any purification of its features."""
+    logits = padding.by_deciding_sentence(_purified(text, task), text.part(Part.SENTENCES), task)
     if text.reading and len(core := text.part(Part.CORE)):
         words = Words.of(text.reading.text)
         kept, _ = padding.core_and_focus(words, text.part(Part.PASSAGES), task)
@@ -56,19 +63,19 @@ def as_sent(text: Encoded, task: Task) -> Array:
     return task.combine(text.raw_logits if len(text.raw_logits) else text.logits)
 
 
-def is_repaired(text: Encoded, task: Task) -> bool:
-    """Whether repair changed the answer for an encoded `text`. If not, the text is read as it was written."""
-    if not len(text.part(Part.REPAIRED)):
-        return False
-    return task.given(_repaired(text, task)) != task.given(_read_both_ways(text, task))
+def without_moves(text: Encoded, task: Task) -> Array | None:
+    """What `decide` gives an encoded `text` if the word purifier moves nothing, where that has been scored."""
+    if not len(rows := text.part(Part.UNMOVED)):
+        return None
+    return decide(replace(text, logits=rows, parts={**text.parts, Part.UNMOVED: rows[:0]}), task)
 
 
-def _repaired(text: Encoded, task: Task) -> Array:
+def _purified(text: Encoded, task: Task) -> Array:
     logits = _read_both_ways(text, task)
-    if not len(rows := text.part(Part.REPAIRED)):
+    if not len(rows := text.part(Part.UNMOVED)):
         return logits
-    repaired = task.raise_labels(task.combine(rows), logits[None], task.guarded(len(logits)))
-    return logits if task.given(repaired) == task.given(logits) else repaired
+    unmoved, guarded = _read_both_ways(replace(text, logits=rows), task), task.guarded(len(logits))
+    return task.raise_labels(logits, unmoved[None], guarded) if task.is_confident(logits, _DECISIVE) else unmoved
 
 
 def _read_both_ways(text: Encoded, task: Task) -> Array:

@@ -2,10 +2,10 @@
 
 `classify` reads from top to bottom:
 
-1. `tokenize`: the reader reads the text, and it is cut into rows.
-2. `begin` and `encode`: the classifier scores the rows, and then repairs and passages if they could matter.
+1. `tokenize`: the reader reads the text, the word purifier moves its unlikely words, and it is cut into rows.
+2. `begin` and `encode`: the classifier scores the rows, and then passages and the unmoved words if those matter.
 3. `detect`: the detector says whether the text looks attacked.
-4. `resolve`: flagged texts are purified, and each text gets its verdict.
+4. `resolve`: the features of flagged texts are purified if that helps this bundle, and each text gets its verdict.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +24,7 @@ from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.network import POOLED, Features
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, Finding, observe
-from mc2f.models.detection.rules import by_rules, with_repairs
+from mc2f.models.detection.rules import by_rules, with_moves
 from mc2f.models.detection.signals import Signals
 from mc2f.models.encoding import Encoded, Encoding, advance, finish
 from mc2f.models.loading import load_model
@@ -186,7 +186,7 @@ class Defender:
         """Purify those of the `screened` texts that need it, as one batch, and give all their verdicts."""
         if any(item.failed for item in screened):
             raise EncoderError("the encoder's output for a text is not finite")
-        verdicts = [self._verdict(item.encoded, self._logits(item.encoded), item.detection) for item in screened]
+        verdicts = [self._with_words_purified(item.encoded, item.detection) for item in screened]
         flagged = {
             index: (item.encoded, item.finding)
             for index, item in enumerate(screened)
@@ -197,15 +197,20 @@ class Defender:
             for index, (moved, detection) in zip(flagged, purified, strict=True):
                 before, guarded = self._logits(screened[index].encoded), self.task.guarded(len(self.labels))
                 logits = self.task.raise_labels(self._logits(moved), before[None], guarded)
-                detection = replace(detection, label_before_purification=verdicts[index].label)
-                verdicts[index] = self._verdict(moved, logits, detection)
+                found = verdicts[index].detection or detection
+                label = found.label_before_purification if found.purified else verdicts[index].label
+                shown = {"spans": found.spans, "more_spans": found.more_spans}
+                verdicts[index] = self._verdict(
+                    moved, logits, replace(detection, label_before_purification=label, **shown)
+                )
         return verdicts
 
     def _follow_up(self, text: Encoded) -> dict[Enum, list[Row]]:
         parts = {} if self.policy.on_flag is OnFlag.OBSERVE else decision.parts_to_score(text, self.task)
         rows: dict[Enum, list[Row]] = {}
         for part, texts in parts.items():
-            items = self.row_maker.windows(texts) if texts else ()
+            moved = text.reading.moved if text.reading and part is not decision.Part.UNMOVED else ()
+            items = self.row_maker.windows(texts, moved) if texts else ()
             # A passage only points, and its first row does for that. The windows read every token.
             rows[part] = [row for item in items for row in item.rows[: 1 if part is decision.Part.PASSAGES else None]]
         return rows
@@ -215,17 +220,33 @@ class Defender:
 
     def _purifies(self, text: Encoded, found: Detection) -> bool:
         """The purifier can only raise a likelihood, so a text that was flagged for another reason is left alone."""
-        if self.policy.on_flag is not OnFlag.PURIFY or found.log_likelihood is None or found.threshold is None:
+        if not self.purifies_features or found.log_likelihood is None or found.threshold is None:
             return False
         unlikely = found.flagged and found.log_likelihood < found.threshold
         return unlikely and set(self.task.protected).isdisjoint(self.task.given(self._logits(text)))
 
+    def _with_words_purified(self, text: Encoded, detection: Detection | None) -> Verdict:
+        """The verdict on a `text`. It shows the moved words if the text is flagged, or if they turned its answer."""
+        logits, moves = self._logits(text), self.row_maker.moves
+        if not (detection and moves and text.reading and text.reading.moved) or self.policy.on_flag is OnFlag.OBSERVE:
+            return self._verdict(text, logits, detection)
+        unmoved = decision.without_moves(text, self.task)
+        before = self.task.given(logits if unmoved is None else unmoved)
+        if detection.flagged or set(before) != set(self.task.given(logits)):
+            detection = with_moves(detection, text.reading)
+        if detection.flagged and unmoved is not None and self.policy.on_flag is OnFlag.PURIFY:
+            detection = replace(
+                detection,
+                purified=True,
+                converged=True,
+                geodesic_length=sum(map(moves.length, text.reading.moved)),
+                label_before_purification=self.labels[before[0]] if before else None,
+            )
+        return self._verdict(text, logits, detection)
+
     def _verdict(self, text: Encoded, logits: Array, detection: Detection | None) -> Verdict:
         labels = tuple(self.labels[index] for index in self.task.given(logits))
         held = self.policy.on_flag is OnFlag.ABSTAIN and set(self.policy.protect).isdisjoint(labels)
-        reading = text.reading.text if text.reading else None
-        if text.reading and detection and decision.is_repaired(text, self.task):
-            reading, detection = text.reading.repaired_text, with_repairs(detection, text.reading)
         return Verdict(
             label=labels[0] if labels else None,
             probs=tuple(self.task.probabilities(logits).tolist()),
@@ -233,14 +254,14 @@ class Defender:
             windows=text.windows,
             detection=detection,
             labels=labels,
-            reading=reading,
+            reading=text.reading.text if text.reading else None,
         )
 
     def warm_up(self) -> None:
         """Run every stage once, so that one that cannot run on this machine fails now and not on a request."""
         (item,) = screened = self.screen([self.tokenize(_WARM_UP)])
         self.resolve(screened)
-        if self.signals and self.policy.defence and self.policy.on_flag is OnFlag.PURIFY:
+        if self.signals and self.purifies_features:
             manifold, features = self.signals.manifold, item.features
             manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
 
@@ -275,6 +296,12 @@ class Defender:
         """The head's task, with the policy's protected labels and thresholds."""
         thresholds = {self.labels.index(label): value for label, value in self.policy.thresholds.items()}
         return TASKS[self.task_name](tuple(map(self.labels.index, self.policy.protect)), thresholds)
+
+    @property
+    def purifies_features(self) -> bool:
+        """Whether an unlikely text's features are moved along a geodesic: only in a bundle where that has helped."""
+        stages = self.bundle.manifest.stages if self.bundle else {}
+        return "purifier" in stages and self.policy.defence and self.policy.on_flag is OnFlag.PURIFY
 
     @property
     def signals(self) -> Signals | None:

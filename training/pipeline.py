@@ -8,8 +8,7 @@ Each slow step saves its state in the bundle's work folder, so that the same com
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import torch
 
@@ -18,26 +17,20 @@ from mc2f.common.errors import UserError
 from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
-from mc2f.models.bundle.storage import Bundle, Defence
 from mc2f.models.bundle.unfitted import renamed
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
-from mc2f.models.defender import Defender
-from mc2f.models.options import Device
-from mc2f.models.runtimes import Weights, open_runtime
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.data.inputs import Data
 from mc2f.training.data.label_sets import check_learnable, check_ranks_better_than_chance
 from mc2f.training.data.labels import Classes, check_better_than_chance
-from mc2f.training.data.pair_attack import Pair, PairAttack, Strength
-from mc2f.training.data.pairs import Budget, add_harder_pairs, export_pairs, make_pairs, successes
+from mc2f.training.data.pairs import export_pairs
 from mc2f.training.data.splits import Labelled, Splits, in_turns
 from mc2f.training.data.traffic import Traffic, split_traffic
-from mc2f.training.defence.calibration import Calibrated, ample_sample, calibrate, finish_bundle, identities
+from mc2f.training.defence.calibration import Calibrated
 from mc2f.training.defence.features import FrozenClassifier
+from mc2f.training.defence.fitting import Material, fit_defence, freeze
 from mc2f.training.defence.manifold import PUBLISHED, Method
-from mc2f.training.defence.readers import ReaderMaker, reader_maker
-from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
-from mc2f.training.defence.signals import fit_signals
+from mc2f.training.defence.readers import reader_maker
 from mc2f.training.defence.thresholds import checked_rates
 from mc2f.training.hardening.catalogue import recipe_named
 from mc2f.training.hardening.check.choice import Choice, choose
@@ -48,32 +41,12 @@ from mc2f.training.hardening.swap.recipe import SWAP
 from mc2f.training.hardening.trainer import Schedule, Trainer
 from mc2f.training.run import Run
 from mc2f.training.settings import MAX_CLEAN_LOSS, Preset
-from mc2f.training.shared_runtime import SharedRuntime
 
 OnPlain = Callable[[Pretrained], None]
 
 _TEXTS_TO_CHECK_LABELS = 200
 _TEXTS_TO_CHECK_ANSWERS = 1000
-# Unless the user asks for a number of pairs. On a CPU, the attack takes about a minute.
-_TRAIN_BUDGET = {"cpu": Budget(2000, 100_000), "cuda": Budget(2000, 50_000_000)}
-_DEFEND_BUDGET = {"cpu": Budget(2000, 50_000), "cuda": Budget(2000, 5_000_000)}
-_QUICK_METHOD = Method(causal_stride=5)
-
-
-@dataclass(frozen=True)
-class Material:
-    """What a defence is fitted from: a `model` that has had its `epochs`, and texts from `sources` in their `splits`.
-
-    If they are traffic, their labels are the model's own answers.
-    """
-
-    model: Pretrained
-    splits: Splits
-    make_reader: ReaderMaker
-    epochs: int
-    sources: tuple[str, ...]
-    calibration_sources: tuple[str, ...]
-    from_traffic: bool = False
+QUICK_METHOD = Method(causal_stride=5)
 
 
 def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits, Choice | None]:
@@ -107,7 +80,7 @@ def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits
 
         held_out = data.calibration.sources if data.calibration else ()
         material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
-        fit_defence(run, material, folder, checkpoints, PUBLISHED if settings.preset is Preset.PAPER else _QUICK_METHOD)
+        fit_defence(run, material, folder, checkpoints, PUBLISHED if settings.preset is Preset.PAPER else QUICK_METHOD)
         if run.export_pairs:  # last, since a file that exists would stop the same command from resuming
             export_pairs(run.export_pairs, splits.training, attacked, model)
         checkpoints.clear()
@@ -130,24 +103,24 @@ def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
         _check_choices(run, model)
         checkpoints = run.checkpoints(folder, model, (texts, held_out))
 
-        weights, frozen = _freeze(run, model)
+        weights, frozen = freeze(run, model)
         features = frozen.with_reader(run.general_reader).features(texts, "Labelling the traffic", checkpoints)
         examples = [Labelled(text, frozen.labels(rows)) for text, rows in zip(texts, features, strict=True)]
         make_reader = reader_maker(run, model, from_traffic=True)
         model = replace(model, row_maker=model.row_maker.with_reader(make_reader(examples)))
 
         epochs, choice = 0, None
+        sure = frozen.with_reader(run.general_reader).sure_answers(held_out[:_TEXTS_TO_CHECK_ANSWERS])
         if settings.hardens:
             answers = dict(zip(texts, map(frozen.probabilities, features), strict=True))
-            sure = frozen.with_reader(run.general_reader).sure_answers(held_out[:_TEXTS_TO_CHECK_ANSWERS])
             model.classifier.to(run.training_device)
             trainer = replace(_trainer(run, model, examples, checkpoints, SWAP), answers=answers)
             epochs, choice = _harden_and_check(run, trainer, sure)
 
-        splits = Splits(examples, [], held_out)
+        splits = Splits(examples, sure, held_out)
         material = Material(model, splits, make_reader, epochs, traffic.sources, traffic.sources, from_traffic=True)
         opened = None if settings.hardens else (weights, frozen)
-        calibrated = fit_defence(run, material, folder, checkpoints, _QUICK_METHOD, opened)
+        calibrated = fit_defence(run, material, folder, checkpoints, QUICK_METHOD, opened)
         checkpoints.clear()
     return calibrated, choice
 
@@ -196,41 +169,6 @@ def _trainer(
     return Trainer(model, examples, schedule, checkpoints, run.synonyms, from_scratch, digest(recipe))
 
 
-def fit_defence(
-    run: Run,
-    material: Material,
-    folder: Path,
-    checkpoints: Checkpoints,
-    method: Method = PUBLISHED,
-    opened: tuple[Weights, FrozenClassifier] | None = None,
-) -> Calibrated:
-    """Attack the classifier of a `run`'s `material`, fit the signals, calibrate, and write the bundle into `folder`.
-
-    `method` weighs the SR-CNF's losses. If the classifier's runtime has been `opened` already, pass it.
-    """
-    settings, model, examples = run.settings, material.model, material.splits.training
-    model = replace(model, row_maker=replace(model.row_maker, trained=material.epochs > 0))
-    stored = weights_to_store(run, model)
-    weights, frozen = opened or _freeze(run, model)
-    frozen = frozen.with_reader(model.row_maker.reader)
-
-    pairs = _attack(run, material, frozen, checkpoints)
-    signals = fit_signals(frozen, examples, pairs, material.make_reader, settings, checkpoints, method)
-    rates = checked_rates(run.label_rates, model.labels, run.serving.thresholds)
-    held_out = ample_sample(material.splits.calibration, settings.fpr, rates)
-    calibration = calibrate(frozen, held_out, signals=signals, fpr=settings.fpr, sources=material.calibration_sources)
-
-    record = training_record(run, material.epochs, material.sources, len(examples), pairs)
-    manifest = new_manifest(run, model, weights.fingerprint, record, signals.manifold.dimensions)
-    texts = [text for text, _ in examples]
-    bundle = Bundle(folder, manifest, Defence(model.row_maker, weights.reference, signals, None, identities(texts)))
-    policy = run.policy(model.labels)
-    defender = Defender(manifest.name, "", model.labels, model.row_maker, frozen.runtime, bundle, policy, manifest.task)
-    # Unless the classifier has learnt from the traffic, all of that is a fair sample of its scores.
-    fair = held_out + texts if material.from_traffic and not material.epochs else held_out
-    return finish_bundle(defender, calibration, rates, fair, stored)
-
-
 def _starting_model(run: Run, data: Data) -> tuple[Pretrained, Classes]:
     settings = run.settings
     torch.manual_seed(settings.seed)
@@ -262,30 +200,3 @@ def _check_labels(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> 
         check_better_than_chance([label for _, (label,) in sample], [int(each.argmax()) for each in logits], names)
     else:
         check_ranks_better_than_chance([labels for _, labels in sample], logits, names)
-
-
-def _freeze(run: Run, model: Pretrained) -> tuple[Weights, FrozenClassifier]:
-    """Open the runtime that the bundle will be served on."""
-    weights = Weights.of(model.classifier, model.row_maker)
-    runtime = SharedRuntime(open_runtime(weights, run.backend))
-    return weights, FrozenClassifier(model.row_maker, runtime, model.classifier.task)
-
-
-def _attack(run: Run, material: Material, frozen: FrozenClassifier, checkpoints: Checkpoints) -> list[Pair]:
-    """Make the pairs for the metric and the probe."""
-    settings, device = run.settings, run.training_device
-    examples, budget = material.splits.training, _TRAIN_BUDGET[device]
-    # Building an ONNX graph has moved the weights to the CPU.
-    attack = PairAttack(material.model.classifier.to(device), material.model.row_maker, run.synonyms, settings.seed)
-    if material.from_traffic:
-        examples, budget = in_turns(examples), _DEFEND_BUDGET[device]
-        if device == Device.CPU:  # there, a gradient costs as much as a dozen queries in int8
-            attack = replace(attack, strength=Strength(reranks=False), judge=frozen.margins)
-    if settings.pair_count is not None:
-        budget = Budget(settings.pair_count)
-    pairs = make_pairs(attack, examples, "Attacking the classifier", checkpoints, budget)
-    if settings.pair_count is None and settings.preset is not Preset.PAPER:
-        pairs = add_harder_pairs(pairs, attack, frozen.margins, examples, checkpoints)
-    fooled = successes(pairs)
-    say(f"The attack fooled it in {fooled} of {len(pairs)} tries{'' if fooled else '; the metric stays untrained'}.")
-    return pairs

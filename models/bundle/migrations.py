@@ -1,10 +1,6 @@
 """How what an earlier format stored becomes what today's code reads. The files on disk are never changed."""
 
-from dataclasses import replace
-
 from torch import Tensor
-
-from mc2f.models.text.reader import Lexicon
 
 
 def signal_weights(stored: dict[str, Tensor], format_version: int) -> dict[str, Tensor]:
@@ -12,8 +8,3 @@ def signal_weights(stored: dict[str, Tensor], format_version: int) -> dict[str, 
     if format_version > 1:
         return stored
     return {key.replace("probe.", "suspect_wording."): weight for key, weight in stored.items()}
-
-
-def lexicon(stored: Lexicon, version: int) -> Lexicon:
-    """The `stored` lexicon. The repairs of `version` 1 are not used: many give a word another meaning."""
-    return stored if version > 1 else replace(stored, repairs={})

@@ -22,6 +22,7 @@ from mc2f.models.detection.detector import Detector, Fusion
 from mc2f.models.detection.signals import Signals
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.reference import Reference
+from mc2f.models.text.moves import Moves
 from mc2f.models.text.reader import Lexicon, Reader
 from mc2f.models.text.rows import RowMaker
 from mc2f.models.text.tokenizer import Tokenizer
@@ -30,10 +31,11 @@ SHIPPED = Path(__file__).with_name("sentiment")
 
 _TOKENIZER = "tokenizer.json"
 _LEXICON = "lexicon.json"
+_MOVES = "moves.safetensors"
 _SIGNALS = "sensors.safetensors"
 _CALIBRATION = "calibration.safetensors"
 _REFERENCE = "reference.safetensors"
-_DEFENCE_FILES = (_TOKENIZER, _LEXICON, _SIGNALS, _CALIBRATION, _REFERENCE)
+_DEFENCE_FILES = (_TOKENIZER, _LEXICON, _MOVES, _SIGNALS, _CALIBRATION, _REFERENCE)
 _FILES = (*_DEFENCE_FILES, DELTAS, *WEIGHT_FILES)
 
 
@@ -77,7 +79,8 @@ class Bundle:
     @property
     def weights(self) -> Weights:
         precision = self.manifest.calibration.precision if self.manifest.calibration else None
-        return Weights(self.load_classifier, self.manifest.classifier.fingerprint, self.defence.reference, precision)
+        weights = Weights(self.load_classifier, self.manifest.classifier.fingerprint, self.defence.reference, precision)
+        return weights.with_moves(self.defence.row_maker.moves)
 
     def load_classifier(self) -> Classifier:
         """The classifier, from the bundle or the hub, checked to be the one that the defence was fitted to."""
@@ -113,13 +116,12 @@ class Bundle:
 
 
 def _read_defence(folder: Path, manifest: Manifest) -> Defence:
-    lexicon = None
-    if _LEXICON in manifest.checksums:
-        lexicon = migrations.lexicon(Lexicon.load(folder / _LEXICON), manifest.stages["lexicon"])
+    lexicon = Lexicon.load(folder / _LEXICON) if _LEXICON in manifest.checksums else None
+    moves = Moves.load(folder / _MOVES) if _MOVES in manifest.checksums else None
     reader = Reader(lexicon, language=manifest.language) if manifest.reader_version else None
     tokenizer = Tokenizer.open((folder / _TOKENIZER).read_text("utf-8"))
     trained = bool(manifest.training and manifest.training.epochs)
-    row_maker = RowMaker(tokenizer, manifest.classifier.window, reader, trained)
+    row_maker = RowMaker(tokenizer, manifest.classifier.window, reader, trained, moves)
     reference = Reference.load(folder / _REFERENCE)
     if not (manifest.calibration and manifest.manifold):
         return Defence(row_maker, reference)
@@ -141,6 +143,8 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
     defence.reference.save(folder / _REFERENCE)
     if defence.row_maker.reader and defence.row_maker.reader.lexicon:
         defence.row_maker.reader.lexicon.save(folder / _LEXICON)
+    if defence.row_maker.moves:
+        defence.row_maker.moves.save(folder / _MOVES)
     if defence.signals and (detector := defence.detector):
         arrays = {
             "centres": detector.fusion.centres,

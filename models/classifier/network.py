@@ -1,8 +1,9 @@
 """A text classifier as two parts: an encoder that gives named features, and a head that reads them."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from hashlib import sha256
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -108,6 +109,13 @@ class Classifier(nn.Module):
         with self.word_embeddings.register_forward_hook(lambda _, __, words: None if shift is None else words + shift):
             pooled: Tensor = self.encoder(ids, mask)[POOLED]
         return pooled
+
+    def with_tokens(self, embeddings: Tensor) -> Self:
+        """A classifier with further tokens, which have these `embeddings`. It shares all its other weights."""
+        own, shared = self.word_embeddings.weight, {id(weight): weight for weight in self.parameters()}
+        extended = deepcopy(self, shared | {id(own): nn.Parameter(torch.cat([own.detach(), embeddings]))})
+        extended.word_embeddings.num_embeddings += len(embeddings)
+        return extended
 
     def fingerprint(self) -> str:
         """A hash of the weights' values alone, so that it survives a library renaming or reordering them."""

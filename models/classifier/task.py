@@ -58,7 +58,7 @@ class Task(ABC):
         """`logits`, changed where one of the `rows` speaks more strongly for one of the `labels`."""
 
     @abstractmethod
-    def is_confident(self, logits: Array) -> bool: ...
+    def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool: ...
 
     @abstractmethod
     def group(self, logits: Array) -> int:
@@ -128,8 +128,8 @@ class SingleLabel(Task):
         odds = [rows[:, label] - np.logaddexp.reduce(np.delete(rows, label, axis=1), axis=1) for label in labels]
         return np.asarray(np.max(odds, axis=0))
 
-    def is_confident(self, logits: Array) -> bool:
-        return bool(self.probabilities(logits).max() >= CONFIDENT)
+    def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool:
+        return bool(self.probabilities(logits).max() >= probability)
 
     def group(self, logits: Array) -> int:
         return int(logits.argmax())
@@ -180,8 +180,8 @@ class MultiLabel(Task):
     def support(self, rows: Array, labels: Sequence[int]) -> Array:
         return np.asarray(rows[:, list(labels)].max(axis=1))
 
-    def is_confident(self, logits: Array) -> bool:
-        return bool(abs(logits.max()) >= math.log(CONFIDENT / (1 - CONFIDENT)))
+    def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool:
+        return bool(abs(logits.max()) >= math.log(probability / (1 - probability)))
 
     def group(self, logits: Array) -> int:
         return int(logits.max() >= 0)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mc2f.models.text.reader import UNUSUAL, Reading
-from mc2f.models.verdict import Detection, Span
+from mc2f.models.text.reader.reading import MOST_SPANS, apart_from
+from mc2f.models.verdict import Detection
 
 OBFUSCATION = "obfuscation"
 WATCHED_TERM = "watched_term"
 RULES = (OBFUSCATION, WATCHED_TERM)
-
-_MOST_SPANS = 64
 
 
 def by_rules(reading: Reading | None, reasons: Sequence[str] = ()) -> Detection:
@@ -22,12 +21,11 @@ def by_rules(reading: Reading | None, reasons: Sequence[str] = ()) -> Detection:
     return Detection(bool(reasons), reasons, None, None, None, spans=spans, more_spans=reading.more_spans)
 
 
-def with_repairs(detection: Detection, reading: Reading) -> Detection:
-    """A `detection` whose spans show the repairs of its text's `reading`, since those changed the answer."""
-
-    def is_repaired(span: Span) -> bool:
-        return any(repair.start < span.end and span.start < repair.end for repair in reading.repairs)
-
-    spans = [*reading.repairs, *(span for span in detection.spans if not is_repaired(span))]
-    listed = sorted(spans[:_MOST_SPANS], key=lambda span: span.start)
+def with_moves(detection: Detection, reading: Reading) -> Detection:
+    """A `detection` whose spans show the words of its text's `reading` that were moved. A disguise keeps its span."""
+    unusual = [span for span in detection.spans if span.kind == UNUSUAL]
+    changed = [span for span in detection.spans if span.kind != UNUSUAL]
+    moved = apart_from([*reading.moved_spans], changed)
+    spans = [*changed, *moved, *apart_from(unusual, moved)]
+    listed = sorted(spans[:MOST_SPANS], key=lambda span: span.start)
     return replace(detection, spans=tuple(listed), more_spans=detection.more_spans + len(spans) - len(listed))

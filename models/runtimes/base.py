@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import groupby
 from typing import Self
 
@@ -14,6 +15,7 @@ from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.reference import Reference
+from mc2f.models.text.moves import Moves
 from mc2f.models.text.rows import Row, RowMaker, length_batches
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
@@ -45,6 +47,19 @@ class Weights:
     @classmethod
     def of(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
         return cls(lambda: classifier, classifier.fingerprint(), Reference.make(classifier, row_maker))
+
+    def with_moves(self, moves: Moves | None) -> Self:
+        """These weights with a token for each destination of the word purifier's `moves`."""
+        if moves is None:
+            return self
+
+        def load() -> Classifier:
+            classifier = self.load()
+            return classifier.with_tokens(moves.destinations(classifier.word_embeddings.weight))
+
+        return replace(
+            self, load=load, fingerprint=sha256(f"{self.fingerprint}{moves.fingerprint}".encode()).hexdigest()
+        )
 
 
 class EncoderRuntime(ABC):

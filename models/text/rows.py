@@ -1,7 +1,8 @@
 """From a text to encoder rows: every token is read, in overlapping windows where one is not enough."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import Self
@@ -11,8 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mc2f.models.text.moves import Moves
 from mc2f.models.text.normalisation import Prepared, plain_form, prepare
 from mc2f.models.text.reader import Reader, Reading
+from mc2f.models.text.reader.evidence import placed_words
 from mc2f.models.text.tokenizer import Tokenizer
 
 Row = tuple[int, ...]
@@ -48,23 +51,27 @@ class RowMaker:
 
     Texts are brought to their `plain_form`. Without the defence that is done only for a classifier that mc2f has
     `trained`, and so trained on that form; any other gets the very text, as it would from transformers.
+
+    With a reader and `moves`, each word that the word purifier moves becomes the one token of its destination.
     """
 
     tokenizer: Tokenizer
     window: int
     reader: Reader | None = None
     trained: bool = False
+    moves: Moves | None = None
 
     def __call__(self, text: str, *, keep_raw: bool = False) -> Tokenized:
         """The rows of a `text`. `keep_raw` asks for those of the text as it was sent, too."""
         prepared = prepare(text)
         if self.reader is None:
             return self.windows([prepared.text])[0]
-        reading = self.reader.read(prepared)
-        read = plain_form(reading.text)
-        versions = [read, plain_form(reading.sure_text), self._as_sent(text, prepared) if keep_raw else read]
-        distinct = list(dict.fromkeys(versions))
-        item, sure, raw = map(dict(zip(distinct, self._cut(distinct), strict=True)).__getitem__, versions)
+        reading = self.reader.read(prepared, self.moves.toward if self.moves else None)
+        read = list(dict.fromkeys([reading.text, reading.sure_text]))
+        items = self.windows(read, reading.moved)
+        item, sure = items[0], items[-1]
+        sent = self._as_sent(text, prepared) if keep_raw else None
+        raw = item if sent is None or (sent == plain_form(reading.text) and not reading.moved) else self._cut([sent])[0]
         sure_rows, raw_rows = (() if other.rows == item.rows else other.rows for other in (sure, raw))
         return Tokenized(item.rows, item.tokens, reading, sure_rows, raw_rows)
 
@@ -75,23 +82,39 @@ class RowMaker:
         """The rows that the classifier would get for a `text` without any defence."""
         return self._cut([self._as_sent(text, prepare(text))])[0]
 
-    def windows(self, texts: Sequence[str]) -> list[Tokenized]:
-        """The rows of `texts` that have been prepared or read already."""
-        return self._cut(list(map(plain_form, texts)))
+    def windows(self, texts: Sequence[str], moved: Collection[str] = ()) -> list[Tokenized]:
+        """The rows of `texts` that have been prepared or read already, with the `moved` words purified."""
+        plain = list(map(plain_form, texts))
+        if not (self.moves and moved):
+            return self._cut(plain)
+        tokens = {word: self.moves.token_of[word] for word in moved}
+        return [self._rows(self._with_moves(text, tokens)) for text in plain]
+
+    def _with_moves(self, text: str, tokens: dict[str, int]) -> list[int]:
+        """The ids of a `text`, where the pieces of each word in `tokens` give way to its token."""
+        (ids, spans), done = self.tokenizer.located(text), 0
+        starts, ends = [start for start, _ in spans], [end for _, end in spans]
+        purified: list[int] = []
+        for start, word in placed_words(text):
+            if token := tokens.get(word.lower()):
+                first, last = bisect_right(ends, start), bisect_left(starts, start + len(word))
+                # A piece that holds more than the word, such as "n't" or a full stop, must not be lost.
+                if done <= first < last and text[starts[first] : ends[last - 1]].strip() == word:
+                    purified += [*ids[done:first], token]
+                    done = last
+        return purified + ids[done:]
 
     def _as_sent(self, text: str, prepared: Prepared) -> str:
         return plain_form(prepared.text) if self.trained else text
 
     def _cut(self, texts: Sequence[str]) -> list[Tokenized]:
+        return list(map(self._rows, self.tokenizer.ids(texts)))
+
+    def _rows(self, ids: list[int]) -> Tokenized:
         prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
         width = self.window - len(prefix) - len(suffix)
-        return [
-            Tokenized(
-                tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width)),
-                len(prefix) + len(ids) + len(suffix),
-            )
-            for ids in self.tokenizer.ids(texts)
-        ]
+        rows = tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width))
+        return Tokenized(rows, len(prefix) + len(ids) + len(suffix))
 
 
 def window_starts(length: int, width: int) -> list[int]:

@@ -1,5 +1,8 @@
 """Which reading and which part of a text decide, for a classifier whose scores are known exactly."""
 
+import math
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -9,6 +12,7 @@ from mc2f.models.classifier.network import FEATURES
 from mc2f.models.options import TaskName
 from mc2f.models.policy import Policy
 from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.text.moves import Move, Moves
 from mc2f.models.text.reader import Reader, Reading
 from mc2f.models.text.rows import RowMaker
 from mc2f.models.text.tokenizer import Tokenizer
@@ -56,7 +60,7 @@ class Fixed:
     def __init__(self, text, sure_text=None, **more):
         self.reading = Reading(text, sure_text or text, **more)
 
-    def read(self, prepared):
+    def read(self, prepared, toward):
         return self.reading
 
 
@@ -108,17 +112,40 @@ def test_a_guarded_label_that_the_text_gets_as_sent_stands(task):
     assert is_spam(make(task, Fixed("a good film"), protect=("spam",)), "a bad film")
 
 
-@pytest.mark.parametrize(
-    ("written", "repaired", "is_used"),
-    [("a dull film", "a bad film", True), ("a dull film", "a good film", False), ("a film", "a bad film", False)],
-    ids=["unsure", "same label", "confident"],
-)
-def test_a_repair_counts_and_shows_only_where_it_turns_an_unsure_answer(written, repaired, is_used):
-    spans = (Span(2, 6, "repaired_word", "bad"),)
-    defender = make(reader=Fixed(written, repaired_text=repaired, repairs=spans))
-    read = repaired if is_used else written
-    (verdict,), (bare,) = defender.classify([written]), defender.undefended().classify([read])
-    assert (verdict.probs, verdict.reading, verdict.detection.spans) == (bare.probs, read, spans * is_used)
+def moving(word, weight, **policy):
+    """A defender whose word purifier gives a `word` another `weight`."""
+    defender = make(**policy)
+    defender.runtime.weights[1000] = weight
+    moves = Moves.of({word: Move("bad", [0], [1.0], 1.25)}, 1000)
+    return replace(defender, row_maker=replace(defender.row_maker, moves=moves))
+
+
+@pytest.mark.parametrize(("weight", "logit"), [(30, 7), (12, 1), (10, -3), (8, -3), (3, -2)])
+def test_the_purified_text_decides_unless_it_is_nearly_undecided(weight, logit):
+    (verdict,) = moving("film", weight).classify(["a film story"])
+    assert verdict.probs[1] == pytest.approx(1 / (1 + math.exp(-logit)))
+
+
+def test_moves_show_where_they_turn_the_answer_or_the_text_is_flagged():
+    texts = ["a film story", "a film st0ry"]
+    turned, flagged = (verdict.detection for verdict in moving("film", 12).classify(texts))
+    assert (turned.spans, turned.purified) == ((Span(2, 6, "repaired_word", "bad"),), False)
+    assert [span.kind for span in flagged.spans] == ["repaired_word", "digits_for_letters"]
+    assert (flagged.purified, flagged.label_before_purification, flagged.geodesic_length) == (True, "ham", 1.25)
+    assert moving("film", 3).classify(texts)[0].detection.spans == ()
+
+
+def test_a_move_takes_no_protected_label_away_and_none_acts_in_shadow():
+    assert not is_spam(moving("awful", 0), "an awful film")
+    assert is_spam(moving("awful", 0, protect=("spam",)), "an awful film")
+    assert is_spam(moving("awful", 0, on_flag="observe"), "an awful film")
+
+
+def test_a_moved_word_counts_in_a_padded_text_and_a_sure_text_is_encoded_once():
+    assert is_spam(moving("abysmal", 60, protect=("spam",)), FILLER * 4 + "this is abysmal.")
+    defender = moving("abysmal", 60)
+    assert is_spam(defender, "this is abysmal")
+    assert defender.runtime.tokens == 5
 
 
 @pytest.mark.parametrize("task", HEADS)

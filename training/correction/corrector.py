@@ -127,7 +127,7 @@ def correct(
     rows, classifier = torch.cat([manifold.space.mean[None][:0], *features]), bundle.load_classifier()
     head = learn(defender, manifold, taught, rows)
     if defender.runtime.precision is not Precision.FP32:  # rounding may take a row out of its patch
-        exact = replace(defender, runtime=SharedRuntime(TorchRuntime(classifier, defender.runtime.device)))
+        exact = replace(defender, runtime=SharedRuntime(TorchRuntime(bundle.weights.load(), defender.runtime.device)))
         head = learn(with_head(exact, head), manifold, taught, rows)
         head = learn(with_head(defender, head), manifold, taught, rows)
     classifier.head = head

@@ -41,7 +41,7 @@ _HALVES = 6
 @dataclass(frozen=True)
 class _Rows:
     """The features behind a verdict. Each set of `readings` has the windows of one version of the text, as it was read,
-    sent or purified. The `follow_up` rows are repairs, passages and the like.
+    sent or purified. The `follow_up` rows are passages, unmoved words and the like.
     """
 
     readings: list[Tensor]

@@ -1,7 +1,6 @@
 """The reader of a new bundle, with a lexicon of the texts that it is fitted to."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.text.reader import Reader
@@ -15,11 +14,16 @@ from mc2f.training.run import Run
 ReaderMaker = Callable[[Sequence[Labelled]], Reader | None]
 
 
+def class_of(labels: Sequence[int], *, exclusive: bool) -> int:
+    """Where a text can have any number of `labels`, its class for the lexicon is whether it has one."""
+    return labels[0] if exclusive else int(bool(labels))
+
+
 def reader_maker(run: Run, model: Pretrained, *, from_traffic: bool = False) -> ReaderMaker:
     """The function from some examples to the reader that knows their words, for the `model` of a `run`.
 
     Examples that come `from_traffic` may be attacks, and their labels are only the classifier's answers. They teach the
-    reader no spelling that its own dictionary lacks, and no repairs.
+    reader no spelling that its own dictionary lacks.
     """
     if run.general_reader is None:
         return lambda _: None
@@ -29,21 +33,16 @@ def reader_maker(run: Run, model: Pretrained, *, from_traffic: bool = False) -> 
         if from_traffic
         else dictionary(row_maker.tokenizer, run.synonyms or {})
     )
-    thesauri, one_token = thesauri_with(run.synonyms), len(row_maker.raw("a").rows[0])
-
-    @cache
-    def is_fragmented(word: str) -> bool:
-        return not from_traffic and row_maker.raw(f"a {word}").tokens > one_token + 1
+    thesauri = thesauri_with(run.synonyms)
 
     def counted(example: Labelled) -> tuple[str, int]:
-        """Where a text can have any number of labels, its class for the lexicon is whether it has one."""
         text, labels = example
         if from_traffic:
             text = " ".join(word for word in WORD.findall(text.lower()) if word in known)
-        return text, labels[0] if exclusive else int(bool(labels))
+        return text, class_of(labels, exclusive=exclusive)
 
     def make(examples: Sequence[Labelled]) -> Reader:
-        lexicon = build_lexicon(list(map(counted, examples)), known, thesauri, is_fragmented)
+        lexicon = build_lexicon(list(map(counted, examples)), known, thesauri)
         return Reader(lexicon, language=run.language, terms=run.terms)
 
     return make

@@ -46,6 +46,7 @@ def new_manifest(
     run: Run, model: Pretrained, fingerprint: str, training: TrainingRecord, sizes: Dimensions
 ) -> Manifest:
     """Of a `run`'s `model`, whose weights have this `fingerprint` after this `training`. `sizes` are the SR-CNF's."""
+    present = {"lexicon": model.row_maker.reader, "words": model.row_maker.moves}
     return Manifest(
         name=run.out.resolve().name,
         labels=model.labels,
@@ -58,7 +59,7 @@ def new_manifest(
             window=model.row_maker.window,
             fingerprint=fingerprint,
         ),
-        stages={name: version for name, version in STAGES.items() if name != "lexicon" or model.row_maker.reader},
+        stages={name: version for name, version in STAGES.items() if present.get(name, True)},
         manifold=sizes,
         training=training,
     )

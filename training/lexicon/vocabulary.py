@@ -1,15 +1,15 @@
 """Building a bundle's lexicon from its training texts and the thesauri."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-from mc2f.models.text.reader.lexicon import LONGEST_WORD, WORD, Lexicon
+from mc2f.models.text.reader.lexicon import LONGEST_WORD, Lexicon
 from mc2f.models.text.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
-from mc2f.training.lexicon.repairs import Usage, choose_repairs
 from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
+from mc2f.training.lexicon.usage import Usage
 
 _PSEUDO_COUNT = 0.3
 _SWAPPED_SHARE = 0.5
@@ -21,35 +21,14 @@ def dictionary(tokenizer: Tokenizer, table: Mapping[str, Sequence[str]]) -> set[
     return {word for word in words if word.isalpha() and len(word) <= LONGEST_WORD}
 
 
-def build_lexicon(
-    examples: Sequence[tuple[str, int]],
-    known: Iterable[str],
-    thesauri: Sequence[Thesaurus],
-    is_fragmented: Callable[[str], bool],
-) -> Lexicon:
+def build_lexicon(examples: Sequence[tuple[str, int]], known: Iterable[str], thesauri: Sequence[Thesaurus]) -> Lexicon:
     """A word from a single text that no dictionary has may be a typo or somebody's name, and is not stored."""
-    by_class: dict[str, Counter[int]] = defaultdict(Counter)
-    for text, label in examples:
-        for word in dict.fromkeys(WORD.findall(text.lower())):
-            by_class[word][label] += 1
-    counts = dict.fromkeys(sorted(known), 0)
-    for word, seen in by_class.items():
+    usage, counts = Usage.of(examples), dict.fromkeys(sorted(known), 0)
+    for word, seen in usage.by_class.items():
         if (word in counts or seen.total() > 1) and len(word) <= LONGEST_WORD and not word.isdecimal():
             counts[word] = seen.total()
-    sizes = Counter(label for _, label in examples)
-    tied = frozenset(word for word, seen in by_class.items() if word in counts and _is_tied(seen, sizes))
-    usage = Usage({word: seen for word, seen in by_class.items() if word in counts}, sizes)
-    return Lexicon(counts, tied, choose_repairs(usage, tied, thesauri, is_fragmented), _swap_odds(counts, thesauri))
-
-
-def _is_tied(seen: Counter[int], sizes: Counter[int]) -> bool:
-    """Whether a word is over twice as frequent in one class as in the others, by more than chance would make it."""
-    for label, inside in seen.items():
-        prior, total = sizes[label] / sizes.total(), seen.total()
-        surprising = inside - prior * total >= 1.5 * math.sqrt(total * prior * (1 - prior))
-        if surprising and inside * (1 - prior) > 2 * (total - inside) * prior:
-            return True
-    return False
+    tied = frozenset(word for word in usage.by_class if word in counts and usage.is_tied(word))
+    return Lexicon(counts, tied, _swap_odds(counts, thesauri))
 
 
 def _swap_odds(counts: Mapping[str, int], thesauri: Sequence[Thesaurus]) -> dict[str, float]:

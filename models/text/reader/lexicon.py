@@ -16,13 +16,11 @@ _COMMON = 3
 @dataclass(frozen=True)
 class Lexicon:
     """`counts` says how many training texts hold a word, and is 0 for one that only a dictionary has. A `tied` word
-    goes with one class. `repairs` gives rare words a common synonym, and `odds` is the log of how much likelier a word
-    is as an attacker's swap than in clean text.
+    goes with one class. `odds` is the log of how much likelier a word is as an attacker's swap than in clean text.
     """
 
     counts: Mapping[str, int]
     tied: frozenset[str] = frozenset()
-    repairs: Mapping[str, str] = field(default_factory=dict)
     odds: Mapping[str, float] = field(default_factory=dict)
 
     def knows(self, word: str) -> bool:
@@ -35,10 +33,11 @@ class Lexicon:
         return self.count(word) >= _COMMON
 
     def save(self, path: Path) -> None:
-        content = {"counts": self.counts, "tied": sorted(self.tied), "repairs": self.repairs, "odds": self.odds}
+        content = {"counts": self.counts, "tied": sorted(self.tied), "odds": self.odds}
         path.write_text(json.dumps(content, ensure_ascii=False, sort_keys=True, separators=(",", ":")), "utf-8")
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """The "repairs" that format 1 stored are not read: many gave a word another meaning."""
         content = json.loads(path.read_bytes())
-        return cls(content["counts"], frozenset(content["tied"]), content["repairs"], content["odds"])
+        return cls(content["counts"], frozenset(content["tied"]), content["odds"])

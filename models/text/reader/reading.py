@@ -1,7 +1,7 @@
 """The reader: from a text as it was sent to the text that a person would read."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, repeat
 
@@ -24,6 +24,7 @@ MOST_SPANS = 64
 
 _MOST_ROUNDS = 6
 _UNUSUAL_ODDS = 1.0
+_SUSPECT_WORDS = 2
 
 _Stage = Callable[[str, Vocabulary], Iterable[Edit]]
 _MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
@@ -51,7 +52,7 @@ class Reading:
     the changed and watched ones beyond the limit. `disguised` says that some change undid more than a slip, and
     `watched` that a watched term was found. `evidence` describes the wording, for the detector's probe.
 
-    `repaired_text` has common synonyms in place of rare words, if there are any, and `repairs` are those changes.
+    `moved` has the words that the word purifier is to move, in lower case, and `moved_spans` their places.
     """
 
     text: str
@@ -61,8 +62,13 @@ class Reading:
     disguised: bool = False
     watched: bool = False
     evidence: tuple[float, ...] = ()
-    repaired_text: str | None = None
-    repairs: tuple[Span, ...] = ()
+    moved: tuple[str, ...] = ()
+    moved_spans: tuple[Span, ...] = ()
+
+    @property
+    def suspect(self) -> bool:
+        """Whether the wording alone makes a flag likely."""
+        return self.disguised or sum(span.kind == kinds.UNUSUAL for span in self.spans) >= _SUSPECT_WORDS
 
 
 class Reader:
@@ -83,8 +89,8 @@ class Reader:
         """Another process loads the general lexicon for itself."""
         return _reader, (self.lexicon, self.language, self.terms)
 
-    def read(self, prepared: Prepared) -> Reading:
-        """The reading of a `prepared` text."""
+    def read(self, prepared: Prepared, toward: Mapping[str, str] | None = None) -> Reading:
+        """The reading of a `prepared` text. `toward` gives each word that the word purifier moves a common one."""
         sent = Rewrite.of(prepared)
         sure, rewrite = self._undo_disguises(sent)
         if rewrite is not sent and not is_readable(rewrite.text):
@@ -94,14 +100,15 @@ class Reader:
         known = self.lexicon.counts if self.lexicon else self._vocabulary.targets
         slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in rewrite.changes)
         summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, words)))
-        rare = max(odds, default=0.0) >= _UNUSUAL_ODDS or not self._lexicon.repairs.keys().isdisjoint(words)
+        toward = toward or {}
+        rare = max(odds, default=0.0) >= _UNUSUAL_ODDS or not toward.keys().isdisjoint(words)
         placed = placed_words(rewrite.text) if rare else []
         unusual = self._spans(rewrite, self._unusual(placed))
-        repaired_text, repairs = self._repaired(rewrite, placed)
+        moved = self._allowed(rewrite.text, _moves(placed, toward))
         watched = self._watched(sent, rewrite)
         changed = rewrite.changed_words()
         reported = [*watched, *changed]
-        spans = [*reported, *_apart_from(unusual, changed)][:MOST_SPANS]
+        spans = [*reported, *apart_from(unusual, changed)][:MOST_SPANS]
         return Reading(
             text=rewrite.text,
             sure_text=sure.text,
@@ -110,8 +117,8 @@ class Reader:
             disguised=any(change.disguise for change in rewrite.changes),
             watched=bool(watched),
             evidence=summary,
-            repaired_text=repaired_text,
-            repairs=repairs,
+            moved=tuple(rewrite.text[edit.start : edit.end].lower() for edit in moved),
+            moved_spans=tuple(map(rewrite.span, moved[:MOST_SPANS])),
         )
 
     def _undo_disguises(self, rewrite: Rewrite) -> tuple[Rewrite, Rewrite]:
@@ -146,21 +153,13 @@ class Reader:
             if self._lexicon.odds.get(word.lower(), 0.0) >= _UNUSUAL_ODDS:
                 yield Edit(start, start + len(word), word, kinds.UNUSUAL)
 
-    def _repaired(self, rewrite: Rewrite, words: list[tuple[int, str]]) -> tuple[str | None, tuple[Span, ...]]:
-        """The text with its rare words replaced, and those changes. A word with a capital may be a name, and stays."""
-        repairs = self._lexicon.repairs
-        found = [Edit(at, at + len(word), repairs[word], kinds.REPAIRED) for at, word in words if word in repairs]
-        if not (edits := self._allowed(rewrite.text, found)):
-            return None, ()
-        return rewrite.apply(edits).text, tuple(map(rewrite.span, edits[:MOST_SPANS]))
-
     def _watched(self, sent: Rewrite, read: Rewrite) -> list[Span]:
         """The watched terms in the reading, and any more in the text as sent."""
         spans: list[Span] = []
         for rewrite in (read,) if read is sent else (read, sent):
             places = self._watch.find(rewrite.text)
             found = [Edit(start, end, rewrite.text[start:end], kinds.WATCHED) for start, end in places]
-            spans += _apart_from(self._spans(rewrite, found), spans)
+            spans += apart_from(self._spans(rewrite, found), spans)
         return spans
 
 
@@ -168,7 +167,15 @@ def _reader(lexicon: Lexicon | None, language: str, terms: Terms) -> Reader:
     return Reader(lexicon, language=language, terms=terms)
 
 
-def _apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
+def _moves(words: list[tuple[int, str]], toward: Mapping[str, str]) -> Iterator[Edit]:
+    """Capitals spare no word, or an attacker would write them."""
+    for start, word in words:
+        if common := toward.get(word.lower()):
+            yield Edit(start, start + len(word), common, kinds.REPAIRED)
+
+
+def apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
+    """Those of the `spans` that overlap none of the `others`, which are in order."""
     if not (spans and others):
         return spans
     clashes = _overlaps(spans, [(other.start, other.end) for other in others])

@@ -7,7 +7,6 @@ import pytest
 from mc2f.common.errors import UserError
 from mc2f.models.text.normalisation import plain_form, prepare
 from mc2f.models.text.reader import EVIDENCE, Lexicon, Reader, Terms
-from mc2f.models.verdict import Span
 
 
 def read(text, lexicon=None, **options):
@@ -246,18 +245,14 @@ def test_a_bundle_adds_its_words():
     assert read("buy z0rb33z, wonderfyl", lexicon).text == "buy zorbeez, wonderfyl"
 
 
-def test_repairs_stand_apart_and_spare_names_and_kept_terms():
-    lexicon = Lexicon({"tedious": 9}, repairs={"humdrum": "tedious", "prosy": "tedious"}, odds={"tedious": 2.0})
-    text = "hum\u200bdrum and Humdrum and prosy and tedious"
-    reading = read(text, lexicon, terms=Terms(keep=frozenset({"prosy"})))
-    assert reading.text == reading.sure_text == "humdrum and Humdrum and prosy and tedious"
+def test_an_unusual_word_is_marked_and_not_changed():
+    text = "hum\u200bdrum and tedious"
+    reading = read(text, Lexicon({"tedious": 9}, odds={"tedious": 2.0}))
+    assert reading.text == reading.sure_text == "humdrum and tedious"
     assert shown(text, reading) == [
         ("hum\u200bdrum", "invisible_characters", "humdrum"),
         ("tedious", "unusual_word", "tedious"),
     ]
-    assert reading.repaired_text == "tedious and Humdrum and prosy and tedious"
-    assert reading.repairs == (Span(0, 8, "repaired_word", "tedious"),)
-    assert read("so dull", lexicon).repaired_text is None
 
 
 def test_the_evidence_describes_the_wording():

@@ -79,17 +79,17 @@ def rebuilt(text, spans):
 
 
 def test_spans_rebuild_the_reading_and_reading_it_again_changes_nothing():
-    lexicon = Lexicon({"tedious": 9}, repairs={"humdrum": "tedious"}, odds={"poor": 2.0})
+    lexicon = Lexicon({"tedious": 9}, odds={"poor": 2.0})
     readers = [Reader(), Reader(lexicon, terms=Terms(frozenset({"Kilmer"}), frozenset({"free money", "scam"})))]
     changed = total = 0
     for text, reader in zip(texts(600), itertools.cycle(readers)):
-        reading = reader.read(prepare(text))
+        reading = reader.read(prepare(text), {"wonderful": "good", "money": "cash"})
         assert is_readable(reading.text), ascii(text)
         assert is_readable(reading.sure_text), ascii(text)
         assert all(0 <= span.start < span.end <= len(text) for span in reading.spans), ascii(text)
         spans = [span for span in reading.spans if span.kind != "watched_term"]
         assert reported(rebuilt(text, spans)) == reported(reading.text), ascii(text)
-        assert all(0 <= span.start < span.end <= len(text) for span in reading.repairs), ascii(text)
+        assert all(0 <= span.start < span.end <= len(text) for span in reading.moved_spans), ascii(text)
         assert reader.read(prepare(reading.text)).text == reading.text, ascii(text)
         changed, total = changed + (reading.text != text), total + 1
     assert changed > total / 2

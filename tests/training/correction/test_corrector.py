@@ -1,13 +1,14 @@
 import json
 import re
-from copy import deepcopy
 from dataclasses import replace
 
 import pytest
 
 from mc2f import Defender
+from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.network import POOLED
-from mc2f.models.text.reader import Reader
+from mc2f.models.runtimes.torch_runtime import TorchRuntime
+from mc2f.models.text.moves import Move, Moves
 from mc2f.training.correction.learner import learn, with_head
 from mc2f.training.data.splits import Labelled
 from tests import toy
@@ -74,18 +75,17 @@ def test_a_label_is_given_or_taken_away_even_if_a_passage_gave_it(task, toy_head
     assert Defender.load(tmp_path / "new", runtime="torch").policy.thresholds == {"negative": 0.6}
 
 
-def test_a_correction_wins_over_a_repair(toy_bundle):
-    """The classifier is right but unsure, and the repaired text overturns its answer."""
+def test_a_correction_wins_over_the_word_purifier(toy_bundle):
+    bundle = Bundle.open(toy_bundle)
+    (awful,), classifier = bundle.defence.row_maker.tokenizer.ids(["awful"]), bundle.load_classifier()
+    moves = Moves.of({"wonderful": Move("awful", awful, [1.0], 1.0)}, classifier.word_embeddings.num_embeddings)
     defender = Defender.load(toy_bundle, runtime="torch")
-    reader = Reader(replace(defender.row_maker.reader.lexicon, repairs={"wonderful": "awful"}))
-    unsure = deepcopy(defender.runtime.head)
-    for weight in unsure.layers[-1].parameters():
-        weight *= 1 / defender.runtime.head(features(defender, "a wonderful film")).diff().item()
-    defender = with_head(replace(defender, row_maker=defender.row_maker.with_reader(reader)), unsure)
+    runtime = TorchRuntime(bundle.weights.with_moves(moves).load(), "cpu")
+    defender = replace(defender, row_maker=replace(defender.row_maker, moves=moves), runtime=runtime)
     assert defender.classify(["a wonderful film"])[0].label == "negative"
     others = features(defender, "a film")[:0]
     head = learn(defender, defender.signals.manifold, [Labelled("a wonderful film", (1,))], others)
-    verdicts = with_head(defender, head).classify(["a wonderful film", "a awful film"])
+    verdicts = with_head(defender, head).classify(["a wonderful film", "the plot is dull and bad"])
     assert [verdict.label for verdict in verdicts] == ["positive", "negative"]
 
 

@@ -1,0 +1,88 @@
+"""The word purifier's moves: for each word that attackers swap in, the embedding that it is read with instead.
+
+A move depends on the word alone, so all are worked out in training. Each destination becomes one more token of the
+classifier, and purifying a text is a lookup.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+class Move(NamedTuple):
+    """A word is read as the sum of the embeddings of some `tokens`, each times its weight.
+
+    `toward` is the common word that weighs most, and `length` the angle that the embedding turns through.
+    """
+
+    toward: str
+    tokens: Sequence[int]
+    weights: Sequence[float]
+    length: float
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """`toward` has the words, in lower case and in the order of their tokens, which begin at `first_token`.
+
+    `tokens` and `weights` hold all the moves end to end, and `starts` says where each begins.
+    """
+
+    toward: Mapping[str, str]
+    first_token: int
+    tokens: Tensor
+    weights: Tensor
+    starts: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, moves: Mapping[str, Move], first_token: int) -> Self:
+        """The `moves` of a classifier whose own tokens end before `first_token`."""
+        sizes = torch.tensor([len(move.tokens) for move in moves.values()], dtype=torch.int32)
+        return cls(
+            {word: move.toward for word, move in moves.items()},
+            first_token,
+            torch.tensor([token for move in moves.values() for token in move.tokens], dtype=torch.int32),
+            torch.tensor([weight for move in moves.values() for weight in move.weights], dtype=torch.float16),
+            sizes.cumsum(0, dtype=torch.int32) - sizes,
+            torch.tensor([move.length for move in moves.values()], dtype=torch.float16),
+        )
+
+    @cached_property
+    def token_of(self) -> dict[str, int]:
+        return {word: token for token, word in enumerate(self.toward, self.first_token)}
+
+    def length(self, word: str) -> float:
+        return float(self.lengths[self.token_of[word] - self.first_token])
+
+    def destinations(self, embeddings: Tensor) -> Tensor:
+        """The embedding of each word's token, made of the classifier's own `embeddings`."""
+        table = embeddings.detach().cpu().float()
+        sums = embedding_bag(self.tokens, table, self.starts, mode="sum", per_sample_weights=self.weights.float())
+        return sums.to(embeddings)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that the destinations depend on."""
+        return sha256(save({"tokens": self.tokens, "weights": self.weights, "starts": self.starts})).hexdigest()
+
+    def save(self, path: Path) -> None:
+        arrays = {"tokens": self.tokens, "weights": self.weights, "starts": self.starts, "lengths": self.lengths}
+        words = json.dumps({"first_token": self.first_token, "toward": self.toward}, separators=(",", ":"))
+        path.write_bytes(save(arrays, {"words": words}))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with safe_open(path, "pt") as file:
+            arrays = {name: file.get_tensor(name) for name in ("tokens", "weights", "starts", "lengths")}
+            return cls(**json.loads(file.metadata()["words"]), **arrays)

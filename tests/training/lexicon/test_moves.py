@@ -1,0 +1,80 @@
+import math
+
+import pytest
+import torch
+from tokenizers import Tokenizer as Compiled
+from tokenizers import models, pre_tokenizers
+
+from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.moves import Words, choose_moves
+from mc2f.training.lexicon.thesaurus import from_table
+from mc2f.training.lexicon.usage import Usage
+from mc2f.training.lexicon.vocabulary import build_lexicon
+
+ONCE = sorted(word for word in wordnet.all_forms() if word.startswith("sw") and len(word) > 6)[:40]
+WHOLE = ["[UNK]", "a", "you", "pig", "house", "home", "kind", "great", "awful", "big", "large"]
+EMBEDDINGS = 2 * torch.eye(len(WHOLE))
+
+
+def tokenizer():
+    backend = Compiled(models.WordLevel({word: token for token, word in enumerate(WHOLE)}, "[UNK]"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    return Tokenizer.open(backend.to_str())
+
+
+def moves_of(texts, near, frequency=0.0):
+    tied = build_lexicon(texts, WHOLE, []).tied
+    return choose_moves(Words(Usage.of(texts), tied, from_table(near), lambda _: frequency), tokenizer(), EMBEDDINGS)
+
+
+def destination(moves, word):
+    vector = moves.destinations(EMBEDDINGS)[moves.token_of[word] - len(WHOLE)]
+    return dict(zip(WHOLE, vector.tolist(), strict=True))
+
+
+def abuse(abusive):
+    """`pig` decides the class. Forty of its synonyms are each used once, so many of them as abuse."""
+    texts = [("you pig house", 1)] * 60 + [("you house", 0)] * 300
+    texts += [(f"you {word}", int(number < abusive)) for number, word in enumerate(ONCE)]
+    return moves_of(texts, {"pig": ["piglet", *ONCE], "house": ["abode"]}).toward
+
+
+@pytest.mark.parametrize("abusive", [0, 20])
+def test_no_word_moves_toward_an_insult_whose_synonyms_are_often_harmless(abusive):
+    assert "pig" not in abuse(abusive).values()
+
+
+def test_held_out_text_can_show_a_deciding_word_safe():
+    assert abuse(39)["piglet"] == "pig"
+
+
+def test_without_held_out_text_words_move_only_toward_neutral_ones():
+    texts = [("you pig house", 1)] * 10 + [("you house", 0)] * 90
+    assert moves_of(texts, {"pig": ["piglet"], "house": ["abode"]}).toward == {"abode": "house"}
+
+
+def test_a_word_without_a_token_goes_to_the_mean_of_its_sources_at_their_length():
+    moves = moves_of([("big house", 0), ("big house", 1)] * 20, {"big": ["whopping"], "house": ["whopping"]})
+    expected = dict.fromkeys(WHOLE, 0) | {"big": math.sqrt(2), "house": math.sqrt(2)}
+    assert destination(moves, "whopping") == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_word_with_a_token_moves_less_the_more_honest_writers_use_it():
+    def moved(uses, frequency=0.0):
+        texts = [("big", 0), ("big", 1)] * 10 + [("large", 0), ("large", 1)] * uses
+        moves = moves_of(texts, {"big": ["large"]}, frequency)
+        if moves is None:
+            return 0
+        end = destination(moves, "large")
+        assert math.hypot(end["big"], end["large"]) == pytest.approx(2, abs=1e-2)
+        assert moves.length("large") == pytest.approx(math.atan2(end["big"], end["large"]), abs=1e-2)
+        return moves.length("large")
+
+    assert math.pi / 2 > moved(0) > moved(0, frequency=0.1) > moved(3) > moved(10) > moved(100) == 0
+
+
+def test_no_name_stop_word_or_opposite_moves():
+    listed = {"house": ["abode", "tolstoy", "not"], "kind": ["unkind", "benign"]}
+    texts = [("a kind house", label) for label in (0, 1)] * 20
+    assert moves_of(texts, listed).toward == {"abode": "house", "benign": "kind"}

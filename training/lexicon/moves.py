@@ -1,0 +1,127 @@
+"""Working out the word purifier's moves.
+
+An attacker swaps a telling word for one of its neighbours. So any word is either itself or a swap of one of the words
+that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
+words' mean, as far as they are likely.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mc2f.models.text.moves import Move, Moves
+from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.training.lexicon import wordnet
+from mc2f.training.lexicon.stop_words import is_stop
+from mc2f.training.lexicon.thesaurus import Thesaurus
+from mc2f.training.lexicon.usage import Shares, Usage
+
+SWAP_ODDS = 0.4  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
+
+_FEWEST_USES = 2
+_MOST_SOURCES = 16
+_LEAST_SHARE = 0.1
+_LEAST_SHARE_IN_PIECES = 0.3  # a word in pieces has no embedding to move from, so it goes all the way or stays
+_FEWEST_TRIALS = 30
+_TOLERANCE = 0.1  # nats a trial
+
+Sources = dict[str, dict[str, float]]  # for a word, how often each other one would be swapped for it
+
+
+@dataclass(frozen=True)
+class Words:
+    """What is known of the words: their `usage` in training, those `tied` to a class, their neighbours in a
+    `thesaurus`, and their `frequency` in the language at large.
+    """
+
+    usage: Usage
+    tied: frozenset[str]
+    thesaurus: Thesaurus
+    frequency: Callable[[str], float]
+
+    def honest_uses(self, word: str) -> float:
+        """How often an honest writer would use a `word` in as many new texts as there were to train on.
+
+        Half a use is taken off, since a word that was seen once is mostly rarer than that.
+        """
+        return max(self.usage.count(word) - 0.5, 0) + 0.1 + min(0.5 * self.usage.words * self.frequency(word), 1.5)
+
+
+def choose_moves(words: Words, tokenizer: Tokenizer, embeddings: Tensor, odds: float = SWAP_ODDS) -> Moves | None:
+    """The moves of these `words` among a classifier's `embeddings`, or None if no word moves."""
+    common = [word for word in sorted(words.usage.by_class) if words.usage.count(word) >= _FEWEST_USES]
+    sources = _sources(words, list(_whole_tokens(common, tokenizer)), odds)
+    tokens, table = _whole_tokens([*common, *sources], tokenizer), embeddings.detach().cpu().float().numpy()
+    unsafe, norms, moves = _unsafe_sources(words, sources), np.linalg.norm(table, axis=1), {}
+    for word, own in zip(sources, tokenizer.ids([f" {word}" for word in sources]), strict=True):
+        safe = {source: swaps for source, swaps in sources[word].items() if source not in unsafe}
+        share = (swaps := sum(safe.values())) / (swaps + words.honest_uses(word))
+        if share <= (_LEAST_SHARE if word in tokens else _LEAST_SHARE_IN_PIECES):
+            continue
+        likeliest = sorted(safe, key=lambda source: -safe[source])[:_MOST_SOURCES]
+        pulls = np.sqrt([safe[source] for source in likeliest])  # so that no very common source decides alone
+        mixed, weights = [tokens[source] for source in likeliest], pulls / pulls.sum()
+        if word in tokens:
+            mixed, weights = [*mixed, *own], np.append(share * weights, 1 - share)
+        start, end = _unit(table[own].mean(axis=0)), weights @ table[mixed]
+        if (length := np.linalg.norm(end)) and not wordnet.is_name(word):
+            angle = math.acos(min(max(start @ end / length, -1), 1))
+            moves[word] = Move(likeliest[0], mixed, (weights * (weights @ norms[mixed]) / length).tolist(), angle)
+    return Moves.of(moves, len(embeddings)) if moves else None
+
+
+def _unit(vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+
+def _whole_tokens(words: Sequence[str], tokenizer: Tokenizer) -> dict[str, int]:
+    """The token of each of the `words` that has one of its own. That is not the token for all unknown words."""
+    unknown, *spellings = tokenizer.ids([" \U000f0000\u2603", *(f" {word}" for word in words)])
+    return {word: ids[0] for word, ids in zip(words, spellings, strict=True) if len(ids) == 1 and ids != unknown}
+
+
+def _sources(words: Words, common: Sequence[str], odds: float) -> Sources:
+    """An attacker picks among the `common` words those that lean to a class."""
+    usage, leanings = words.usage, words.usage.leanings(4)
+    appeal = {word: 0.1 + 5 * float(np.square(leanings[word] - usage.prior).sum()) for word in common}
+    common = [word for word in common if word.isalpha() and not is_stop(word)]
+    if not common:
+        return {}
+    mean = np.average([appeal[word] for word in common], weights=[usage.count(word) for word in common])
+    sources: Sources = defaultdict(lambda: defaultdict(float))
+    for source in common:
+        swaps, opposites = odds * usage.count(source) * appeal[source] / mean, wordnet.antonyms(source)
+        near = [word.lower() for word in words.thesaurus(source)]
+        for word in near:
+            if word.isalpha() and word != source and word not in opposites:
+                sources[word][source] += swaps / len(near)
+    return {word: sources[word] for word in sorted(sources) if len(word) > 2 and not is_stop(word)}
+
+
+def _unsafe_sources(words: Words, sources: Sources) -> set[str]:
+    """The words that are tied to a class, unless the texts show that moving toward those of that class is safe.
+
+    A word from a single text has no say in its own move, so that text is a fair trial of it. The move must foretell the
+    text's label about as well as the prior does. The score is logarithmic, so a few harmless words that become damning
+    ones outweigh many right guesses.
+    """
+    usage, leanings, prior = words.usage, words.usage.leanings(2), words.usage.prior.clip(min=1e-9)
+    trials = defaultdict(list)
+    for word, listed in sources.items():
+        if usage.count(word) == 1 and (likeliest := max(listed, key=listed.__getitem__)) in words.tied:
+            (label,) = usage.by_class[word]
+            trials[(leanings[likeliest] / prior).argmax()].append(
+                math.log(_mean(listed, leanings)[label] / prior[label])
+            )
+    safe = {label for label, gains in trials.items() if len(gains) >= _FEWEST_TRIALS and np.mean(gains) > -_TOLERANCE}
+    return {word for word in words.tied if (leanings[word] / prior).argmax() not in safe}
+
+
+def _mean(sources: Mapping[str, float], leanings: Mapping[str, Shares]) -> Shares:
+    mean: Shares = np.average([leanings[word] for word in sources], axis=0, weights=np.sqrt(list(sources.values())))
+    return mean
