@@ -28,7 +28,8 @@ def main(train: Path, calibration: Path, synonyms: Path, out: Path) -> None:
     assert trained
     settings = Settings(classifier=record.base, revision=record.revision, recipe="none", seed=trained.seed)
     run = Run(settings, out, synonyms=read_synonyms(synonyms), overwrite=True)
-    model = replace(load_classifier(record.base, record.revision), classifier=shipped.load_classifier())
+    base = load_classifier(record.base, record.revision)
+    model = replace(base, classifier=shipped.load_classifier(), labels=shipped.manifest.labels)
     training, held_out = (read_dataset([path], TableOptions(), labelled=True) for path in (train, calibration))
     data = Data(training, validation=held_out, calibration=Traffic(held_out.texts))
     splits, make_reader = data.split(data.classes_of(model.labels, {}), fpr=0.05, seed=0), reader_maker(run, model)
