@@ -21,12 +21,14 @@ from mc2f.training.pipeline import QUICK_METHOD
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 
+_PAIRS = 200
+
 
 def main(train: Path, calibration: Path, synonyms: Path, out: Path) -> None:
     shipped = Bundle.open()
     record, trained = shipped.manifest.classifier, shipped.manifest.training
     assert trained
-    settings = Settings(classifier=record.base, revision=record.revision, recipe="none", seed=trained.seed)
+    settings = Settings(classifier=record.base, revision=record.revision, recipe="none", pair_count=_PAIRS)
     run = Run(settings, out, synonyms=read_synonyms(synonyms), overwrite=True)
     base = load_classifier(record.base, record.revision)
     model = replace(base, classifier=shipped.load_classifier(), labels=shipped.manifest.labels)

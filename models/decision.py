@@ -10,17 +10,15 @@ from mc2f.models import padding
 from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded
 from mc2f.models.text.passages import Words
+from mc2f.models.unmoved import UNMOVED
 
 # Where the purified text is less sure than this, the words as written decide: such turns break as much as they mend.
 _DECISIVE = 2 / 3
-# Below this they are scored all the same, so that a flagged text can say what purification did.
-_WORTH_COMPARING = 0.8
 
 
 class Part(Enum):
-    """The further versions and parts of a text, which are scored only where they could change its verdict."""
+    """The further parts of a text, which are scored only where they could change its verdict."""
 
-    UNMOVED = auto()  # the reading without the word purifier
     PASSAGES = auto()
     SENTENCES = auto()
     CORE = auto()
@@ -38,9 +36,7 @@ def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
         parts = zip((Part.CORE, Part.FOCUS), padding.core_and_focus(words, passages, task), strict=True)
         return {part: [words.text(indices)] if indices else [] for part, indices in parts}
     logits, words = _read_both_ways(text, task), Words.of(text.reading.text)
-    compared = text.reading.moved and (text.reading.suspect or not task.is_confident(logits, _WORTH_COMPARING))
     return {
-        Part.UNMOVED: [text.reading.text] if compared else [],
         Part.PASSAGES: padding.passages_to_score(words, logits, task),
         Part.SENTENCES: padding.sentences_to_score(words, text.windows, logits, task),
     }
@@ -65,14 +61,14 @@ def as_sent(text: Encoded, task: Task) -> Array:
 
 def without_moves(text: Encoded, task: Task) -> Array | None:
     """What `decide` gives an encoded `text` if the word purifier moves nothing, where that has been scored."""
-    if not len(rows := text.part(Part.UNMOVED)):
+    if not len(rows := text.part(UNMOVED)):
         return None
-    return decide(replace(text, logits=rows, parts={**text.parts, Part.UNMOVED: rows[:0]}), task)
+    return decide(replace(text, logits=rows, parts={**text.parts, UNMOVED: rows[:0]}), task)
 
 
 def _purified(text: Encoded, task: Task) -> Array:
     logits = _read_both_ways(text, task)
-    if not len(rows := text.part(Part.UNMOVED)):
+    if not len(rows := text.part(UNMOVED)):
         return logits
     unmoved, guarded = _read_both_ways(replace(text, logits=rows), task), task.guarded(len(logits))
     return task.raise_labels(logits, unmoved[None], guarded) if task.is_confident(logits, _DECISIVE) else unmoved

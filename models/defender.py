@@ -34,6 +34,7 @@ from mc2f.models.purification import purify_texts
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.normalisation import identity
 from mc2f.models.text.rows import Row, RowMaker, Tokenized
+from mc2f.models.unmoved import rows_to_compare
 from mc2f.models.verdict import Detection, Verdict
 
 _WARM_UP = "an everyday text with a typo, such as wram, and a d1sguised word, and long enough to be cut into passages"
@@ -207,10 +208,9 @@ class Defender:
 
     def _follow_up(self, text: Encoded) -> dict[Enum, list[Row]]:
         parts = {} if self.policy.on_flag is OnFlag.OBSERVE else decision.parts_to_score(text, self.task)
-        rows: dict[Enum, list[Row]] = {}
+        rows = rows_to_compare(text, self.task, self.row_maker)
         for part, texts in parts.items():
-            moved = text.reading.moved if text.reading and part is not decision.Part.UNMOVED else ()
-            items = self.row_maker.windows(texts, moved) if texts else ()
+            items = self.row_maker.windows(texts, text.reading.moved) if texts and text.reading else ()
             # A passage only points, and its first row does for that. The windows read every token.
             rows[part] = [row for item in items for row in item.rows[: 1 if part is decision.Part.PASSAGES else None]]
         return rows

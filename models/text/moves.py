@@ -5,6 +5,7 @@ classifier, and purifying a text is a lookup.
 """
 
 import json
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,9 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+from mc2f.models.text.reader.evidence import placed_words
+from mc2f.models.text.tokenizer import Tokenizer
 
 
 class Move(NamedTuple):
@@ -86,3 +90,28 @@ class Moves:
         with safe_open(path, "pt") as file:
             arrays = {name: file.get_tensor(name) for name in ("tokens", "weights", "starts", "lengths")}
             return cls(**json.loads(file.metadata()["words"]), **arrays)
+
+
+class MovingTokenizer(Tokenizer):
+    """Another `tokenizer`, but for the words in `tokens`: the pieces of each give way to its one token."""
+
+    def __init__(self, tokenizer: Tokenizer, tokens: Mapping[str, int]) -> None:
+        self.json, self.prefix, self.suffix = tokenizer.json, tokenizer.prefix, tokenizer.suffix
+        self._tokenizer, self._tokens = tokenizer, tokens
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self.located(text)[0] for text in texts]
+
+    def located(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        (pieces, places), done = self._tokenizer.located(text), 0
+        starts, ends = [start for start, _ in places], [end for _, end in places]
+        ids, spans = list[int](), list[tuple[int, int]]()
+        for start, word in placed_words(text):
+            if token := self._tokens.get(word.lower()):
+                first, last = bisect_right(ends, start), bisect_left(starts, start + len(word))
+                # A piece that holds more than the word, such as a full stop, must not be lost.
+                if done <= first < last and text[starts[first] : ends[last - 1]].strip() == word:
+                    ids += [*pieces[done:first], token]
+                    spans += [*places[done:first], (starts[first], ends[last - 1])]
+                    done = last
+        return ids + pieces[done:], spans + places[done:]

@@ -1,7 +1,6 @@
 """From a text to encoder rows: every token is read, in overlapping windows where one is not enough."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
@@ -12,10 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mc2f.models.text.moves import Moves
+from mc2f.models.text.moves import Moves, MovingTokenizer
 from mc2f.models.text.normalisation import Prepared, plain_form, prepare
 from mc2f.models.text.reader import Reader, Reading
-from mc2f.models.text.reader.evidence import placed_words
 from mc2f.models.text.tokenizer import Tokenizer
 
 Row = tuple[int, ...]
@@ -87,22 +85,8 @@ class RowMaker:
         plain = list(map(plain_form, texts))
         if not (self.moves and moved):
             return self._cut(plain)
-        tokens = {word: self.moves.token_of[word] for word in moved}
-        return [self._rows(self._with_moves(text, tokens)) for text in plain]
-
-    def _with_moves(self, text: str, tokens: dict[str, int]) -> list[int]:
-        """The ids of a `text`, where the pieces of each word in `tokens` give way to its token."""
-        (ids, spans), done = self.tokenizer.located(text), 0
-        starts, ends = [start for start, _ in spans], [end for _, end in spans]
-        purified: list[int] = []
-        for start, word in placed_words(text):
-            if token := tokens.get(word.lower()):
-                first, last = bisect_right(ends, start), bisect_left(starts, start + len(word))
-                # A piece that holds more than the word, such as "n't" or a full stop, must not be lost.
-                if done <= first < last and text[starts[first] : ends[last - 1]].strip() == word:
-                    purified += [*ids[done:first], token]
-                    done = last
-        return purified + ids[done:]
+        moving = MovingTokenizer(self.tokenizer, {word: self.moves.token_of[word] for word in moved})
+        return list(map(self._rows, moving.ids(plain)))
 
     def _as_sent(self, text: str, prepared: Prepared) -> str:
         return plain_form(prepared.text) if self.trained else text

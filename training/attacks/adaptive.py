@@ -15,6 +15,8 @@ from mc2f.models.classifier.network import POOLED, Classifier
 from mc2f.models.defender import Defender, Screened
 from mc2f.models.detection.signals import Windows
 from mc2f.models.manifold.purifier import Purifier
+from mc2f.models.text.moves import Moves, MovingTokenizer
+from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 
@@ -23,12 +25,12 @@ _ENOUGH_MARGIN = 1.0  # past it, an attacker who hides from the detector gains n
 
 
 class Route(Enum):
-    """What the gradient passes through, after the encoder."""
+    """What the gradient passes through, besides the encoder."""
 
     HEAD = auto()
     DETECTOR = auto()  # the head and the detector's score
-    UNROLLED = auto()  # every step of the purifier
-    SKIPPED = auto()  # the purifier on the forward pass, and the identity on the backward pass
+    UNROLLED = auto()  # the word purifier's moves, and every step of the feature purifier
+    SKIPPED = auto()  # the purifiers run, and the backward pass takes each for the identity
 
 
 class Gradients:
@@ -36,20 +38,21 @@ class Gradients:
 
     def __init__(self, defender: Defender, load: Callable[[], Classifier]) -> None:
         self._defender, self._load = defender, load
-        self._margins: dict[tuple[Route, str, int], Margin] = {}
+        self._margins: dict[tuple[Route | None, bool, str, int], Margin] = {}
 
     def rank(self, route: Route, draft: Draft, label: int, options: dict[int, list[str]]) -> list[Swap]:
         """The swaps in `options`, by how much each would move a `draft` from its `label` along a `route`."""
-        return self._plain.rank(draft, self.margin(route, draft.text, label), options)
+        return self._box(route).rank(draft, self.margin(route, draft.text, label), options)
 
     def margin(self, route: Route, text: str, label: int) -> Margin:
         """The gradient of a `text` against its `label`. A stage of the `route` counts only if it acts on the text."""
-        box = self._plain
+        box = undefended = self._box(route)
         if route is not Route.HEAD:
             (item,) = self._defender.screen([self._defender.tokenize(text)])
             if item.needs_solve or (route is Route.DETECTOR and item.detection and item.detection.flagged):
-                box = _DefendedBox(self._classifier, self._defender, route, item)
-        if (key := (Route.HEAD if box is self._plain else route, text, label)) not in self._margins:
+                box = _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
+        key = None if box is undefended else route, self._moves(route) is not None, text, label
+        if key not in self._margins:
             if len(self._margins) >= _REMEMBERED_GRADIENTS:
                 del self._margins[next(iter(self._margins))]
             (self._margins[key],) = box.answer([Question(text, label, gradient=True)])
@@ -59,16 +62,24 @@ class Gradients:
     def _classifier(self) -> Classifier:
         return self._load().to(self._defender.runtime.device)
 
-    @cached_property
-    def _plain(self) -> WhiteBox:
-        return WhiteBox(self._classifier, self._defender.row_maker.with_reader(None))
+    def _moves(self, route: Route) -> Moves | None:
+        return self._defender.row_maker.moves if route in {Route.UNROLLED, Route.DETECTOR} else None
+
+    def _row_maker(self, route: Route) -> RowMaker:
+        rows, moves = self._defender.row_maker.with_reader(None), self._moves(route)
+        return replace(rows, tokenizer=MovingTokenizer(rows.tokenizer, moves.token_of)) if moves else rows
+
+    def _box(self, route: Route) -> WhiteBox:
+        return WhiteBox(self._classifier, self._row_maker(route))
 
 
 class _DefendedBox(WhiteBox):
     """The gradient of one text, which the defender has screened as `item`."""
 
-    def __init__(self, classifier: Classifier, defender: Defender, route: Route, item: Screened) -> None:
-        super().__init__(classifier, defender.row_maker.with_reader(None))
+    def __init__(
+        self, classifier: Classifier, row_maker: RowMaker, defender: Defender, route: Route, item: Screened
+    ) -> None:
+        super().__init__(classifier, row_maker)
         self._defender, self._route, self._item = defender, route, item
 
     def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

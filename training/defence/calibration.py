@@ -65,7 +65,7 @@ def calibrate(
     """Fit the detector, so that these `signals` flag a share `fpr` of the distinct `texts` from those `sources`."""
     if len(texts) < 20 / fpr:
         say(f"warning: with {len(texts)} calibration texts the rate is rough; {20 / fpr:.0f} or more steady it.")
-    encoded = list(frozen.encode(texts, "Calibrating"))
+    encoded = list(frozen.encode(texts, "Calibrating", compare=True))
     if (disguised := sum(bool(text.reading and text.reading.disguised) for text in encoded)) > fpr * len(texts):
         say(f"warning: {disguised} of these texts look disguised, and use up all the flags; remove any attacks.")
     record = CalibrationRecord(

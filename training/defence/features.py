@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import torch
@@ -16,6 +17,7 @@ from mc2f.models.encoding import Encoded, Encoding, finish
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.text.reader import Reader
 from mc2f.models.text.rows import RowMaker
+from mc2f.models.unmoved import rows_to_compare
 from mc2f.training.attacks.gradients import Margin, Question
 from mc2f.training.data.splits import Labelled
 
@@ -31,12 +33,16 @@ class FrozenClassifier:
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, row_maker=self.row_maker.with_reader(reader))
 
-    def encode(self, texts: Sequence[str], title: str, *, start: int = 0) -> Iterator[Encoded]:
-        """The `texts` from number `start` on, without their passages. `title` names the progress bar."""
+    def encode(self, texts: Sequence[str], title: str, *, start: int = 0, compare: bool = False) -> Iterator[Encoded]:
+        """The `texts` from number `start` on, without their passages. `title` names the progress bar.
+
+        With `compare`, they have the unmoved rows that the detector reads.
+        """
+        follow_up = partial(rows_to_compare, task=self.task, row_maker=self.row_maker) if compare else None
         with progress(title, len(texts), done=start) as advance:
             for first in range(start, len(texts), _TEXTS_AT_ONCE):
                 items = [self.row_maker(text) for text in texts[first : first + _TEXTS_AT_ONCE]]
-                encoded = finish(self.runtime, Encoding(items))
+                encoded = finish(self.runtime, Encoding(items, follow_up))
                 if not all(text.finite for text in encoded):
                     raise UserError("the classifier's output is not finite; check its weights")
                 yield from encoded

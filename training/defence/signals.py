@@ -89,7 +89,7 @@ def _clean_and_attacked(
         unseen = frozen.with_reader(make_reader([example for example in examples if example.text not in held]))
         attacked = [pair.attacked for pair in pairs if pair.original in held]
         for side, texts in zip(sides, (list(held), attacked), strict=True):
-            for text in unseen.encode(texts, "Fitting the signals"):
+            for text in unseen.encode(texts, "Fitting the signals", compare=True):
                 window = [frozen.task.deciding_row(text.logits)]
                 features = {name: values[window] for name, values in text.features.items()}
                 side.append(replace(text, features=features, logits=text.logits[window]))

@@ -33,8 +33,8 @@ MODES = {
     EVADING: "As stealthy, but once the label is wrong the search seeks a higher p-value.",
     TRIPPING: "The search also seeks a low likelihood, so that purification may break a right answer.",
     DETECTOR: "As evading, and the gradient passes through the detector too.",
-    UNROLLED: "The gradient passes through every step of the purifier.",
-    SKIPPED: "The purifier runs, and the gradient passes it by.",
+    UNROLLED: "The gradient passes through the purifiers: it sees where each word is moved to.",
+    SKIPPED: "The purifiers run, and the gradient passes them by.",
 }
 HIDING_MODES = frozenset({STEALTHY, EVADING, DETECTOR})  # in these, a flagged text is no win
 

@@ -1,1 +1,1 @@
-"""What training knows about words: counts, synonyms and repairs."""
+"""What training knows about words: counts, synonyms and the word purifier's moves."""

@@ -12,11 +12,15 @@ from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.classifier.task import Task
 from mc2f.models.encoding import Encoded
 from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.unmoved import reaction
 
 
 @dataclass(frozen=True)
 class Windows:
-    """For each window: its `features`, the classifier's `confidence`, and the reader's `evidence` about its text."""
+    """For each window: its `features`, the classifier's `confidence`, and `evidence` about its text.
+
+    That is the text's reaction to the word purifier, and then the reader's evidence.
+    """
 
     features: Features
     confidence: Tensor
@@ -28,7 +32,8 @@ class Windows:
         features = {name: torch.cat([text.features[name] for text in texts]) for name in FEATURES}
         like = features[FEATURES[0]]
         logits = like.new_tensor(np.concatenate([text.logits for text in texts]))
-        evidence = [text.reading.evidence if text.reading else () for text in texts for _ in range(text.windows)]
+        by_text = [(*reaction(text, task), *text.reading.evidence) if text.reading else () for text in texts]
+        evidence = [own for text, own in zip(texts, by_text, strict=True) for _ in range(text.windows)]
         return cls(features, task.confidence(logits), like.new_tensor(evidence))
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ _SUMMARY_PENALTY = 1e-3  # against 1 on each of the many features of the middle 
 
 
 class SuspectWording(Signal):
-    """It reads the reader's evidence, the classifier's confidence, and a middle layer of the encoder."""
+    """It reads the evidence about a text's words, the classifier's confidence, and a middle layer of the encoder."""
 
     name = "suspect_wording"
     share = 9
@@ -39,7 +39,8 @@ class SuspectWording(Signal):
         return cls(weight=torch.from_numpy(weight), bias=torch.from_numpy(model.intercept_ - weight @ centre))
 
     def score(self, windows: Windows, manifold: Manifold) -> Tensor:
-        return _inputs(windows) @ self.weight[0] + self.bias
+        # A probe of format 1 lacks the first inputs, which are the reaction to the word purifier.
+        return _inputs(windows)[:, -self.weight.shape[1] :] @ self.weight[0] + self.bias
 
 
 def _inputs(windows: Windows) -> Tensor:

@@ -24,7 +24,7 @@ MOST_SPANS = 64
 
 _MOST_ROUNDS = 6
 _UNUSUAL_ODDS = 1.0
-_SUSPECT_WORDS = 2
+_SUSPECT_ODDS = 0.16  # a word, on average; about one clean text in twelve has more
 
 _Stage = Callable[[str, Vocabulary], Iterable[Edit]]
 _MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
@@ -52,7 +52,8 @@ class Reading:
     the changed and watched ones beyond the limit. `disguised` says that some change undid more than a slip, and
     `watched` that a watched term was found. `evidence` describes the wording, for the detector's probe.
 
-    `moved` has the words that the word purifier is to move, in lower case, and `moved_spans` their places.
+    `moved` has the words that the word purifier is to move, in lower case, and `moved_spans` their places. `suspect`
+    says that the wording alone makes an attack likely.
     """
 
     text: str
@@ -64,11 +65,7 @@ class Reading:
     evidence: tuple[float, ...] = ()
     moved: tuple[str, ...] = ()
     moved_spans: tuple[Span, ...] = ()
-
-    @property
-    def suspect(self) -> bool:
-        """Whether the wording alone makes a flag likely."""
-        return self.disguised or sum(span.kind == kinds.UNUSUAL for span in self.spans) >= _SUSPECT_WORDS
+    suspect: bool = False
 
 
 class Reader:
@@ -109,16 +106,18 @@ class Reader:
         changed = rewrite.changed_words()
         reported = [*watched, *changed]
         spans = [*reported, *apart_from(unusual, changed)][:MOST_SPANS]
+        disguised = any(change.disguise for change in rewrite.changes)
         return Reading(
             text=rewrite.text,
             sure_text=sure.text,
             spans=tuple(sorted(spans, key=lambda span: span.start)),
             more_spans=max(len(reported) - MOST_SPANS, 0),
-            disguised=any(change.disguise for change in rewrite.changes),
+            disguised=disguised,
             watched=bool(watched),
             evidence=summary,
             moved=tuple(rewrite.text[edit.start : edit.end].lower() for edit in moved),
             moved_spans=tuple(map(rewrite.span, moved[:MOST_SPANS])),
+            suspect=disguised or sum(value for value in odds if value > 0) >= _SUSPECT_ODDS * (len(odds) + 1),
         )
 
     def _undo_disguises(self, rewrite: Rewrite) -> tuple[Rewrite, Rewrite]:

@@ -11,7 +11,7 @@ const KINDS = {
   bidi_override: "reversed writing direction",
   look_alikes: "look-alike letters",
   digits_for_letters: "digits or signs for letters",
-  repaired_word: "a rare word, replaced with a common one",
+  repaired_word: "a word that attackers swap in, read as nearer to a common one",
   unusual_word: "more common in attacked texts than in ordinary ones",
   watched_term: "on the watch list",
   typo: "a misspelling",

@@ -91,7 +91,7 @@ function showFigures({ defended: { detection, reading }, why, fpr }) {
     effects?.length && [`What each word adds to the log-odds of ${why.label}`, ...effects],
     detection?.p_value != null && ["p-value", `${percent(detection.p_value)} of ordinary texts look at least as suspicious as this reading. The detector is set to flag ${percent(fpr)} of them.`],
     detection?.p_value === null && ["p-value", "There is none: this model has no fitted detector, so only rules flag a text. mc2f defend fits one."],
-    detection?.log_likelihood != null && ["Log-likelihood", `${detection.log_likelihood.toFixed(1)}. A flagged text below ${detection.threshold.toFixed(1)} can be purified.`],
+    detection?.log_likelihood != null && ["Log-likelihood", `${detection.log_likelihood.toFixed(1)}. A text below ${detection.threshold.toFixed(1)} is flagged.`],
   ].filter(Boolean);
   $("details").hidden = !rows.length;
   $("figures").replaceChildren(...rows.flatMap(([term, ...parts]) => [element("dt", {}, term), element("dd", {}, ...parts)]));

@@ -1,11 +1,13 @@
 import re
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import pytest
 import torch
 
 from mc2f.models.runtimes import Backend
+from mc2f.models.text.moves import Move, Moves
 from mc2f.models.text.rows import pad
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Gradients, Route
@@ -85,6 +87,18 @@ def test_the_gradient_finds_the_word_that_decides(defender):
         (place, _), *_ = gradients.rank(Route.HEAD, draft, toy.LABELS.index(label), options)
         found.append(draft.word(place) in toy.SWAPS)
     assert sum(found) >= 14
+
+
+@pytest.mark.slow
+def test_the_unrolled_gradient_sees_where_the_word_purifier_moves_a_word(defender):
+    classifier, ids = defender.bundle.weights.load(), defender.row_maker.tokenizer.ids
+    moved = {"awful": Move("great", *ids(["great"]), [1.0], 1.0), "superb": Move("bad", *ids(["bad"]), [1.0], 1.0)}
+    moves = Moves.of(moved, classifier.word_embeddings.num_embeddings)
+    purifying = replace(defender, row_maker=replace(defender.row_maker, moves=moves))
+    gradients, draft = Gradients(purifying, defender.bundle.weights.with_moves(moves).load), Draft.of("a good film")
+    options = {1: ["awful", "superb"]}
+    best = {route: gradients.rank(route, draft, 1, options)[0][1] for route in (Route.UNROLLED, Route.SKIPPED)}
+    assert best == {Route.UNROLLED: "superb", Route.SKIPPED: "awful"}
 
 
 @pytest.mark.slow
