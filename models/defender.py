@@ -198,12 +198,10 @@ class Defender:
             for index, (moved, detection) in zip(flagged, purified, strict=True):
                 before, guarded = self._logits(screened[index].encoded), self.task.guarded(len(self.labels))
                 logits = self.task.raise_labels(self._logits(moved), before[None], guarded)
-                found = verdicts[index].detection or detection
-                label = found.label_before_purification if found.purified else verdicts[index].label
-                shown = {"spans": found.spans, "more_spans": found.more_spans}
-                verdicts[index] = self._verdict(
-                    moved, logits, replace(detection, label_before_purification=label, **shown)
-                )
+                earlier = verdicts[index].detection or detection
+                label = earlier.label_before_purification if earlier.purified else verdicts[index].label
+                found = replace(detection, spans=earlier.spans, more_spans=earlier.more_spans)
+                verdicts[index] = self._verdict(moved, logits, replace(found, label_before_purification=label))
         return verdicts
 
     def _follow_up(self, text: Encoded) -> dict[Enum, list[Row]]:
