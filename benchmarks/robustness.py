@@ -75,7 +75,7 @@ def main(
     only: Annotated[list[Model] | None, typer.Option(help="Run no other model. Repeatable.")] = None,
     pairs: Annotated[Path | None, typer.Option(help="Toxic comments as people respelled them.")] = None,
     review_limit: int = 200,
-    comment_limit: int = 60,
+    comment_limit: int = 50,
     comment_words: Annotated[int, typer.Option(help="Attack no longer comment.")] = 30,
     intervals: Annotated[bool, typer.Option(help="Show each valid figure's 95% interval.")] = False,
 ) -> None:
