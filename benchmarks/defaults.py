@@ -104,9 +104,10 @@ def train(dataset: Dataset, test: Sequence[Example], work: Path, hardening_only:
 def systems(work: Path, hardening_only: bool) -> dict[str, LocalTarget]:
     """The plain classifier was trained behind the reader, and keeps it: the reader's gains count for neither."""
     bundle = Defender.load(work / BUNDLE)
-    bundle = replace(bundle, bundle=None) if hardening_only else bundle
-    weights = Weights.of(load_weights(work / PLAIN, "mean"), bundle.row_maker)
-    plain = Defender(PLAIN, "", bundle.labels, bundle.row_maker, open_runtime(weights, Backend()), None, Policy())
+    rows = replace(bundle.row_maker, moves=None)
+    bundle = replace(bundle, bundle=None, row_maker=rows) if hardening_only else bundle
+    weights = Weights.of(load_weights(work / PLAIN, "mean"), rows)
+    plain = Defender(PLAIN, "", bundle.labels, rows, open_runtime(weights, Backend()), None, Policy())
     return {PLAIN: LocalTarget(plain), BUNDLE: LocalTarget(bundle)}
 
 
@@ -190,7 +191,7 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help=f"One of {', '.join(CORPORA)}. Repeatable.")] = None,
     attacked: Annotated[int, typer.Option(help="Most texts to attack in each data set.")] = 400,
     budget: Annotated[int, typer.Option(help="Queries for each text.")] = 100,
-    hardening_only: Annotated[bool, typer.Option(help="Leave out the detector and the purifier.")] = False,
+    hardening_only: Annotated[bool, typer.Option(help="Leave out the detector and the purifiers.")] = False,
     out: Annotated[Path, typer.Option(help="Folder for the figures.")] = FIGURES,
     work: Annotated[Path, typer.Option(help="Folder for the trained models.")] = Path("bundles/defaults"),
 ) -> None:
