@@ -71,4 +71,4 @@ def test_int8_agrees_with_torch_and_does_not_depend_on_the_batch(shipped):
 )
 def test_a_rare_word_or_a_name_keeps_the_label_that_the_classifier_gives_it(shipped, text):
     (defended,), (bare,) = shipped.classify([text]), shipped.undefended().classify([text])
-    assert (defended.probs, defended.reading) == (pytest.approx(bare.probs), text)
+    assert (defended.label, defended.reading, defended.detection.spans) == (bare.label, text, ())
