@@ -7,10 +7,10 @@ import pytest
 from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.training import pipeline
 from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training.data.pairs import Budget
 from mc2f.training.data.splits import distinct_texts
+from mc2f.training.defence import fitting, purifiers
 from tests import toy
 from tests.running import run
 
@@ -78,7 +78,7 @@ def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, to
 
 
 def test_harder_attacks_are_tried_before_going_without_a_probe(toy_classifier, swaps, tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(pipeline._DEFEND_BUDGET, "cpu", Budget(successes=3))
+    monkeypatch.setitem(fitting._DEFEND_BUDGET, "cpu", Budget(successes=3))
     data = write(tmp_path / "traffic.csv", traffic(200, 1))
     assert run("defend", toy_classifier, data, "--out", tmp_path / "out", "--synonyms", swaps, *QUICK) == 0
     assert "Only 3 attacks succeeded; trying again" in capsys.readouterr().err
@@ -98,6 +98,8 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(toy_classifier, swaps, tm
     attack, calls = PairAttack.__call__, []
 
     def counted(self, examples):
+        if self.strength is purifiers._ATTACK:  # a purifier's trial is short, and is not saved
+            return attack(self, examples)
         calls.append(len(examples))
         if len(calls) == 3:
             raise KeyboardInterrupt
