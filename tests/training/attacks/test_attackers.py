@@ -92,13 +92,14 @@ def test_the_gradient_finds_the_word_that_decides(defender):
 @pytest.mark.slow
 def test_the_unrolled_gradient_sees_where_the_word_purifier_moves_a_word(defender):
     classifier, ids = defender.bundle.weights.load(), defender.row_maker.tokenizer.ids
-    moved = {"awful": Move("great", *ids(["great"]), [1.0], 1.0), "superb": Move("bad", *ids(["bad"]), [1.0], 1.0)}
+    exchanged = {"awful": "superb", "superb": "awful"}
+    moved = {word: Move(other, *ids([other]), [1.0], 1.0) for word, other in exchanged.items()}
     moves = Moves.of(moved, classifier.word_embeddings.num_embeddings)
     purifying = replace(defender, row_maker=replace(defender.row_maker, moves=moves))
     gradients, draft = Gradients(purifying, defender.bundle.weights.with_moves(moves).load), Draft.of("a good film")
-    options = {1: ["awful", "superb"]}
-    best = {route: gradients.rank(route, draft, 1, options)[0][1] for route in (Route.UNROLLED, Route.SKIPPED)}
-    assert best == {Route.UNROLLED: "superb", Route.SKIPPED: "awful"}
+    unrolled, skipped = (gradients.rank(route, draft, 1, {1: [*moved]}) for route in (Route.UNROLLED, Route.SKIPPED))
+    assert len(skipped) == 2
+    assert unrolled == skipped[::-1]
 
 
 @pytest.mark.slow
