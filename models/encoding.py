@@ -1,7 +1,7 @@
 """Running the classifier on the rows of texts, all at once or a few at a time."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import accumulate, pairwise
@@ -51,7 +51,8 @@ class Encoding:
     """Texts on their way through the encoder. A server takes rows from many of these, and encodes them together.
 
     Once the rows of all `items` are encoded, `follow_up` is asked for each text's further rows, and again after
-    those. So `tokens_left` can rise again from 0, until the encoding is `done`.
+    those. So `tokens_left` can rise again from 0, until the encoding is `done`. A further row that has been encoded
+    before, as a focus often has been as a passage, is not encoded again.
     """
 
     def __init__(self, items: Sequence[Tokenized], follow_up: FollowUp | None = None) -> None:
@@ -60,11 +61,14 @@ class Encoding:
         self.done = not items
         self._follow_up = follow_up
         self._asked: list[Mapping[Enum, Sequence[Row]]] = []
-        self._start([(item.rows, item.sure_rows, item.raw_rows) for item in items])
+        self._features: list[Features] = []
+        self._logits: dict[Row, Array] = {}
+        self._taken: list[Row] = []
+        self._queue(row for item in items for row in item.all_rows)
 
     def take(self) -> Row:
         """The next row to encode. Its features must come to `receive` in the same order."""
-        row = self._waiting.popleft()
+        self._taken.append(row := self._waiting.popleft())
         self.tokens_left -= len(row)
         return row
 
@@ -73,41 +77,40 @@ class Encoding:
 
     def receive(self, features: Features, logits: Array) -> None:
         """Keep the `features` and `logits` of the rows that were taken last."""
-        self._unscored -= len(logits)
-        if self._unscored != len(self._waiting):  # so that a retry cannot put scores in the wrong places
+        if len(logits) != len(self._taken):  # so that a retry cannot put scores in the wrong places
             raise RuntimeError("an encoding was given other rows than were taken from it")
-        self._logits.append(logits)
+        self._logits.update(zip(self._taken, logits, strict=True))
+        self._taken.clear()
         if not self.texts:
             self._features.append(features)
-        if self._waiting:
-            return
-        logits = np.concatenate(self._logits)
-        by_text = [[logits[at] for at in places] for places in self._places]
-        if self.texts:
-            self.texts = [
-                replace(text, parts={**text.parts, **dict(zip(asked, scored, strict=True))})
-                for text, asked, scored in zip(self.texts, self._asked, by_text, strict=True)
-            ]
-        else:
-            features = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}
-            for item, (windows, *_), (own, sure, raw) in zip(self.items, self._places, by_text, strict=True):
-                own_features = {name: values[windows] for name, values in features.items()}
-                self.texts.append(Encoded(item.reading, own_features, own, sure, raw))
-        self._asked = list(map(self._follow_up, self.texts)) if self._follow_up else []
-        self._start([list(asked.values()) for asked in self._asked])
-        self.done = not self._waiting
 
-    def _start(self, rows: Sequence[Sequence[Sequence[Row]]]) -> None:
-        """Queue each text's `rows`, which come in several kinds, and note where each kind's logits will be."""
-        self._waiting = deque[Row]()
-        self._places: list[list[slice]] = [[] for _ in rows]
-        for places, kinds in zip(self._places, rows, strict=True):
-            for kind in kinds:
-                places.append(slice(len(self._waiting), len(self._waiting) + len(kind)))
-                self._waiting += kind
-        self._features: list[Features] = []
-        self._logits: list[Array] = []
-        self._unscored = len(self._waiting)
+        def scored(rows: Sequence[Row]) -> Array:
+            return np.array([self._logits[row] for row in rows]) if rows else logits[:0]
+
+        while not (self._waiting or self.done):
+            self.texts = self._with_parts(scored) if self.texts else self._first_texts(scored)
+            self._asked = list(map(self._follow_up, self.texts)) if self._follow_up else []
+            rows = dict.fromkeys(row for parts in self._asked for part in parts.values() for row in part)
+            self._queue(row for row in rows if row not in self._logits)
+            self.done = not rows
+
+    def _first_texts(self, scored: Callable[[Sequence[Row]], Array]) -> list[Encoded]:
+        features, texts = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}, []
+        self._features.clear()
+        starts = accumulate((len(item.all_rows) for item in self.items), initial=0)
+        for item, start in zip(self.items, starts, strict=False):
+            own = {name: values[start : start + len(item.rows)] for name, values in features.items()}
+            texts.append(Encoded(item.reading, own, scored(item.rows), scored(item.sure_rows), scored(item.raw_rows)))
+        return texts
+
+    def _with_parts(self, scored: Callable[[Sequence[Row]], Array]) -> list[Encoded]:
+        return [
+            replace(text, parts={**text.parts, **{name: scored(rows) for name, rows in parts.items()}})
+            for text, parts in zip(self.texts, self._asked, strict=True)
+        ]
+
+    def _queue(self, rows: Iterable[Row]) -> None:
+        self._waiting = deque(rows)
         self.tokens_left = sum(map(len, self._waiting))
 
 

@@ -92,6 +92,15 @@ def test_a_short_text_that_is_plainly_innocent_is_encoded_once():
     assert defender.runtime.tokens == defender.tokenize(text).cost
 
 
+def test_a_passage_is_encoded_once_however_often_it_is_needed():
+    once, often = make(protect=("spam",)), make(protect=("spam",))
+    for defender, repeats in (once, 4), (often, 9):
+        text = FILLER * repeats + "awful awful."
+        assert is_spam(defender, text)
+        defender.runtime.tokens -= defender.tokenize(text).cost
+    assert once.runtime.tokens == often.runtime.tokens == sum(map(len, TOKENIZER.ids([FILLER, "awful awful."]))) + 4
+
+
 def test_a_sentence_that_stands_out_decides_a_long_text_unless_another_is_as_sure():
     defender, text = make(), FILLER * 30 + "this is awful. " + FILLER * 30
     assert (is_spam(defender.undefended(), text), is_spam(defender, text)) == (False, True)

@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from mc2f.models.encoding import Encoding
@@ -69,7 +71,8 @@ def test_the_capacity_follows_the_measured_rate():
 @pytest.mark.parametrize("protect", [(), ("negative",)])
 def test_a_request_is_admitted_for_what_it_really_costs_and_stays_queued_for_its_passages(defender, protect):
     defender, queue = defender.with_policy(Policy(protect=protect)), RequestQueue(Settings(queue_tokens=10**6))
-    items = [defender.tokenize(text) for text in ("good", " good ".join(toy.NEUTRAL * 4))]
+    words = Random(0).choices(toy.NEUTRAL, k=4 * len(toy.NEUTRAL))  # a passage that repeats is encoded once
+    items = [defender.tokenize(text) for text in ("good", " good ".join(words))]
     request = QueuedRequest(defender, defender.begin(items), sum(passage_tokens(defender, item) for item in items))
     queue.put(request)
     admitted, encoded = queue.tokens, 0
