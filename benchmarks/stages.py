@@ -80,7 +80,7 @@ def chosen_attacks(table: Mapping[str, Sequence[str]]) -> dict[str, Attack]:
 def _searches(stage: str, attack: str, bare: Target) -> Iterator[tuple[goals.Goal, Target | None]]:
     goal = goals.unflagged if stage == ABSTAINING else goals.wrong
     yield goal, None
-    if attack == "unfiltered" and stage not in {PLAIN, HARDENED}:
+    if attack in {"unfiltered", HELD_OUT} and stage not in {PLAIN, HARDENED}:
         yield goal, bare
         if stage in {DEFENDED, ABSTAINING, PROTECTING}:
             yield (goals.evading if stage == ABSTAINING else goals.tripping), None
@@ -128,6 +128,7 @@ def main(
     plain: Annotated[Path | None, typer.Option(help="A bundle to compare with, in place of the base model.")] = None,
     stage: Annotated[list[str] | None, typer.Option(help="Measure only this stage. Repeatable.")] = None,
     alone: Annotated[list[str] | None, typer.Option(help="Also report this attack on its own. Repeatable.")] = None,
+    only: Annotated[bool, typer.Option(help="Run no attack but those of --alone. Give it an OUT of its own.")] = False,
     attack_class: str | None = None,
     limit: int = 400,
 ) -> None:
@@ -138,6 +139,10 @@ def main(
     examples = [Example(*row) for row in zip(data.texts, map(defender.labels.index, data.labels or ()), strict=True)]
     pool = [each for each in examples if attack_class in {None, defender.labels[each.label]}]
     sample, single = random.Random(0).sample(pool, len(pool))[:limit], [ATTACKS[0], *(alone or ())]
+    reported = [*single, LISTED, WORST]
+    if only:
+        reported = single = single[1:]
+        attacks = {name: attacks[name] for name in single}
     done: dict[int, Counts] = dict(enumerate(map(json.loads, out.read_text().splitlines() if out.exists() else [])))
     for index, first in enumerate(range(0, len(sample), BATCH)):
         counts, batch, targets = done.setdefault(index, {}), sample[first : first + BATCH], sharing(systems)
@@ -147,7 +152,7 @@ def main(
                 write_whole(out, "".join(f"{json.dumps(line)}\n" for line in done.values()))
     for name in stage or systems:
         lines = [done[index][name] for index in range(math.ceil(len(sample) / BATCH))]
-        shares = {key: sum(line[key] for line in lines) / len(sample) for key in [*single, LISTED, WORST]}
+        shares = {key: sum(line[key] for line in lines) / len(sample) for key in reported}
         print(f"{name}: {costs(systems[name], examples)}", *(f"{k}: {v:.1%}" for k, v in shares.items()), sep="; ")
 
 
