@@ -4,7 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import NamedTuple, TypeVar
 
 from mc2f.common.errors import UserError
@@ -142,3 +142,9 @@ def in_turns(examples: Sequence[Labelled]) -> list[Labelled]:
     for example in examples:
         classes[example.labels].append(example)
     return [example for turn in zip_longest(*classes.values()) for example in turn if example]
+
+
+def first_within(examples: Sequence[Labelled], words: int, fewest: int) -> list[Labelled]:
+    """The first `examples` that hold at most so many `words` together, but no fewer than the `fewest`."""
+    fitting = sum(total <= words for total in accumulate(len(text.split()) for text, _ in examples))
+    return list(examples[: max(fitting, fewest)])

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.stats import binom
 
 from mc2f.common.progress import say
 from mc2f.models.classifier.pretrained import Pretrained
@@ -17,7 +15,8 @@ from mc2f.models.text.moves import Moves
 from mc2f.models.text.reader.words.frequencies import general_frequencies
 from mc2f.training.attacks.gradients import Margin, Question
 from mc2f.training.data.pair_attack import PairAttack, Strength
-from mc2f.training.data.splits import Labelled, in_turns
+from mc2f.training.data.sign_test import beyond_chance
+from mc2f.training.data.splits import Labelled, first_within, in_turns
 from mc2f.training.defence.readers import class_of
 from mc2f.training.defence.thresholds import classify_all
 from mc2f.training.lexicon.moves import Words, choose_moves
@@ -30,7 +29,6 @@ _ATTACK = Strength(share=0.3, reranks=False)
 # The most words in the clean texts of a trial, and in those that are attacked.
 _WORDS = {"cpu": (20_000, 1200), "cuda": (1_000_000, 50_000)}
 _FEWEST_TEXTS = 100, 20
-_CHANCE = 0.05
 
 
 def fit_moves(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> Moves | None:
@@ -91,8 +89,7 @@ class Trial:
     @property
     def beyond_chance(self) -> bool:
         """A one-sided sign test on all the texts whose outcome it changed."""
-        worse = self.broken + self.lost
-        return bool(binom.cdf(worse, worse + self.mended + self.saved, 0.5) < _CHANCE)
+        return beyond_chance(self.mended + self.saved, self.broken + self.lost)
 
     def report(self, name: str, *, kept: bool) -> None:
         say(
@@ -104,19 +101,14 @@ class Trial:
 def compare(purifying: Defender, other: Defender, held_out: Sequence[Labelled], attack: PairAttack) -> Trial:
     """Try a `purifying` defender beside the `other`, which lacks a purifier, on `held_out` texts under `attack`."""
     for_clean, for_attack = zip(_WORDS[attack.device], _FEWEST_TEXTS, strict=True)
-    clean = _first(held_out, *for_clean)
+    clean = first_within(held_out, *for_clean)
     new, old = (_right(system, clean) for system in (purifying, other))
     sound = [example for example, right in zip(clean, new & old, strict=True) if right and example.labels]
-    attacked = _first(in_turns(sound), *for_attack)
+    attacked = first_within(in_turns(sound), *for_attack)
     stands, stood = (_withstood(system, attacked, attack) for system in (purifying, other))
     changes = (int(marks.sum()) for marks in (new > old, new < old, stands > stood, stands < stood))
     mended, broken, saved, lost = changes
     return Trial(len(clean), mended, broken, len(attacked), saved, lost)
-
-
-def _first(examples: Sequence[Labelled], words: int, fewest: int) -> Sequence[Labelled]:
-    fitting = sum(total <= words for total in accumulate(len(text.split()) for text, _ in examples))
-    return examples[: max(fitting, fewest)]
 
 
 def _right(system: Defender, examples: Sequence[Labelled]) -> NDArray[np.bool_]:

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from scipy.stats import binom
-
 from mc2f.common.progress import say
+from mc2f.training.data.sign_test import beyond_chance
 from mc2f.training.data.splits import Labelled
 from mc2f.training.hardening.check.trials import Marks, Trials
-
-_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ def _faults(plain: Marks, marks: Marks, trials: Trials, limit: float) -> Iterato
     for kind, (examples, *both) in kinds.items():
         for labels in dict.fromkeys(labels for _, labels in examples):
             before, after = (_of_class(labels, examples, each) for each in both)
-            if _loss(before, after) > limit and _beyond_chance(before, after):
+            if _loss(before, after) > limit and _really_worse(before, after):
                 name = " and ".join(repr(trials.model.labels[label]) for label in labels) or "no label"
                 yield f"of {len(after)} {kind} texts with {name} it gets {sum(after)} right, against {sum(before)}"
     if sum(marks.attacked) < sum(plain.attacked):
@@ -81,7 +78,6 @@ def _loss(before: Sequence[bool], after: Sequence[bool]) -> float:
     return 100 * (sum(before) - sum(after)) / max(len(before), 1)
 
 
-def _beyond_chance(before: Sequence[bool], after: Sequence[bool]) -> bool:
-    """A one-sided sign test on the texts whose mark has changed."""
+def _really_worse(before: Sequence[bool], after: Sequence[bool]) -> bool:
     changed = [new for old, new in zip(before, after, strict=True) if old != new]
-    return bool(binom.cdf(sum(changed), len(changed), 0.5) < _CHANCE)
+    return beyond_chance(changed.count(False), changed.count(True))

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Self
 
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.data.pair_attack import PairAttack, Strength
-from mc2f.training.data.splits import Labelled, in_turns
+from mc2f.training.data.splits import Labelled, first_within, in_turns
 from mc2f.training.hardening.check import foreign
 from mc2f.training.hardening.check.unseen import unseen_swaps
 from mc2f.training.hardening.trainer import reading_of
@@ -62,14 +61,16 @@ class Trials:
         """
         attack = PairAttack(model.classifier, model.row_maker, synonyms, seed, _ATTACK)
         for_clean, for_joined, for_attack = zip(_WORDS[attack.device], _FEWEST, strict=True)
-        clean = [Labelled(reading_of(text, model.row_maker), labels) for text, labels in _first(held_out, *for_clean)]
+        clean = [
+            Labelled(reading_of(text, model.row_maker), labels) for text, labels in first_within(held_out, *for_clean)
+        ]
         abroad = (
             []
             if innocent is None
             else [Labelled(reading_of(text, model.row_maker), innocent) for text in foreign.SENTENCES]
         )
-        joined = _first(in_turns(list(_joined(clean))), *for_joined)
-        attacked = _first(in_turns([example for example in clean if example.labels]), *for_attack)
+        joined = first_within(in_turns(list(_joined(clean))), *for_joined)
+        attacked = first_within(in_turns([example for example in clean if example.labels]), *for_attack)
         unseen = unseen_swaps(model, (text for text, _ in attacked), thesauri_with(synonyms))
         return cls(model, attack, replace(attack, only=unseen), clean, joined, abroad, attacked)
 
@@ -93,11 +94,6 @@ class Trials:
         logits = runtime.head(runtime.encode([row for item in items for row in item.rows])[POOLED]).cpu()
         by_text = zip(logits.split([len(item.rows) for item in items]), examples, strict=True)
         return [tuple(sorted(task.given(task.combine(rows.numpy())))) == labels for rows, (_, labels) in by_text]
-
-
-def _first(examples: Sequence[Labelled], words: int, fewest: int) -> list[Labelled]:
-    fitting = sum(total <= words for total in accumulate(len(text.split()) for text, _ in examples))
-    return list(examples[: max(fitting, fewest)])
 
 
 def _joined(examples: Sequence[Labelled]) -> Iterator[Labelled]:
