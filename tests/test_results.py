@@ -1,9 +1,11 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks import defaults
 from benchmarks.results.grid import GRID, Grid
 from benchmarks.results.tables import PAGE, filled
 from tests import toy
@@ -81,3 +83,21 @@ def test_the_runner_measures_only_the_missing_cells(tmp_path, toy_classifier):
     assert second.pop(lost)[0] == first.pop(lost)[0]
     assert second == first
     assert filled(TABLE, tmp_path / "grid.toml").count("\n| ") == 2 + 6
+
+
+def test_the_fall_in_attacks_is_among_the_texts_that_each_system_had_right():
+    figures = {
+        "rows": 2000,
+        "kept": 0.4,
+        "cpu_seconds": 90,
+        "ngrams": "1100",
+        "clean": {"plain": "1110" * 25, "bundle": "1111" * 25},
+        "attacked": {"plain": "ffsw" * 25, "bundle": "fsss" * 25},
+    }
+    cells = [cell.strip() for cell in defaults.row("toy", figures).replace("\u2212", "-").split("|")[1:-1]]
+    assert cells[:4] == ["toy, 2,000 rows", "40%", "50.0", "75.0 → 100.0"]
+    assert cells[5::2] == ["50 of 75 → 25 of 100", "1.5"]
+    for cell, expected in (cells[4], -25), (cells[6], 100 * (1 - (1 / 4) / (2 / 3))):
+        middle, low, high = map(float, re.findall(r"-?[\d.]+", cell))
+        assert low < middle < high
+        assert middle == pytest.approx(expected, abs=0.5)

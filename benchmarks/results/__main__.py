@@ -32,19 +32,21 @@ def main(
     attacks = open_attacks(synonyms, MASKED_LM, SENTENCE_ENCODER, Device.AUTO, Runtime.AUTO)
 
     @lru_cache(maxsize=3)
-    def texts(name: str, seed: int) -> Texts:
-        corpus = grid.data[name]
-        return read_texts(data / corpus.train, data / corpus.test, scale.cuts[name], synonyms, seed)
+    def texts(name: str, seed: int, trained: int | None) -> Texts:
+        corpus, cut = grid.data[name], scale.cuts[name]
+        cut = cut.model_copy(update={"trained": trained or cut.trained})
+        return read_texts(data / corpus.train, data / corpus.test, cut, synonyms, seed)
 
     @lru_cache(maxsize=1)
-    def subject(name: str, encoder: str, recipe: str, seed: int) -> Subject:
-        return Subject(grid, scale, texts(name, seed), encoder, recipe, seed, work)
+    def subject(name: str, encoder: str, recipe: str, seed: int, trained: int | None) -> Subject:
+        return Subject(grid, scale, texts(name, seed, trained), encoder, recipe, seed, work)
 
     for name in study or grid.studies:
         for cell in grid.cells(scale, grid.studies[name]):
             if not (path := grid_file.parent / size / cell.path).exists():
                 say(f"Cell {cell.path}")
-                figures = measure(cell, subject(cell.data, cell.encoder, cell.recipe, cell.seed), attacks)
+                measured = subject(cell.data, cell.encoder, cell.recipe, cell.seed, grid.studies[name].trained)
+                figures = measure(cell, measured, attacks)
                 write_whole(path, json.dumps(figures, indent=1) + "\n")
 
 

@@ -76,6 +76,7 @@ class Study(_Strict):
     attacks: list[str]
     protocol: Protocol = Protocol.CAPPED
     attacked: int | None = None
+    trained: int | None = None  # fewer than the size's; only for an encoder that no other study uses
 
 
 @dataclass(frozen=True)
