@@ -60,9 +60,10 @@ class Corpus:
     rows: int | None = None
     words: int | None = None
     hiding: str | None = None
+    encoding: str | None = None
 
     def read(self, folder: Path) -> tuple[Dataset, list[Example]]:
-        whole = read_dataset([folder / self.file], TableOptions(), labelled=True)
+        whole = read_dataset([folder / self.file], TableOptions(encoding=self.encoding), labelled=True)
         classes = new_classes(whole.labels or [], {})
         short = (each for each in examples_of(whole, classes) if not self.words or len(each.text.split()) <= self.words)
         examples = interleaved(distinct(short), 0)
@@ -75,8 +76,8 @@ CORPORA = {
     "agnews": Corpus("agnews/train.tsv", tested=500, rows=2000, words=25),
     "yelp": Corpus("yelp/train.tsv", tested=500, rows=1000, words=30),
     "youtube": Corpus("abuse/youtube_spam.tsv", tested=500, rows=1000, words=40, hiding="spam"),
-    "sms": Corpus("raw/spam.csv", tested=1000, rows=2000, hiding="spam"),
-    "sms-whole": Corpus("raw/spam.csv", tested=150, hiding="spam"),  # 5,000 rows, for the time
+    "sms": Corpus("raw/spam.csv", tested=3100, rows=2000, hiding="spam", encoding="cp1252"),
+    "sms-whole": Corpus("raw/spam.csv", tested=150, hiding="spam", encoding="cp1252"),  # 5,000 rows, for the time
 }
 
 
