@@ -2,6 +2,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from statistics import median
 
 import pytest
 import torch
@@ -104,24 +105,28 @@ def test_the_unrolled_gradient_sees_where_the_word_purifier_moves_a_word(defende
 
 @pytest.mark.slow
 def test_the_unrolled_gradient_is_that_of_the_purified_margin_and_the_skipped_one_is_not(defender, unlikely):
-    classifier, manifold = defender.bundle.weights.load(), defender.signals.manifold
-    gradients, text = Gradients(defender, lambda: classifier), unlikely[-1]
-    slopes = {route: gradients.margin(route, text, 1).gradients[0] for route in Route}
-    (row,) = defender.row_maker.raw(text).rows
-    threshold = torch.tensor([defender.classify([text])[0].detection.threshold], dtype=torch.float64)
+    """From a few texts the purifier's end swings widely with its start. So the gradient and the finite difference
+    start from the same float64 features, the step is tiny, and the median of several texts counts.
+    """
+    classifier, manifold = defender.bundle.weights.load().double(), defender.signals.manifold
+    gradients, texts = Gradients(defender, lambda: classifier), unlikely[-7:]
 
     @torch.no_grad()
-    def purified_margin(shift):
-        features = classifier.double().features(*pad([row]), shift[None].double())
-        return float(
-            defender.task.margin(
-                defender.runtime.head(manifold.purify(features, threshold).features), torch.tensor([1])
-            )
-        )
+    def purified_margin(text, shift):
+        (row,) = defender.row_maker.raw(text).rows
+        threshold = torch.tensor([defender.classify([text])[0].detection.threshold], dtype=torch.float64)
+        purified = manifold.purify(classifier.features(*pad([row]), shift[None]), threshold)
+        return float(defender.task.margin(defender.runtime.head(purified.features), torch.tensor([1])))
 
+    def relative_error(route, text):
+        (slope,) = gradients.margin(route, text, 1).gradients
+        step = 1e-9 * slope / slope.norm()
+        measured = (purified_margin(text, step) - purified_margin(text, -step)) / 2e-9
+        return abs(measured / float(slope.norm()) - 1)
+
+    assert median(relative_error(Route.UNROLLED, text) for text in texts) < 0.01
+    assert median(relative_error(Route.SKIPPED, text) for text in texts) > 0.01
+    slopes = {route: gradients.margin(route, texts[-1], 1).gradients[0] for route in Route}
     for route in (Route.SKIPPED, Route.DETECTOR):
         assert not torch.allclose(slopes[route], slopes[Route.HEAD])
         assert not torch.allclose(slopes[route], slopes[Route.UNROLLED])
-    step = 1e-7 * slopes[Route.UNROLLED] / slopes[Route.UNROLLED].norm()
-    measured = (purified_margin(step) - purified_margin(-step)) / 2e-7
-    assert measured == pytest.approx(float(slopes[Route.UNROLLED].norm()), rel=0.05)
