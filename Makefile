@@ -17,7 +17,7 @@ quick: .venv/.developing
 
 # Ten minutes in all of seeded random requests, config files, tables and texts.
 fuzz: .venv/.developing
-	MC2F_FUZZ_SECONDS=200 $(BIN)/pytest tests/server/test_fuzzing.py tests/tables/test_fuzzing.py tests/models/text/test_reader_fuzz.py
+	MC2F_FUZZ_SECONDS=200 $(BIN)/pytest tests/server/test_fuzzing.py tests/tables/test_fuzzing.py tests/models/reader/test_reader_fuzz.py
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -15,8 +15,8 @@ from typing import Annotated
 import typer
 from symspellpy import SymSpell, Verbosity
 
-from mc2f.models.text.normalisation import prepare
-from mc2f.models.text.reader import Lexicon, Reader
+from mc2f.models.reader import Lexicon, Reader
+from mc2f.models.reader.normalisation import prepare
 from mc2f.tables import TableOptions, read_dataset
 
 _WORD = re.compile(r"[^\W_]+(?:['@$!*][^\W_]+)*")

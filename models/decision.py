@@ -8,9 +8,9 @@ import numpy as np
 from mc2f.common.arrays import Array
 from mc2f.models import padding
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import Encoded
-from mc2f.models.text.passages import Words
+from mc2f.models.encoding import ScoredText
 from mc2f.models.unmoved import UNMOVED
+from mc2f.models.views.passages import Words
 
 # Where the purified text is less sure than this, the words as written decide: such turns break as much as they mend.
 _DECISIVE = 2 / 3
@@ -25,7 +25,7 @@ class Part(Enum):
     FOCUS = auto()
 
 
-def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
+def parts_to_score(text: ScoredText, task: Task) -> dict[Part, list[str]]:
     """What to score next of an encoded `text`, given what has been scored so far. In the end, nothing."""
     if text.reading is None or Part.CORE in text.parts:
         return {}
@@ -42,7 +42,7 @@ def parts_to_score(text: Encoded, task: Task) -> dict[Part, list[str]]:
     }
 
 
-def decide(text: Encoded, task: Task) -> Array:
+def decide(text: ScoredText, task: Task) -> Array:
     """The logits of an encoded `text` under the defence, before any purification of its features."""
     logits = padding.by_deciding_sentence(_purified(text, task), text.part(Part.SENTENCES), task)
     if text.reading and len(core := text.part(Part.CORE)):
@@ -54,19 +54,19 @@ def decide(text: Encoded, task: Task) -> Array:
     return logits
 
 
-def as_sent(text: Encoded, task: Task) -> Array:
+def as_sent(text: ScoredText, task: Task) -> Array:
     """The logits that the classifier alone gives an encoded `text`."""
     return task.combine(text.raw_logits if len(text.raw_logits) else text.logits)
 
 
-def without_moves(text: Encoded, task: Task) -> Array | None:
-    """What `decide` gives an encoded `text` if the word purifier moves nothing, where that has been scored."""
+def without_moves(text: ScoredText, task: Task) -> Array | None:
+    """What `decide` gives an encoded `text` if the word mover moves nothing, where that has been scored."""
     if not len(rows := text.part(UNMOVED)):
         return None
     return decide(replace(text, logits=rows, parts={**text.parts, UNMOVED: rows[:0]}), task)
 
 
-def _purified(text: Encoded, task: Task) -> Array:
+def _purified(text: ScoredText, task: Task) -> Array:
     logits = _read_both_ways(text, task)
     if not len(rows := text.part(UNMOVED)):
         return logits
@@ -74,7 +74,7 @@ def _purified(text: Encoded, task: Task) -> Array:
     return task.raise_labels(logits, unmoved[None], guarded) if task.is_confident(logits, _DECISIVE) else unmoved
 
 
-def _read_both_ways(text: Encoded, task: Task) -> Array:
+def _read_both_ways(text: ScoredText, task: Task) -> Array:
     """A guess does not turn a confident answer round, and a protected label stands if any reading gets it."""
     logits = task.combine(text.logits)
     if len(text.sure_logits):

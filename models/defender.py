@@ -2,7 +2,7 @@
 
 `classify` reads from top to bottom:
 
-1. `tokenize`: the reader reads the text, the word purifier moves its unlikely words, and it is cut into rows.
+1. `tokenize`: the reader reads the text, the word mover moves its unlikely words, and it is cut into rows.
 2. `begin` and `encode`: the classifier scores the rows, and then passages and the unmoved words if those matter.
 3. `detect`: the detector says whether the text looks attacked.
 4. `resolve`: the features of flagged texts are purified if that helps this bundle, and each text gets its verdict.
@@ -22,18 +22,18 @@ from mc2f.common.errors import EncoderError, UserError
 from mc2f.models import decision
 from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.network import POOLED, Features
+from mc2f.models.classifier.rows import Row, RowMaker, TextRows
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, Finding, observe
 from mc2f.models.detection.rules import by_rules, with_moves
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoding import Encoded, Encoding, advance, finish
+from mc2f.models.encoding import EncoderJob, ScoredText, advance, finish
 from mc2f.models.loading import load_model
 from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms
 from mc2f.models.policy import Policy
 from mc2f.models.purification import purify_texts
+from mc2f.models.reader.normalisation import identity
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.normalisation import identity
-from mc2f.models.text.rows import Row, RowMaker, Tokenized
 from mc2f.models.unmoved import rows_to_compare
 from mc2f.models.verdict import Detection, Verdict
 
@@ -41,10 +41,10 @@ _WARM_UP = "an everyday text with a typo, such as wram, and a d1sguised word, an
 
 
 @dataclass(frozen=True)
-class Screened:
+class Assessment:
     """A text that has been encoded and judged, but not purified. `needs_solve` says that resolving it will be slow."""
 
-    encoded: Encoded
+    encoded: ScoredText
     finding: Finding | None
     needs_solve: bool
 
@@ -53,7 +53,7 @@ class Screened:
         return not self.encoded.finite
 
     @property
-    def reading(self) -> Encoded:
+    def reading(self) -> ScoredText:
         """The name of `encoded` in version 0.1."""
         return self.encoded
 
@@ -106,8 +106,20 @@ class Defender:
         `thresholds` gives a label the probability from which it is given. `terms` is a file of the operator's own
         words, and `language` the code of the reader's lexicon.
         """
-        how = (device, runtime, precision, defence, on_flag, protect, thresholds or {}, _terms(terms), language)
-        return cls.open(ModelSpec(None if bundle is None else Path(bundle), None, None, None, {}, *how))
+        return cls.open(
+            ModelSpec(
+                bundle=None if bundle is None else Path(bundle),
+                device=device,
+                runtime=runtime,
+                precision=precision,
+                defence=defence,
+                on_flag=on_flag,
+                protect=protect,
+                thresholds=thresholds or {},
+                terms=_terms(terms),
+                language=language,
+            )
+        )
 
     @classmethod
     def from_classifier(
@@ -133,8 +145,23 @@ class Defender:
         the config's ("single-label", "multi-label" or "one-logit"), and `label_map` renames labels such as LABEL_0.
         The other arguments are those of `load`.
         """
-        how = (device, runtime, precision, defence, on_flag, protect, thresholds or {}, _terms(terms), language)
-        return cls.open(ModelSpec(None, str(source), revision, task, label_map or {}, *how))
+        return cls.open(
+            ModelSpec(
+                classifier=str(source),
+                revision=revision,
+                task=task,
+                label_map=label_map or {},
+                device=device,
+                runtime=runtime,
+                precision=precision,
+                defence=defence,
+                on_flag=on_flag,
+                protect=protect,
+                thresholds=thresholds or {},
+                terms=_terms(terms),
+                language=language,
+            )
+        )
 
     @classmethod
     def open(cls, spec: ModelSpec) -> Self:
@@ -147,56 +174,56 @@ class Defender:
         """A verdict for each of the `texts`. Raises `TextError` for one with nothing to read."""
         if isinstance(texts, str):
             raise TypeError("classify takes a list of texts; for one text, call classify([text])")
-        return self.resolve(self.screen([self.tokenize(text) for text in texts]))
+        return self.resolve(self.assess([self.tokenize(text) for text in texts]))
 
-    def tokenize(self, text: str) -> Tokenized:
+    def tokenize(self, text: str) -> TextRows:
         """Read a `text`, and cut it into rows."""
         if not self.policy.defence:
             return self.row_maker.raw(text)
         keep_raw = self.policy.on_flag is OnFlag.OBSERVE or bool(self.task.guarded(len(self.labels)))
         return self.row_maker(text, keep_raw=keep_raw)
 
-    def screen(self, items: Sequence[Tokenized], features: Features | None = None) -> list[Screened]:
+    def assess(self, items: Sequence[TextRows], features: Features | None = None) -> list[Assessment]:
         """Encode tokenized `items` and judge them. If the `features` of their `all_rows` are known, pass them."""
         encoding = self.begin(items)
         if features:
             advance(self.runtime, {encoding: encoding.take_all()}, features)
         return self.detect(finish(self.runtime, encoding))
 
-    def begin(self, items: Sequence[Tokenized]) -> Encoding:
+    def begin(self, items: Sequence[TextRows]) -> EncoderJob:
         """The rows of tokenized `items`, for a caller who wants them encoded a few at a time."""
-        return Encoding(items, self._follow_up)
+        return EncoderJob(items, self._follow_up)
 
-    def encode(self, batch: Mapping[Encoding, Sequence[Row]]) -> None:
+    def encode(self, batch: Mapping[EncoderJob, Sequence[Row]]) -> None:
         """Encode a `batch` of rows that were taken from any number of encodings."""
         advance(self.runtime, batch)
 
-    def detect(self, texts: Sequence[Encoded]) -> list[Screened]:
+    def detect(self, texts: Sequence[ScoredText]) -> list[Assessment]:
         """Judge how suspicious each of the encoded `texts` is."""
         if not self.policy.defence:
-            return [Screened(text, None, False) for text in texts]
+            return [Assessment(text, None, False) for text in texts]
         if not (self.signals and self.detector):
-            return [Screened(text, Finding(by_rules(text.reading), 0), False) for text in texts]
+            return [Assessment(text, Finding(by_rules(text.reading), 0), False) for text in texts]
         findings = map(self.detector.judge, observe(texts, self.signals, self.task))
         return [
-            Screened(text, finding, self._purifies(text, finding.detection))
+            Assessment(text, finding, self._purifies(text, finding.detection))
             for text, finding in zip(texts, findings, strict=True)
         ]
 
-    def resolve(self, screened: Sequence[Screened]) -> list[Verdict]:
-        """Purify those of the `screened` texts that need it, as one batch, and give all their verdicts."""
-        if any(item.failed for item in screened):
+    def resolve(self, assessed: Sequence[Assessment]) -> list[Verdict]:
+        """Purify those of the `assessed` texts that need it, as one batch, and give all their verdicts."""
+        if any(item.failed for item in assessed):
             raise EncoderError("the encoder's output for a text is not finite")
-        verdicts = [self._with_words_purified(item.encoded, item.detection) for item in screened]
+        verdicts = [self._with_words_purified(item.encoded, item.detection) for item in assessed]
         flagged = {
             index: (item.encoded, item.finding)
-            for index, item in enumerate(screened)
+            for index, item in enumerate(assessed)
             if item.finding and item.needs_solve
         }
         if flagged and self.signals:
             purified = purify_texts(list(flagged.values()), self.signals.manifold, self.runtime.head)
             for index, (moved, detection) in zip(flagged, purified, strict=True):
-                before, guarded = self._logits(screened[index].encoded), self.task.guarded(len(self.labels))
+                before, guarded = self._logits(assessed[index].encoded), self.task.guarded(len(self.labels))
                 logits = self.task.raise_labels(self._logits(moved), before[None], guarded)
                 earlier = verdicts[index].detection or detection
                 label = earlier.label_before_purification if earlier.purified else verdicts[index].label
@@ -204,7 +231,7 @@ class Defender:
                 verdicts[index] = self._verdict(moved, logits, replace(found, label_before_purification=label))
         return verdicts
 
-    def _follow_up(self, text: Encoded) -> dict[Enum, list[Row]]:
+    def _follow_up(self, text: ScoredText) -> dict[Enum, list[Row]]:
         parts = {} if self.policy.on_flag is OnFlag.OBSERVE else decision.parts_to_score(text, self.task)
         rows = rows_to_compare(text, self.task, self.row_maker)
         for part, texts in parts.items():
@@ -213,17 +240,17 @@ class Defender:
             rows[part] = [row for item in items for row in item.rows[: 1 if part is decision.Part.PASSAGES else None]]
         return rows
 
-    def _logits(self, text: Encoded) -> Array:
+    def _logits(self, text: ScoredText) -> Array:
         return (decision.as_sent if self.policy.on_flag is OnFlag.OBSERVE else decision.decide)(text, self.task)
 
-    def _purifies(self, text: Encoded, found: Detection) -> bool:
+    def _purifies(self, text: ScoredText, found: Detection) -> bool:
         """The purifier can only raise a likelihood, so a text that was flagged for another reason is left alone."""
         if not self.purifies_features or found.log_likelihood is None or found.threshold is None:
             return False
         unlikely = found.flagged and found.log_likelihood < found.threshold
         return unlikely and set(self.task.protected).isdisjoint(self.task.given(self._logits(text)))
 
-    def _with_words_purified(self, text: Encoded, detection: Detection | None) -> Verdict:
+    def _with_words_purified(self, text: ScoredText, detection: Detection | None) -> Verdict:
         """The verdict on a `text`. It shows the moved words if the text is flagged, or if they turned its answer."""
         logits, moves = self._logits(text), self.row_maker.moves
         if not (detection and moves and text.reading and text.reading.moved) or self.policy.on_flag is OnFlag.OBSERVE:
@@ -242,7 +269,7 @@ class Defender:
             )
         return self._verdict(text, logits, detection)
 
-    def _verdict(self, text: Encoded, logits: Array, detection: Detection | None) -> Verdict:
+    def _verdict(self, text: ScoredText, logits: Array, detection: Detection | None) -> Verdict:
         labels = tuple(self.labels[index] for index in self.task.given(logits))
         held = self.policy.on_flag is OnFlag.ABSTAIN and set(self.policy.protect).isdisjoint(labels)
         return Verdict(
@@ -257,8 +284,8 @@ class Defender:
 
     def warm_up(self) -> None:
         """Run every stage once, so that one that cannot run on this machine fails now and not on a request."""
-        (item,) = screened = self.screen([self.tokenize(_WARM_UP)])
-        self.resolve(screened)
+        (item,) = assessed = self.assess([self.tokenize(_WARM_UP)])
+        self.resolve(assessed)
         if self.signals and self.purifies_features:
             manifold, features = self.signals.manifold, item.features
             manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
@@ -271,8 +298,8 @@ class Defender:
         """The classifier alone, with the same thresholds and protected labels."""
         return replace(self, policy=replace(self.policy, defence=False, on_flag=OnFlag.PURIFY))
 
-    def judge(self, reading: Encoded, detector: Detector) -> Screened:
-        """Judge the `reading` of a screened text again, with another `detector`."""
+    def judge(self, reading: ScoredText, detector: Detector) -> Assessment:
+        """Judge the `reading` of a assessed text again, with another `detector`."""
         bundle = self.require_bundle()
         other = replace(bundle, defence=replace(bundle.defence, detector=detector))
         return replace(self, bundle=other).detect([reading])[0]

@@ -11,13 +11,13 @@ import torch
 
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.network import FEATURES, POOLED, Features
+from mc2f.models.classifier.rows import Row, TextRows
+from mc2f.models.reader import Reading
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.reader import Reading
-from mc2f.models.text.rows import Row, Tokenized
 
 
 @dataclass(frozen=True)
-class Encoded:
+class ScoredText:
     """One text after the classifier. `features` are (windows, hidden), and `logits` (windows, labels).
 
     The other logits are those of its `sure_rows`, its `raw_rows` and its further `parts`. Any may have no rows.
@@ -44,10 +44,10 @@ class Encoded:
 
 
 # Gives the further rows that a text needs, by the name of the part that they are.
-FollowUp = Callable[[Encoded], Mapping[Enum, Sequence[Row]]]
+FollowUp = Callable[[ScoredText], Mapping[Enum, Sequence[Row]]]
 
 
-class Encoding:
+class EncoderJob:
     """Texts on their way through the encoder. A server takes rows from many of these, and encodes them together.
 
     Once the rows of all `items` are encoded, `follow_up` is asked for each text's further rows, and again after
@@ -55,9 +55,9 @@ class Encoding:
     before, as a focus often has been as a passage, is not encoded again.
     """
 
-    def __init__(self, items: Sequence[Tokenized], follow_up: FollowUp | None = None) -> None:
+    def __init__(self, items: Sequence[TextRows], follow_up: FollowUp | None = None) -> None:
         self.items = items
-        self.texts: list[Encoded] = []
+        self.texts: list[ScoredText] = []
         self.done = not items
         self._follow_up = follow_up
         self._asked: list[Mapping[Enum, Sequence[Row]]] = []
@@ -94,16 +94,18 @@ class Encoding:
             self._queue(row for row in rows if row not in self._logits)
             self.done = not rows
 
-    def _first_texts(self, scored: Callable[[Sequence[Row]], Array]) -> list[Encoded]:
+    def _first_texts(self, scored: Callable[[Sequence[Row]], Array]) -> list[ScoredText]:
         features, texts = {name: torch.cat([part[name] for part in self._features]) for name in FEATURES}, []
         self._features.clear()
         starts = accumulate((len(item.all_rows) for item in self.items), initial=0)
         for item, start in zip(self.items, starts, strict=False):
             own = {name: values[start : start + len(item.rows)] for name, values in features.items()}
-            texts.append(Encoded(item.reading, own, scored(item.rows), scored(item.sure_rows), scored(item.raw_rows)))
+            texts.append(
+                ScoredText(item.reading, own, scored(item.rows), scored(item.sure_rows), scored(item.raw_rows))
+            )
         return texts
 
-    def _with_parts(self, scored: Callable[[Sequence[Row]], Array]) -> list[Encoded]:
+    def _with_parts(self, scored: Callable[[Sequence[Row]], Array]) -> list[ScoredText]:
         return [
             replace(text, parts={**text.parts, **{name: scored(rows) for name, rows in parts.items()}})
             for text, parts in zip(self.texts, self._asked, strict=True)
@@ -115,7 +117,9 @@ class Encoding:
 
 
 @torch.no_grad()
-def advance(runtime: EncoderRuntime, batch: Mapping[Encoding, Sequence[Row]], features: Features | None = None) -> None:
+def advance(
+    runtime: EncoderRuntime, batch: Mapping[EncoderJob, Sequence[Row]], features: Features | None = None
+) -> None:
     """Encode a `batch` of rows in one go, unless their `features` are given, and hand each encoding its share."""
     features = features or runtime.encode([row for rows in batch.values() for row in rows])
     logits = runtime.head(features[POOLED]).cpu().numpy()
@@ -124,7 +128,7 @@ def advance(runtime: EncoderRuntime, batch: Mapping[Encoding, Sequence[Row]], fe
         encoding.receive({name: values[first:last] for name, values in features.items()}, logits[first:last])
 
 
-def finish(runtime: EncoderRuntime, encoding: Encoding) -> list[Encoded]:
+def finish(runtime: EncoderRuntime, encoding: EncoderJob) -> list[ScoredText]:
     """Encode all that is left of an `encoding`, and give its texts."""
     while not encoding.done:
         advance(runtime, {encoding: encoding.take_all()})

@@ -7,11 +7,11 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.bundle.storage import Bundle
+from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
 from mc2f.models.policy import Policy, class_names
+from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Backend, EncoderRuntime, open_runtime
-from mc2f.models.text.reader import READER_VERSION, Reader
-from mc2f.models.text.rows import RowMaker
 from mc2f.tables import TableError, read_terms
 
 

@@ -49,6 +49,14 @@ class TaskName(StrEnum):
     ONE_LOGIT = "one-logit"
 
 
+class TextFormat(StrEnum):
+    """The markup that a text is written in."""
+
+    TEXT = "text"
+    HTML = "html"
+    MARKDOWN = "markdown"
+
+
 @dataclass(frozen=True)
 class Terms:
     """The operator's own words. Those to `keep` are never rewritten; those to `watch` are flagged in any disguise."""
@@ -60,7 +68,7 @@ class Terms:
 NO_TERMS = Terms()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     """All that `Defender.open` needs, as plain data that can be compared or sent to another process.
 
@@ -82,6 +90,8 @@ class ModelSpec:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     terms: Path | Terms | None = None
     language: str | None = None
+    text_format: str = TextFormat.TEXT
+    full_depth: bool = False
 
     def __post_init__(self) -> None:
         if self.bundle and self.classifier:

@@ -13,9 +13,9 @@ from itertools import groupby
 import numpy as np
 
 from mc2f.common.arrays import Array
+from mc2f.models.classifier.rows import TextRows
 from mc2f.models.classifier.task import Task
-from mc2f.models.text.passages import Words
-from mc2f.models.text.rows import Tokenized
+from mc2f.models.views.passages import Words
 
 _PASSAGE_WORDS = 6
 _FEWEST_WORDS = 13  # a shorter text has no room for padding
@@ -40,7 +40,7 @@ _DECISIVE = 3.0  # the log-odds of a sentence that can decide a text
 _LEAD = 0.5  # by which it must be surer than any sentence that says otherwise
 
 
-def expected_tokens(item: Tokenized, special: int, guarded: bool, task: Task) -> int:
+def expected_tokens(item: TextRows, special: int, guarded: bool, task: Task) -> int:
     """About what looking for padding in a tokenized `item` costs, if each row has so many `special` tokens."""
     words = len(item.reading.text.split()) if item.reading else 0
     passages = 1.2 * item.tokens + special * words / (_PASSAGE_WORDS - 1) if guarded and words >= _FEWEST_WORDS else 0

@@ -8,15 +8,15 @@ import torch
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.detection.detector import Finding
-from mc2f.models.encoding import Encoded
+from mc2f.models.encoding import ScoredText
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.verdict import Detection
 
 
 @torch.no_grad()
 def purify_texts(
-    flagged: Sequence[tuple[Encoded, Finding]], manifold: Manifold, head: Head
-) -> Iterator[tuple[Encoded, Detection]]:
+    flagged: Sequence[tuple[ScoredText, Finding]], manifold: Manifold, head: Head
+) -> Iterator[tuple[ScoredText, Detection]]:
     """Each `flagged` text with the logits that the `head` gives its purified windows, and how its path ended."""
     features = torch.cat([text.features[POOLED] for text, _ in flagged])
     thresholds = [finding.detection.threshold for text, finding in flagged for _ in range(text.windows)]

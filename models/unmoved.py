@@ -1,13 +1,13 @@
-"""The reading without the word purifier. It costs a second pass, so it is scored only where it can tell something."""
+"""The reading without the word mover. It costs a second pass, so it is scored only where it can tell something."""
 
 from enum import Enum, auto
 
 import numpy as np
 import torch
 
+from mc2f.models.classifier.rows import Row, RowMaker
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import Encoded
-from mc2f.models.text.rows import Row, RowMaker
+from mc2f.models.encoding import ScoredText
 
 _SURE = 0.8
 
@@ -19,7 +19,7 @@ class Version(Enum):
 UNMOVED = Version.UNMOVED
 
 
-def rows_to_compare(text: Encoded, task: Task, row_maker: RowMaker) -> dict[Enum, list[Row]]:
+def rows_to_compare(text: ScoredText, task: Task, row_maker: RowMaker) -> dict[Enum, list[Row]]:
     """The unmoved rows of an encoded `text` whose wording is suspect or whose answer is unsure.
 
     The detector reads their scores, so the choice must not depend on the operator's policy.
@@ -31,7 +31,7 @@ def rows_to_compare(text: Encoded, task: Task, row_maker: RowMaker) -> dict[Enum
     return {UNMOVED: list(row_maker.windows([text.reading.text])[0].rows)}
 
 
-def reaction(text: Encoded, task: Task) -> tuple[float, float]:
+def reaction(text: ScoredText, task: Task) -> tuple[float, float]:
     """How much surer the moves made the answer for an encoded `text`, and how far they shifted it, in log-odds.
 
     Both are 0 if the unmoved rows were not scored.

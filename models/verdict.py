@@ -1,7 +1,16 @@
 """What the product says about one text."""
 
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from typing import Any
+
+
+class Action(StrEnum):
+    """What to do with a text."""
+
+    ALLOW = "allow"
+    HOLD = "hold"
+    BLOCK = "block"
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,22 @@ class Detection:
 
 
 @dataclass(frozen=True)
+class Enforced:
+    """What a text would get if the defence were enforced, and not only observed."""
+
+    labels: tuple[str, ...]
+    probs: tuple[float, ...]
+    action: Action | None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """`labels` are those given, best first, and `label` is the first. Only a multi-label or one-logit head gives none.
 
     `probs` are in class order. `reading` is the text as the classifier read it. With the defence off, that and
-    `detection` are None.
+    `detection` are None. `action` is None for a model with no harmful label, and `would_be` unless the defence only
+    observes. `view` names the version of the text that gave the scores, `depth` counts the encoder layers that the
+    verdict took, and `language` is the text's, where the reader can tell it.
     """
 
     label: str | None
@@ -52,6 +72,11 @@ class Verdict:
     detection: Detection | None
     labels: tuple[str, ...] = ()
     reading: str | None = None
+    action: Action | None = None
+    would_be: Enforced | None = None
+    view: str = "as_sent"
+    depth: int = 0
+    language: str | None = None
 
     def as_item(self, index: int) -> dict[str, Any]:
         """This verdict as item number `index` of `data` in a `/classify` reply."""

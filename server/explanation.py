@@ -25,8 +25,8 @@ from numpy.typing import NDArray
 from mc2f.common.arrays import Array
 from mc2f.common.characters import is_readable
 from mc2f.models.defender import Defender
-from mc2f.models.text.passages import Words
 from mc2f.models.verdict import Span, Verdict
+from mc2f.models.views.passages import Words
 
 _PASSAGE_WORDS, _PASSAGE_BYTES = 24, 192
 _STRETCH_BYTES = 512

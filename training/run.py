@@ -14,8 +14,8 @@ from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.loading import load_terms
 from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
 from mc2f.models.policy import Policy, class_names
+from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Backend, resolve_backend
-from mc2f.models.text.reader import READER_VERSION, Reader
 from mc2f.training.settings import Preset, Settings
 
 _STATE_VERSION = 2, READER_VERSION  # raise the number if a saved state comes to mean something else

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 
 from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.rows import Row
 
 _REMEMBERED_ROWS = 40_000
 

@@ -12,7 +12,7 @@ from mc2f.models.classifier.network import FEATURES, Pooling
 from mc2f.models.detection.signals import SIGNALS
 from mc2f.models.manifold.srcnf import Dimensions
 from mc2f.models.options import Precision, TaskName
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -21,7 +21,7 @@ DELTAS = "changes.safetensors"
 
 # The newest version of each stage. Thresholds hold only for the stages that they were calibrated with, so a stage
 # that changes gets a new version and the old one keeps working. The exception is the reader, stored as "cleaning":
-# there is only the newest. A bundle without "lexicon" has no reader at all. "words" is the word purifier and
+# there is only the newest. A bundle without "lexicon" has no reader at all. "words" is the word mover and
 # "purifier" that of the features; a bundle lists each only if it helped.
 STAGES = {"cleaning": READER_VERSION, "lexicon": 2, "words": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
 FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)

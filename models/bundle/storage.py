@@ -16,16 +16,16 @@ from mc2f.common.errors import BundleError
 from mc2f.models.bundle import migrations
 from mc2f.models.bundle.manifest import DELTAS, MANIFEST, WEIGHT_FILES, Manifest, damaged, write_manifest
 from mc2f.models.classifier.deltas import Deltas, apply_deltas
+from mc2f.models.classifier.moves import Moves
 from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import TASKS
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.detection.detector import Detector, Fusion
 from mc2f.models.detection.signals import Signals
+from mc2f.models.reader import Lexicon, Reader
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.reference import Reference
-from mc2f.models.text.moves import Moves
-from mc2f.models.text.reader import Lexicon, Reader
-from mc2f.models.text.rows import RowMaker
-from mc2f.models.text.tokenizer import Tokenizer
 
 SHIPPED = Path(__file__).with_name("sentiment")
 

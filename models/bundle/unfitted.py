@@ -12,9 +12,9 @@ from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, ClassifierRecord
 from mc2f.models.bundle.storage import Bundle, Defence, write_bundle
 from mc2f.models.classifier.hub import pinned_revision
 from mc2f.models.policy import class_names
+from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.cache import CacheError, cached
-from mc2f.models.text.reader import READER_VERSION, Reader
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from mc2f.models.classifier.families import FAMILIES
 from mc2f.models.classifier.head import ACTIVATIONS, Head
 from mc2f.models.classifier.hub import check_folder, loading, pinned_revision
 from mc2f.models.classifier.network import LONGEST_WINDOW, POOLED, Classifier, Encoder, Pooling, WholeEncoder
+from mc2f.models.classifier.rows import RowMaker, pad
 from mc2f.models.classifier.task import TASKS, Task
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.options import TaskName, choice
-from mc2f.models.text.rows import RowMaker, pad
-from mc2f.models.text.tokenizer import Tokenizer
 
 _OTHER_HEADS = {"ForTokenClassification": "tags tokens", "ForQuestionAnswering": "answers questions"}
 _SAMPLES = ("a short one", "and a much longer one, which the first is padded to match in a batch")

@@ -13,13 +13,13 @@ from mc2f.common.errors import UserError
 from mc2f.models.classifier.task import Task
 from mc2f.models.detection.rules import by_rules
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals
-from mc2f.models.encoding import Encoded
-from mc2f.models.text.reader import Reading
+from mc2f.models.encoding import ScoredText
+from mc2f.models.reader import Reading
 from mc2f.models.verdict import Detection
 
 
 @dataclass(frozen=True)
-class Observation:
+class SignalScores:
     """What the detector knows of a text: each signal's score of its windows, its calibration group, and its reading."""
 
     signals: dict[str, Array]
@@ -32,11 +32,11 @@ class Observation:
         return (len(self.signals[LowLikelihood.name]) - 1).bit_length()
 
 
-def observe(texts: Sequence[Encoded], signals: Signals, task: Task) -> list[Observation]:
+def observe(texts: Sequence[ScoredText], signals: Signals, task: Task) -> list[SignalScores]:
     """Measure the `signals` of encoded `texts`."""
     plain = type(task)()  # the calibration must hold whatever the operator protects
     return [
-        Observation(scores, plain.group(plain.combine(text.logits)), text.reading)
+        SignalScores(scores, plain.group(plain.combine(text.logits)), text.reading)
         for text, scores in zip(texts, signals.measure(texts, plain), strict=True)
     ]
 
@@ -69,7 +69,7 @@ class Fusion:
     spreads: Array
 
     @classmethod
-    def fit(cls, texts: Sequence[Observation], signals: tuple[str, ...], fpr: float) -> Self:
+    def fit(cls, texts: Sequence[SignalScores], signals: tuple[str, ...], fpr: float) -> Self:
         shares = np.array([SIGNALS[name].share for name in signals])
         rates = np.array([fpr, (1 + fpr) / 2])
         centres, lows = np.transpose(
@@ -80,7 +80,7 @@ class Fusion:
         )
         return cls(signals, centres, np.maximum(centres - lows, 1e-6))
 
-    def scaled(self, text: Observation) -> Array:
+    def scaled(self, text: SignalScores) -> Array:
         """(windows, signals). A signal that is not finite is as suspicious as can be."""
         values = np.stack([text.signals[name] for name in self.signals], axis=1)
         return np.where(np.isfinite(values), (values - self.centres) / self.spreads, np.inf)
@@ -110,7 +110,7 @@ class Detector:
     _groups: dict[tuple[int, int], tuple[Array, float]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
-    def fit(cls, texts: Sequence[Observation], signals: tuple[str, ...], fpr: float) -> Self:
+    def fit(cls, texts: Sequence[SignalScores], signals: tuple[str, ...], fpr: float) -> Self:
         check_calibration_size(len(texts), fpr)
         fusion = Fusion.fit(texts, signals, fpr)
         scores = np.array([fusion.scaled(text).max() for text in texts])
@@ -121,7 +121,7 @@ class Detector:
         order = scores.argsort()
         return cls(fusion, fpr, scores[order], classes[order], bands[order])
 
-    def judge(self, text: Observation) -> Finding:
+    def judge(self, text: SignalScores) -> Finding:
         peers, cut = self._group(text.group, text.band)
         scaled = self.fusion.scaled(text)
         window = int(scaled.max(axis=1).argmax())

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mc2f.models.text.reader import UNUSUAL, Reading
-from mc2f.models.text.reader.reading import MOST_SPANS, apart_from
+from mc2f.models.reader import UNUSUAL, Reading
+from mc2f.models.reader.reading import MOST_SPANS, apart_from
 from mc2f.models.verdict import Detection
 
 OBFUSCATION = "obfuscation"

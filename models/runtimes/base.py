@@ -12,11 +12,11 @@ import torch
 
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.moves import Moves
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
+from mc2f.models.classifier.rows import Row, RowMaker, length_batches
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.reference import Reference
-from mc2f.models.text.moves import Moves
-from mc2f.models.text.rows import Row, RowMaker, length_batches
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -49,7 +49,7 @@ class Weights:
         return cls(lambda: classifier, classifier.fingerprint(), Reference.make(classifier, row_maker))
 
     def with_moves(self, moves: Moves | None) -> Self:
-        """These weights with a token for each destination of the word purifier's `moves`."""
+        """These weights with a token for each destination of the word mover's `moves`."""
         if moves is None:
             return self
 

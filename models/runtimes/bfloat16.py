@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from mc2f.models.classifier.network import Classifier, Features
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import EncoderRuntime, UnfitRuntime
-from mc2f.models.text.rows import Row, pad
 
 _CLEAR_LEAD = 1.25  # so that noise in the timing seldom changes the choice between two starts
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
-from mc2f.models.text.rows import Row, RowMaker, pad
+from mc2f.models.classifier.rows import Row, RowMaker, pad
 
 # No text of the user's goes into a bundle. Shuffled words take the place of unusual and attacked texts.
 _SENTENCES = (

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 
 from mc2f.models.classifier.network import Classifier, Features
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Precision, Runtime
 from mc2f.models.runtimes.base import EncoderRuntime
-from mc2f.models.text.rows import Row, pad
 
 
 class TorchRuntime(EncoderRuntime):

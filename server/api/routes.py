@@ -8,7 +8,7 @@ from uuid import uuid4
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 from mc2f.models.verdict import Verdict
 from mc2f.server.api.replies import ClassifyReply, PredictErrorReply, Prediction, refusals
 from mc2f.server.api.requests import ClassifyRequest, ExplainRequest, PredictRequest, documented

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from mc2f.common.errors import TextError
+from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
 from mc2f.models.options import ModelSpec, OnFlag
 from mc2f.models.policy import Policy, class_names
-from mc2f.models.text.rows import Tokenized
 from mc2f.server.config import ModelEntry
 from mc2f.server.errors import Refusal, too_many_tokens
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
@@ -78,7 +78,7 @@ def without_policy(spec: ModelSpec) -> ModelSpec:
     return replace(spec, defence=True, on_flag=OnFlag.PURIFY, protect=(), thresholds={})
 
 
-def counted_tokens(item: Tokenized) -> int:
+def counted_tokens(item: TextRows) -> int:
     """What a text counts for in a request's limit. One that the reader shortens may also be encoded as it came."""
     return max(item.tokens, sum(map(len, item.raw_rows)) // 2)
 

@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from mc2f.models.classifier.rows import Row, TextRows
 from mc2f.models.defender import Defender
-from mc2f.models.encoding import Encoding
+from mc2f.models.encoding import EncoderJob
 from mc2f.models.options import OnFlag
 from mc2f.models.padding import expected_tokens
-from mc2f.models.text.rows import Row, Tokenized
 from mc2f.models.verdict import Verdict
 from mc2f.server.errors import overloaded
 from mc2f.server.settings import Settings
@@ -30,7 +30,7 @@ class QueuedRequest:
     """
 
     defender: Defender
-    encoding: Encoding
+    encoding: EncoderJob
     passage_tokens: int = 0
     answer: Future[list[Verdict]] = field(default_factory=Future)
     queued_at: float = field(default_factory=time.perf_counter)
@@ -41,7 +41,7 @@ class QueuedRequest:
         return self.encoding.tokens_left + (0 if self.encoding.texts else self.passage_tokens)
 
 
-def passage_tokens(defender: Defender, item: Tokenized) -> int:
+def passage_tokens(defender: Defender, item: TextRows) -> int:
     """About what the passages of a tokenized `item` will cost, should the `defender` need them."""
     if item.reading is None or defender.policy.on_flag is OnFlag.OBSERVE:
         return 0

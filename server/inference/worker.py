@@ -10,8 +10,8 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
-from mc2f.models.defender import Defender, Screened
-from mc2f.models.text.rows import Row
+from mc2f.models.classifier.rows import Row
+from mc2f.models.defender import Assessment, Defender
 from mc2f.server.errors import Refusal, unavailable
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue
 from mc2f.server.inference.sharing import Share
@@ -118,8 +118,8 @@ class Worker:
         """Requests with nothing to purify are answered before the others are solved."""
         defender = requests[0].defender
         with self._metrics.stage("detect").time():
-            screened = iter(defender.detect([text for request in requests for text in request.encoding.texts]))
-        by_request = {request: list(islice(screened, len(request.encoding.texts))) for request in requests}
+            assessed = iter(defender.detect([text for request in requests for text in request.encoding.texts]))
+        by_request = {request: list(islice(assessed, len(request.encoding.texts))) for request in requests}
         slow = {request: items for request, items in by_request.items() if any(item.needs_solve for item in items)}
         self._share.give_way()
         _answer(defender, {request: items for request, items in by_request.items() if request not in slow})
@@ -128,7 +128,7 @@ class Worker:
                 _answer(defender, slow)
 
 
-def _answer(defender: Defender, requests: dict[QueuedRequest, list[Screened]]) -> None:
+def _answer(defender: Defender, requests: dict[QueuedRequest, list[Assessment]]) -> None:
     verdicts = iter(defender.resolve([item for items in requests.values() for item in items]))
     for request, items in requests.items():
         own = list(islice(verdicts, len(items)))

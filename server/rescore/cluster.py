@@ -14,8 +14,8 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.defender import Defender
 from mc2f.models.options import Device, ModelSpec, Precision, Runtime
+from mc2f.models.reader import READER_VERSION
 from mc2f.models.runtimes import Backend, resolve_backend
-from mc2f.models.text.reader import READER_VERSION
 from mc2f.server.rescore.columns import Score
 from mc2f.server.rescore.scoring import score_texts
 

@@ -13,7 +13,7 @@ from mc2f.common.errors import UserError
 from mc2f.common.kinds import FileKind
 from mc2f.common.outputs import check_free, publish, workspace
 from mc2f.common.progress import progress, say
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 from mc2f.server.rescore.changes import Changes
 from mc2f.server.rescore.columns import AddedColumns, Score
 from mc2f.server.rescore.inputs import Entry, Inputs, changed_input

@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mc2f.common.errors import TextError
+from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
 from mc2f.models.loading import load_terms
 from mc2f.models.options import ModelSpec
-from mc2f.models.text.rows import Tokenized
 from mc2f.models.verdict import Verdict
 from mc2f.server.rescore.columns import Score
 
@@ -19,14 +19,14 @@ Engine = Callable[[Iterable[tuple[int, list[str]]]], Iterator[tuple[int, list[Sc
 def score_texts(defender: Defender, texts: Sequence[str], *, readings: bool) -> list[Score]:
     """The `defender`'s score of each of the `texts`, with `readings` if asked. A repeated text is scored once."""
     scores: dict[str, Score] = {}
-    items: dict[str, Tokenized] = {}
+    items: dict[str, TextRows] = {}
     for text in dict.fromkeys(texts):
         try:
             items[text] = defender.tokenize(text)
         except TextError as error:
             scores[text] = Score(error=str(error))
-    screened = zip(items, defender.screen(list(items.values())), strict=True)
-    sound = {text: item for text, item in screened if not item.failed}
+    assessed = zip(items, defender.assess(list(items.values())), strict=True)
+    sound = {text: item for text, item in assessed if not item.failed}
     for text, verdict in zip(sound, defender.resolve(list(sound.values())), strict=True):
         scores[text] = _score(verdict, defender, readings)
     return [scores.get(text) or Score(error="the model's output for this text is not finite") for text in texts]

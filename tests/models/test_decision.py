@@ -8,14 +8,14 @@ import torch
 
 from mc2f import Defender, Span, UserError
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.classifier.network import FEATURES
+from mc2f.models.classifier.rows import RowMaker
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.options import TaskName
 from mc2f.models.policy import Policy
+from mc2f.models.reader import Reader, Reading
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.moves import Move, Moves
-from mc2f.models.text.reader import Reader, Reading
-from mc2f.models.text.rows import RowMaker
-from mc2f.models.text.tokenizer import Tokenizer
 from tests import toy
 
 TOKENIZER = Tokenizer.of(toy.tokenizer())
@@ -122,7 +122,7 @@ def test_a_guarded_label_that_the_text_gets_as_sent_stands(task):
 
 
 def moving(word, weight, **policy):
-    """A defender whose word purifier gives a `word` another `weight`."""
+    """A defender whose word mover gives a `word` another `weight`."""
     defender = make(**policy)
     defender.runtime.weights[1000] = weight
     moves = Moves.of({word: Move("bad", [0], [1.0], 1.25)}, 1000)

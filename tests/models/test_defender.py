@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 from mc2f import TextError, UserError
+from mc2f.models.classifier.rows import window_starts
 from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.policy import Policy
-from mc2f.models.text.rows import window_starts
 from tests import toy
 
 REVIEWS = toy.reviews(1000, seed=7)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mc2f import Defender
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 from tests import toy
 from tests.running import run
 
@@ -53,7 +53,7 @@ def test_start_up_suggests_calibrating_until_that_is_done(released, tmp_path, ca
 def test_the_steps_of_classify_can_still_be_taken_one_by_one(released):
     defender, texts = load(released), list(EXPECTED["verdicts"])
     items = list(map(defender.tokenize, texts))
-    screened = defender.screen(items, defender.runtime.encode([row for item in items for row in item.all_rows]))
-    again = [defender.judge(item.reading, defender.bundle.defence.detector) for item in screened]
+    assessed = defender.assess(items, defender.runtime.encode([row for item in items for row in item.all_rows]))
+    again = [defender.judge(item.reading, defender.bundle.defence.detector) for item in assessed]
     expected = [(then["label"], then["detection"]["flagged"]) for then in EXPECTED["verdicts"].values()]
     assert [(verdict.label, verdict.detection.flagged) for verdict in defender.resolve(again)] == expected

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 from mc2f.server.api.replies import ClassifyReply
 from tests import toy
 from tests.running import serving

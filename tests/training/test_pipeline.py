@@ -6,7 +6,7 @@ import pytest
 from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.models.text.normalisation import identity
+from mc2f.models.reader.normalisation import identity
 from mc2f.training.hardening.catalogue import RECIPES
 from mc2f.training.hardening.finetuning import FineTune
 from mc2f.training.hardening.swap.recipe import SwapRecipe

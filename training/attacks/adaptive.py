@@ -11,12 +11,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from mc2f.models.classifier.moves import Moves, MovingTokenizer
 from mc2f.models.classifier.network import POOLED, Classifier
-from mc2f.models.defender import Defender, Screened
+from mc2f.models.classifier.rows import RowMaker
+from mc2f.models.defender import Assessment, Defender
 from mc2f.models.detection.signals import Windows
 from mc2f.models.manifold.purifier import Purifier
-from mc2f.models.text.moves import Moves, MovingTokenizer
-from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 
@@ -29,7 +29,7 @@ class Route(Enum):
 
     HEAD = auto()
     DETECTOR = auto()  # the head and the detector's score
-    UNROLLED = auto()  # the word purifier's moves, and every step of the feature purifier
+    UNROLLED = auto()  # the word mover's moves, and every step of the feature purifier
     SKIPPED = auto()  # the purifiers run, and the backward pass takes each for the identity
 
 
@@ -48,7 +48,7 @@ class Gradients:
         """The gradient of a `text` against its `label`. A stage of the `route` counts only if it acts on the text."""
         box = undefended = self._box(route)
         if route is not Route.HEAD:
-            (item,) = self._defender.screen([self._defender.tokenize(text)])
+            (item,) = self._defender.assess([self._defender.tokenize(text)])
             if item.needs_solve or (route is Route.DETECTOR and item.detection and item.detection.flagged):
                 box = _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
         key = None if box is undefended else route, self._moves(route) is not None, text, label
@@ -74,10 +74,10 @@ class Gradients:
 
 
 class _DefendedBox(WhiteBox):
-    """The gradient of one text, which the defender has screened as `item`."""
+    """The gradient of one text, which the defender has assessed as `item`."""
 
     def __init__(
-        self, classifier: Classifier, row_maker: RowMaker, defender: Defender, route: Route, item: Screened
+        self, classifier: Classifier, row_maker: RowMaker, defender: Defender, route: Route, item: Assessment
     ) -> None:
         super().__init__(classifier, row_maker)
         self._defender, self._route, self._item = defender, route, item

@@ -83,7 +83,7 @@ def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, si
         ),
         "evasive": Attack(Greedy(), [evasions], "Misspellings chosen to get past mc2f's reader."),
         "respelled": Attack(
-            Greedy(), [Respelled(Synonyms(thesauri))], "Misspelled synonyms, chosen to get past mc2f's word purifier."
+            Greedy(), [Respelled(Synonyms(thesauri))], "Misspelled synonyms, chosen to get past mc2f's word mover."
         ),
         "beam": Attack(
             beam, [Synonyms(thesauri)], "A beam search over the best single swaps, against mc2f's own hardening."

@@ -8,8 +8,8 @@ import torch
 
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.pretrained import load_encoder
+from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
-from mc2f.models.text.rows import RowMaker
 from mc2f.training.attacks.arena import Constraint
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.meaning.rules import share_part_of_speech

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad, window_starts
+from mc2f.models.reader.normalisation import plain_form, prepare
 from mc2f.models.runtimes.hardware import mixed_precision
-from mc2f.models.text.normalisation import plain_form, prepare
-from mc2f.models.text.rows import Row, RowMaker, length_batches, pad, window_starts
 from mc2f.training.attacks.draft import Draft, Swap
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}

@@ -13,8 +13,8 @@ from mc2f.models.bundle.storage import Bundle, write_bundle
 from mc2f.models.classifier.network import POOLED, Classifier
 from mc2f.models.defender import Defender
 from mc2f.models.options import Precision
+from mc2f.models.reader.normalisation import identity
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.models.text.normalisation import identity
 from mc2f.models.verdict import Verdict
 from mc2f.tables import Dataset
 from mc2f.training.correction.learner import learn, with_head

@@ -12,10 +12,10 @@ from torch import Tensor
 from mc2f.common.progress import progress
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.rows import Row
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.srcnf import Manifold
-from mc2f.models.text.rows import Row
 from mc2f.training.correction.patcher import Patcher
 from mc2f.training.data.splits import Labelled
 
@@ -105,9 +105,9 @@ def _rows(defender: Defender, manifold: Manifold, text: str) -> _Rows:
         stages.append(encoding.take_all())
         defender.encode({encoding: stages[-1]})
     readings = [_encode(defender, rows) for rows in (item.rows, item.sure_rows, item.raw_rows) if rows]
-    (screened,) = defender.detect(encoding.texts)
-    if screened.needs_solve and screened.detection:
-        thresholds = readings[0].new_tensor([screened.detection.threshold] * len(readings[0]))
+    (assessed,) = defender.detect(encoding.texts)
+    if assessed.needs_solve and assessed.detection:
+        thresholds = readings[0].new_tensor([assessed.detection.threshold] * len(readings[0]))
         readings.append(manifold.purify(readings[0], thresholds).features)
     return _Rows(readings, torch.cat([readings[0][:0], *(_encode(defender, rows) for rows in stages[1:])]))
 

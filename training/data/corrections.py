@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
-from mc2f.models.text.normalisation import identity
+from mc2f.models.reader.normalisation import identity
 from mc2f.tables import Dataset, Format, TableError, TableOptions, read_dataset
 from mc2f.tables.labels import labels_of
 from mc2f.training.data.labels import labels_by_text

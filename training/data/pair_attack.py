@@ -10,8 +10,8 @@ from functools import cached_property
 from random import Random
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.text.normalisation import plain_form, prepare
-from mc2f.models.text.rows import RowMaker
+from mc2f.models.classifier.rows import RowMaker
+from mc2f.models.reader.normalisation import plain_form, prepare
 from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.candidates.synonyms import Synonyms
 from mc2f.training.attacks.candidates.typos import SLIPS, Typos

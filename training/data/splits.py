@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.detection.detector import check_calibration_size, texts_needed
-from mc2f.models.text.normalisation import identity
+from mc2f.models.reader.normalisation import identity
 
 FEWEST_TRAINING_TEXTS = 40
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress, say
 from mc2f.models.detection.detector import texts_needed
-from mc2f.models.text.normalisation import prepare
-from mc2f.models.text.reader import Reader
+from mc2f.models.reader import Reader
+from mc2f.models.reader.normalisation import prepare
 from mc2f.tables import Format, TableOptions, read_dataset
 from mc2f.training.data.splits import distinct_texts
 

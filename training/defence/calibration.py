@@ -17,8 +17,8 @@ from mc2f.models.classifier.network import Classifier
 from mc2f.models.defender import Defender
 from mc2f.models.detection.detector import Detector, check_calibration_size, observe
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoding import Encoded
-from mc2f.models.text.normalisation import identity
+from mc2f.models.encoding import ScoredText
+from mc2f.models.reader.normalisation import identity
 from mc2f.models.verdict import Verdict
 from mc2f.training.data.splits import distinct_texts
 from mc2f.training.data.traffic import Traffic, ordinary
@@ -34,7 +34,7 @@ class Calibration:
     detector: Detector
     record: CalibrationRecord
     identities: NDArray[np.int64]
-    texts: list[Encoded]
+    texts: list[ScoredText]
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress
 from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import Encoded, Encoding, finish
+from mc2f.models.encoding import EncoderJob, ScoredText, finish
+from mc2f.models.reader import Reader
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.text.reader import Reader
-from mc2f.models.text.rows import RowMaker
 from mc2f.models.unmoved import rows_to_compare
 from mc2f.training.attacks.gradients import Margin, Question
 from mc2f.training.data.splits import Labelled
@@ -33,7 +33,9 @@ class FrozenClassifier:
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, row_maker=self.row_maker.with_reader(reader))
 
-    def encode(self, texts: Sequence[str], title: str, *, start: int = 0, compare: bool = False) -> Iterator[Encoded]:
+    def encode(
+        self, texts: Sequence[str], title: str, *, start: int = 0, compare: bool = False
+    ) -> Iterator[ScoredText]:
         """The `texts` from number `start` on, without their passages. `title` names the progress bar.
 
         With `compare`, they have the unmoved rows that the detector reads.
@@ -42,7 +44,7 @@ class FrozenClassifier:
         with progress(title, len(texts), done=start) as advance:
             for first in range(start, len(texts), _TEXTS_AT_ONCE):
                 items = [self.row_maker(text) for text in texts[first : first + _TEXTS_AT_ONCE]]
-                encoded = finish(self.runtime, Encoding(items, follow_up))
+                encoded = finish(self.runtime, EncoderJob(items, follow_up))
                 if not all(text.finite for text in encoded):
                     raise UserError("the classifier's output is not finite; check its weights")
                 yield from encoded
@@ -80,7 +82,7 @@ class FrozenClassifier:
     def margins(self, questions: Sequence[Question]) -> list[Margin]:
         """Answers to an attack's `questions`, through the reader and on the runtime that will serve. No gradients."""
         items, margins = [self.row_maker(question.text) for question in questions], []
-        for question, item, text in zip(questions, items, finish(self.runtime, Encoding(items)), strict=True):
+        for question, item, text in zip(questions, items, finish(self.runtime, EncoderJob(items)), strict=True):
             logits = self.task.combine(text.logits)
             value = float(self.task.margin(torch.from_numpy(logits)[None], torch.tensor([question.label])))
             margins.append(Margin(value, question.label not in self.task.given(logits), [], item.cost))

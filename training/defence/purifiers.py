@@ -1,4 +1,4 @@
-"""Fitting the word purifier, and trying whether a purifier helps. A bundle keeps only those that do."""
+"""Fitting the word mover, and trying whether a purifier helps. A bundle keeps only those that do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from mc2f.common.progress import say
+from mc2f.models.classifier.moves import Moves
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.defender import Defender
-from mc2f.models.text.moves import Moves
-from mc2f.models.text.reader.words.frequencies import general_frequencies
+from mc2f.models.reader.words.frequencies import general_frequencies
 from mc2f.training.attacks.gradients import Margin, Question
 from mc2f.training.data.pair_attack import PairAttack, Strength
 from mc2f.training.data.sign_test import beyond_chance
@@ -32,7 +32,7 @@ _FEWEST_TEXTS = 100, 20
 
 
 def fit_moves(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> Moves | None:
-    """The word purifier of a `run`'s `model`, whose reader has counted the words of these `examples`."""
+    """The word mover of a `run`'s `model`, whose reader has counted the words of these `examples`."""
     reader, exclusive = model.row_maker.reader, model.classifier.task.exclusive
     if not (reader and reader.lexicon):
         return None
@@ -46,7 +46,7 @@ def fit_moves(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> Move
 
 
 def tried_words(defender: Defender, held_out: Sequence[Labelled], attack: PairAttack, limit: float | None) -> Defender:
-    """The `defender`, without its word purifier unless that pays on the `held_out` texts and under the `attack`.
+    """The `defender`, without its word mover unless that pays on the `held_out` texts and under the `attack`.
 
     `limit` is the user's on the loss of clean accuracy, in points.
     """
@@ -54,7 +54,7 @@ def tried_words(defender: Defender, held_out: Sequence[Labelled], attack: PairAt
         return defender
     without = replace(defender, row_maker=replace(defender.row_maker, moves=None))
     trial = compare(defender, without, held_out, attack)
-    trial.report("word purifier", kept=(kept := trial.pays(min(_MOST_CLEAN_LOSS, 100 if limit is None else limit))))
+    trial.report("word mover", kept=(kept := trial.pays(min(_MOST_CLEAN_LOSS, 100 if limit is None else limit))))
     return defender if kept else without
 
 

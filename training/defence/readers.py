@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from mc2f.models.classifier.pretrained import Pretrained
-from mc2f.models.text.reader import Reader
-from mc2f.models.text.reader.lexicon import WORD
-from mc2f.models.text.reader.words.frequencies import general_frequencies
+from mc2f.models.reader import Reader
+from mc2f.models.reader.lexicon import WORD
+from mc2f.models.reader.words.frequencies import general_frequencies
 from mc2f.training.data.splits import Labelled
 from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.lexicon.vocabulary import build_lexicon, dictionary

@@ -8,8 +8,8 @@ import torch
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import say
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals, Windows
-from mc2f.models.encoding import Encoded
-from mc2f.models.text.normalisation import identity
+from mc2f.models.encoding import ScoredText
+from mc2f.models.reader.normalisation import identity
 from mc2f.training.data.pair_attack import Pair
 from mc2f.training.data.splits import Labelled
 from mc2f.training.defence.features import FrozenClassifier
@@ -83,7 +83,7 @@ def _clean_and_attacked(
         return None, None
     clean = list(dict.fromkeys(pair.original for pair in pairs))
     clean += [text for text, labels in examples if not labels][:_MOST_UNPAIRED_TEXTS]
-    sides: tuple[list[Encoded], list[Encoded]] = [], []
+    sides: tuple[list[ScoredText], list[ScoredText]] = [], []
     for fold in range(min(_FOLDS, len(clean))):
         held = dict.fromkeys(clean[fold::_FOLDS])
         unseen = frozen.with_reader(make_reader([example for example in examples if example.text not in held]))

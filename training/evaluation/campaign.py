@@ -9,7 +9,7 @@ from typing import Any
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Route
 from mc2f.training.attacks.arena import Attack, Knowledge

@@ -52,9 +52,9 @@ class LocalTarget:
     def ask(self, texts: Sequence[str]) -> list[Reply]:
         replies = []
         for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            screened = self.defender.screen(list(map(self.defender.tokenize, texts[first : first + _TEXTS_AT_ONCE])))
-            verdicts = iter(self.defender.resolve([item for item in screened if not item.failed]))
-            replies += [Reply(None) if item.failed else self._reply(next(verdicts)) for item in screened]
+            assessed = self.defender.assess(list(map(self.defender.tokenize, texts[first : first + _TEXTS_AT_ONCE])))
+            verdicts = iter(self.defender.resolve([item for item in assessed if not item.failed]))
+            replies += [Reply(None) if item.failed else self._reply(next(verdicts)) for item in assessed]
         return replies
 
     def _reply(self, verdict: Verdict) -> Reply:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.trainer import Batch, Trainer

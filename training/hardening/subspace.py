@@ -11,7 +11,7 @@ from torch.nn.functional import mse_loss
 
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.text.rows import Row, length_batches, pad
+from mc2f.models.classifier.rows import Row, length_batches, pad
 from mc2f.training.hardening.ascent import FGM, Ascent
 from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.trainer import Batch, Trainer

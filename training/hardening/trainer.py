@@ -15,9 +15,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained
+from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad
+from mc2f.models.reader.normalisation import prepare
 from mc2f.models.runtimes.hardware import mixed_precision
-from mc2f.models.text.normalisation import prepare
-from mc2f.models.text.rows import Row, RowMaker, length_batches, pad
 from mc2f.training.data.pair_attack import Pair, PairAttack
 from mc2f.training.data.pairs import make_pairs
 from mc2f.training.data.splits import Labelled

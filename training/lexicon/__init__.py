@@ -1,1 +1,1 @@
-"""What training knows about words: counts, synonyms and the word purifier's moves."""
+"""What training knows about words: counts, synonyms and the word mover's moves."""

@@ -51,7 +51,7 @@ def _write_table(folder: Path) -> None:
     import torch
 
     from mc2f.models.classifier.pretrained import load_encoder
-    from mc2f.models.text.rows import length_batches, pad
+    from mc2f.models.classifier.rows import length_batches, pad
     from mc2f.training.lexicon.derivation import derive_table
 
     with torch.random.fork_rng([]):  # a run must not depend on whether it was the first

@@ -1,4 +1,4 @@
-"""Working out the word purifier's moves.
+"""Working out the word mover's moves.
 
 An attacker swaps a telling word for one of its neighbours. So any word is either itself or a swap of one of the words
 that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mc2f.models.text.moves import Move, Moves
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.moves import Move, Moves
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus

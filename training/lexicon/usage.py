@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mc2f.models.text.reader.lexicon import WORD
+from mc2f.models.reader.lexicon import WORD
 
 Shares = NDArray[np.float64]
 

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from mc2f.models.text.reader.lexicon import LONGEST_WORD, Lexicon
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.reader.lexicon import LONGEST_WORD, Lexicon
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus

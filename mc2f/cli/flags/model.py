@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from mc2f.cli.flags.common import parse_fractions, parse_label_map
-from mc2f.models.options import Device, ModelSpec, OnFlag, Precision, Runtime, TaskName
+from mc2f.models.options import Device, ModelSpec, OnFlag, Precision, Runtime, TaskName, TextFormat
 
 
 def _source(help: str, *names: str, **more: Any) -> Any:
@@ -34,7 +34,13 @@ class SourceFlags:
         """The model that these flags name, or else the `bundle`, or else the one in MC2F_BUNDLE."""
         if not (bundle or self.classifier) and os.environ.get("MC2F_BUNDLE"):
             bundle = Path(os.environ["MC2F_BUNDLE"])
-        return ModelSpec(bundle, self.classifier, self.revision, self.task, parse_label_map(self.label_map))
+        return ModelSpec(
+            bundle=bundle,
+            classifier=self.classifier,
+            revision=self.revision,
+            task=self.task,
+            label_map=parse_label_map(self.label_map),
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,8 @@ class ModelFlags:
     language: Annotated[
         str | None, _running("The language of the reader's lexicon, such as de.", show_default="the bundle's, or en")
     ] = None
+    text_format: Annotated[TextFormat, _running("The markup that texts are written in.")] = TextFormat.TEXT
+    full_depth: Annotated[bool, _running("Take every text through the whole encoder.", "--full-depth")] = False
 
     def spec(self, bundle: Path | None, source: SourceFlags | None = None) -> ModelSpec:
         """The model that `source` or `bundle` names, to be run as these flags say."""
@@ -77,4 +85,6 @@ class ModelFlags:
             thresholds=parse_fractions(self.threshold, "--threshold"),
             terms=self.terms,
             language=self.language,
+            text_format=self.text_format,
+            full_depth=self.full_depth,
         )

@@ -12,7 +12,7 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.detection.signals.base import Signal, Windows
 from mc2f.models.detection.signals.density import HighResidual, LowLikelihood
 from mc2f.models.detection.signals.probe import SuspectWording
-from mc2f.models.encoding import Encoded
+from mc2f.models.encoding import ScoredText
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
 
 __all__ = ["SIGNALS", "LowLikelihood", "Signal", "Signals", "Windows"]
@@ -49,7 +49,7 @@ class Signals(nn.Module):
         return {signal.name: signal.score(windows, self.manifold) for signal in self._signals}
 
     @torch.no_grad()
-    def measure(self, texts: Sequence[Encoded], task: Task) -> list[dict[str, Array]]:
+    def measure(self, texts: Sequence[ScoredText], task: Task) -> list[dict[str, Array]]:
         """For each of the encoded `texts`, each signal's score of its windows."""
         if not texts:
             return []

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import Encoded
+from mc2f.models.encoding import ScoredText
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.unmoved import reaction
 
@@ -19,7 +19,7 @@ from mc2f.models.unmoved import reaction
 class Windows:
     """For each window: its `features`, the classifier's `confidence`, and `evidence` about its text.
 
-    That is the text's reaction to the word purifier, and then the reader's evidence.
+    That is the text's reaction to the word mover, and then the reader's evidence.
     """
 
     features: Features
@@ -27,7 +27,7 @@ class Windows:
     evidence: Tensor
 
     @classmethod
-    def of(cls, texts: Sequence[Encoded], task: Task) -> Self:
+    def of(cls, texts: Sequence[ScoredText], task: Task) -> Self:
         """All the windows of the encoded `texts`, in order."""
         features = {name: torch.cat([text.features[name] for text in texts]) for name in FEATURES}
         like = features[FEATURES[0]]

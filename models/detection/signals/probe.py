@@ -39,7 +39,7 @@ class SuspectWording(Signal):
         return cls(weight=torch.from_numpy(weight), bias=torch.from_numpy(model.intercept_ - weight @ centre))
 
     def score(self, windows: Windows, manifold: Manifold) -> Tensor:
-        # A probe of format 1 lacks the first inputs, which are the reaction to the word purifier.
+        # A probe of format 1 lacks the first inputs, which are the reaction to the word mover.
         return _inputs(windows)[:, -self.weight.shape[1] :] @ self.weight[0] + self.bias
 
 

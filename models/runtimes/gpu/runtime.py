@@ -11,11 +11,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mc2f.models.classifier.families import anatomy_of
 from mc2f.models.classifier.network import FEATURES, Classifier, Encoder, Features
+from mc2f.models.classifier.rows import Row, pad, pad_to_fixed_shape
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import EncoderRuntime, UnfitRuntime
 from mc2f.models.runtimes.gpu.device import cause, turn
 from mc2f.models.runtimes.gpu.graphs import Graphed
-from mc2f.models.text.rows import Row, pad, pad_to_fixed_shape
 
 # Not cuDNN's, which builds a plan for each new shape, nor flash attention, which takes no mask.
 _ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

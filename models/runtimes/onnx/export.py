@@ -13,9 +13,9 @@ import torch
 from mc2f.common.progress import say, waiting
 from mc2f.models.classifier.families import Anatomy, anatomy_of
 from mc2f.models.classifier.network import FEATURES, Encoder
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision
 from mc2f.models.runtimes.base import Backend, Weights
-from mc2f.models.text.rows import Row, pad
 
 GRAPH = "encoder.onnx"
 WEIGHTS = "weights.bin"

@@ -15,8 +15,8 @@ from onnx import TensorProto
 from torch import Tensor, nn
 
 from mc2f.models.classifier.network import Encoder
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
-from mc2f.models.text.rows import Row, pad
 
 Product = tuple[str, Tensor]  # a value, and the bias that is still to be added to it
 

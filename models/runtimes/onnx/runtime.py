@@ -16,13 +16,13 @@ import torch
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.rows import Row, pack, pad
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
 from mc2f.models.runtimes.cache import cached
 from mc2f.models.runtimes.gpu.onnx import OnnxGpuRuntime
 from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, WEIGHTS, GraphKind, export
 from mc2f.models.runtimes.threads import compute_threads
-from mc2f.models.text.rows import Row, pack, pad
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 

@@ -4,7 +4,7 @@ import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import SHIPPED
-from mc2f.models.text.reader import READER_VERSION
+from mc2f.models.reader import READER_VERSION
 
 pytestmark = pytest.mark.hub
 

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from mc2f.common.errors import UserError
-from mc2f.models.detection.detector import Detector, Observation
-from mc2f.models.text.reader import Reading
+from mc2f.models.detection.detector import Detector, SignalScores
+from mc2f.models.reader import Reading
 
 SIGNALS = LOW_LIKELIHOOD, HIGH_RESIDUAL = "low_likelihood", "high_residual"
 
 
 def reading(values, label=0, disguised=False):
     values = np.array(values, dtype=float).reshape(-1, 2)
-    return Observation(dict(zip(SIGNALS, values.T, strict=True)), label, Reading("", "", disguised=disguised))
+    return SignalScores(dict(zip(SIGNALS, values.T, strict=True)), label, Reading("", "", disguised=disguised))
 
 
 def rate(detector, readings):

@@ -60,9 +60,9 @@ def test_a_strongly_skewed_metric_does_not_stop_convergence():
 @torch.no_grad()
 def test_rows_are_independent_and_a_passing_row_is_untouched(defender, unlikely):
     manifold = defender.signals.manifold
-    screened = defender.screen([defender.tokenize(text) for text in unlikely[:6]])
-    features = torch.cat([item.features for item in screened])
-    thresholds = tensor([-1e9, *(item.detection.threshold for item in screened[1:])])
+    assessed = defender.assess([defender.tokenize(text) for text in unlikely[:6]])
+    features = torch.cat([item.features for item in assessed])
+    thresholds = tensor([-1e9, *(item.detection.threshold for item in assessed[1:])])
     together = manifold.purify(features, thresholds)
     assert torch.equal(together.features[0], features[0])
     assert (together.length[1:] > 0).all()

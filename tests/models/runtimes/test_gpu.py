@@ -59,10 +59,10 @@ def test_a_batch_of_known_shapes_is_all_replays_and_one_wait(toy_bundle, unlikel
     defender.runtime.batch_tokens = 256
     rows = [row for text in texts for row in defender.tokenize(text).rows]
     defender.runtime.encode(rows)
-    screened = defender.screen(list(map(defender.tokenize, texts)))
+    assessed = defender.assess(list(map(defender.tokenize, texts)))
     fake_gpu.waits = fake_gpu.replays = 0
     defender.runtime.encode(rows)
-    assert any(verdict.detection.purified for verdict in defender.resolve(screened))
+    assert any(verdict.detection.purified for verdict in defender.resolve(assessed))
     assert (fake_gpu.waits, fake_gpu.replays) == (1, len(list(defender.runtime.batches(rows)))) > (1, 2)
 
 

@@ -5,12 +5,12 @@ import torch
 
 from mc2f import UserError
 from mc2f.models.classifier.pretrained import load_classifier, load_encoder
+from mc2f.models.classifier.rows import pad, pad_to_fixed_shape
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime
 from mc2f.models.runtimes.onnx import products
 from mc2f.models.runtimes.onnx import runtime as onnx_runtime
 from mc2f.models.runtimes.threads import compute_threads
-from mc2f.models.text.rows import pad, pad_to_fixed_shape
 from tests import toy
 
 TEXTS = [text for text, _ in toy.reviews(40, seed=5)]

@@ -2,9 +2,9 @@ from random import Random
 
 import pytest
 
+from mc2f.models.classifier.rows import TextRows
 from mc2f.models.encoding import Encoding
 from mc2f.models.policy import Policy
-from mc2f.models.text.rows import Tokenized
 from mc2f.server.errors import Refusal
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
 from mc2f.server.settings import Settings
@@ -13,7 +13,7 @@ from tests import toy
 
 def put(queue, rows, passages=0):
     """Queue a request of so many rows of ten tokens."""
-    request = QueuedRequest(None, Encoding([Tokenized(((1,) * 10,) * rows, 10 * rows)]), passages)
+    request = QueuedRequest(None, Encoding([TextRows(((1,) * 10,) * rows, 10 * rows)]), passages)
     queue.put(request)
     return request
 

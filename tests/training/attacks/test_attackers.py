@@ -7,9 +7,9 @@ from statistics import median
 import pytest
 import torch
 
+from mc2f.models.classifier.moves import Move, Moves
+from mc2f.models.classifier.rows import pad
 from mc2f.models.runtimes import Backend
-from mc2f.models.text.moves import Move, Moves
-from mc2f.models.text.rows import pad
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Gradients, Route
 from mc2f.training.attacks.arena import Knowledge

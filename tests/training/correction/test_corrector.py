@@ -6,9 +6,9 @@ import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import Bundle
+from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.models.text.moves import Move, Moves
 from mc2f.training.correction.learner import learn, with_head
 from mc2f.training.data.splits import Labelled
 from tests import toy

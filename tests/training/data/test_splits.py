@@ -1,6 +1,6 @@
 import pytest
 
-from mc2f.models.text.normalisation import identity
+from mc2f.models.reader.normalisation import identity
 from mc2f.training.data.splits import Labelled, in_turns, make_splits
 
 EXAMPLES = [Labelled(f"text {number}", (int(number % 10 == 0),)) for number in range(1000)]

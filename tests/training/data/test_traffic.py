@@ -4,7 +4,7 @@ import pytest
 
 from mc2f import UserError
 from mc2f.models.options import Terms
-from mc2f.models.text.reader import Reader
+from mc2f.models.reader import Reader
 from mc2f.tables import TableOptions
 from mc2f.training.data.corrections import latest, read_reviews, texts_served_with
 from mc2f.training.data.traffic import Traffic, read_traffic, split_traffic

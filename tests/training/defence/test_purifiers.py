@@ -6,8 +6,8 @@ import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import Bundle
+from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.models.text.moves import Move, Moves
 from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training.data.splits import Labelled
 from mc2f.training.defence.purifiers import Trial, tried_features, tried_words

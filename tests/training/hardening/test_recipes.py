@@ -9,8 +9,8 @@ from torch.nn.functional import cross_entropy
 
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.pretrained import load_classifier
+from mc2f.models.classifier.rows import pad
 from mc2f.models.classifier.task import MultiLabel
-from mc2f.models.text.rows import pad
 from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.data.pair_attack import PairAttack
 from mc2f.training.data.splits import Labelled

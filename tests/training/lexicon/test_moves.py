@@ -5,7 +5,7 @@ import torch
 from tokenizers import Tokenizer as Compiled
 from tokenizers import models, pre_tokenizers
 
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.moves import Words, choose_moves
 from mc2f.training.lexicon.thesaurus import from_table

@@ -61,7 +61,7 @@ def evasions(draft: Draft, place: int, random: Random) -> list[str]:
 
 @dataclass(frozen=True)
 class Respelled:
-    """Synonyms that no word purifier knows: each gets one slip, which the reader mends only in the commoner words."""
+    """Synonyms that no word mover knows: each gets one slip, which the reader mends only in the commoner words."""
 
     synonyms: Candidates
 

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from mc2f.models.classifier.hub import loading
-from mc2f.models.text.reader.edits import match_case
+from mc2f.models.reader.edits import match_case
 from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.lexicon import wordnet

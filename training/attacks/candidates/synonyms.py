@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
-from mc2f.models.text.reader.edits import match_case
+from mc2f.models.reader.edits import match_case
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.lexicon.thesaurus import Thesaurus
 

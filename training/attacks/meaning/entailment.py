@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.classifier.hub import loading
-from mc2f.models.text.rows import length_batches, pad
+from mc2f.models.classifier.rows import length_batches, pad
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 8192}
 _MOST_TOKENS = 128

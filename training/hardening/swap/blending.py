@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.text.rows import Tokenized
+from mc2f.models.classifier.rows import TextRows
 
 _RARE = 5  # texts with a token
 
@@ -22,7 +22,7 @@ def weights_of(classifier: Classifier) -> list[Tensor]:
 class Blend:
     """The line from the `plain` weights to those that the `classifier` has after hardening on these `texts`."""
 
-    def __init__(self, classifier: Classifier, plain: Sequence[Tensor], texts: Iterable[Tokenized]) -> None:
+    def __init__(self, classifier: Classifier, plain: Sequence[Tensor], texts: Iterable[TextRows]) -> None:
         self._classifier, self._plain, self._hardened = classifier, plain, weights_of(classifier)
         counts = Counter(token for text in texts for token in {token for row in text.rows for token in row})
         embeddings = classifier.word_embeddings.weight

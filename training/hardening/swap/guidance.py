@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from mc2f.models.text.normalisation import plain_form, prepare
+from mc2f.models.reader.normalisation import plain_form, prepare
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
 from mc2f.training.data.pair_attack import label_to_lose

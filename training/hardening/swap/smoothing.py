@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.reader.lexicon import Lexicon
 from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
 

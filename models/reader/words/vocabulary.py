@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 
-from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.reader.words.frequencies import ENGLISH, RAREST, RAREST_COMMON, Frequencies
+from mc2f.models.reader.lexicon import Lexicon
+from mc2f.models.reader.words.frequencies import ENGLISH, RAREST, RAREST_COMMON, Frequencies
 
 _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it slang or a name
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.edits import Edit
-from mc2f.models.text.reader.lexicon import LONGEST_WORD
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader import kinds
+from mc2f.models.reader.edits import Edit
+from mc2f.models.reader.lexicon import LONGEST_WORD
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\u2800]"  # the blank Braille cell is no less invisible
 # The alphabets in which no invisible character is part of spelling.

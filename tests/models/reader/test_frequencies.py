@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 import wordfreq
 
-from mc2f.models.text.reader.words.frequencies import general_frequencies
+from mc2f.models.reader.words.frequencies import general_frequencies
 
 
 def test_the_costs_of_common_and_rare_words_are_those_that_wordfreq_gives():

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import regex
 
-from mc2f.models.text.normalisation import Prepared
+from mc2f.models.reader.normalisation import Prepared
 from mc2f.models.verdict import Span
 
 _WORD_PART = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}0-9]{0,64}")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.edits import Edit
+from mc2f.models.reader import kinds
+from mc2f.models.reader.edits import Edit
 
 _OVERRIDE = "\u202e"
 _OPENERS = "\u202a\u202b\u202d\u202e\u2066\u2067\u2068"

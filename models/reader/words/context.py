@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import regex
 
-from mc2f.models.text.reader.words import search
-from mc2f.models.text.reader.words.choices import Choice
-from mc2f.models.text.reader.words.conventions import PLAIN_SLIP
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader.words import search
+from mc2f.models.reader.words.choices import Choice
+from mc2f.models.reader.words.conventions import PLAIN_SLIP
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 NAME_LIKE = regex.compile(r"\p{Lu}\p{Ll}|\p{Ll}\p{Lu}\p{Ll}")
 

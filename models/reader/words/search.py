@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import regex
 
-from mc2f.models.text.reader.words import shapes
-from mc2f.models.text.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Vocabulary
+from mc2f.models.reader.words import shapes
+from mc2f.models.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Vocabulary
 
 # The tricks that a reading undoes, as bits. An enum.Flag would take most of the search's time.
 LOOK_ALIKE, SPACING, SIGN, MASK, MARK, STUCK, REPEAT, RUN_ON, GAP, ACCENT, SLIP, CASE = (1 << bit for bit in range(12))

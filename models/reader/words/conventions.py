@@ -4,10 +4,10 @@ import math
 
 import regex
 
-from mc2f.models.text.reader.lexicon import LONGEST_WORD
-from mc2f.models.text.reader.words import search, shapes
-from mc2f.models.text.reader.words.search import Candidate
-from mc2f.models.text.reader.words.vocabulary import STRETCH, Vocabulary
+from mc2f.models.reader.lexicon import LONGEST_WORD
+from mc2f.models.reader.words import search, shapes
+from mc2f.models.reader.words.search import Candidate
+from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary
 
 LONGEST_SPELLING = 4 * LONGEST_WORD
 PLAIN_SLIP = 3.0  # slips that cost less keep the word's letters or its sound, or drop a vowel

@@ -8,13 +8,13 @@ from itertools import islice, product
 import regex
 from confusable_homoglyphs.confusables import confusables_data
 
-from mc2f.models.text.normalisation import normalized
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.characters.invisible import ALPHABETIC, INVISIBLE
-from mc2f.models.text.reader.edits import Edit
-from mc2f.models.text.reader.lexicon import LONGEST_WORD
-from mc2f.models.text.reader.words.shapes import SCRIPTS, passes_for, plain_letter
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader import kinds
+from mc2f.models.reader.characters.invisible import ALPHABETIC, INVISIBLE
+from mc2f.models.reader.edits import Edit
+from mc2f.models.reader.lexicon import LONGEST_WORD
+from mc2f.models.reader.normalisation import normalized
+from mc2f.models.reader.words.shapes import SCRIPTS, passes_for, plain_letter
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 _LETTERS = regex.compile(r"[\p{Alphabetic}\p{M}\p{Block=Enclosed_Alphanumerics}--\p{N}]+", regex.V1)
 _LETTER = regex.compile(ALPHABETIC)

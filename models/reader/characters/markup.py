@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.characters.invisible import INVISIBLE
-from mc2f.models.text.reader.edits import Edit
-from mc2f.models.text.reader.lexicon import LONGEST_WORD
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader import kinds
+from mc2f.models.reader.characters.invisible import INVISIBLE
+from mc2f.models.reader.edits import Edit
+from mc2f.models.reader.lexicon import LONGEST_WORD
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 _REFERENCE = regex.compile(
     r"&(?:amp;){0,3}(#0{0,32}\d{1,7};?|#[xX]0{0,32}[0-9a-fA-F]{1,6};?|[a-zA-Z][a-zA-Z0-9]{1,30};)"

@@ -6,7 +6,7 @@ from typing import Self
 
 import regex
 
-from mc2f.models.text.rows import spread_starts
+from mc2f.models.classifier.rows import spread_starts
 
 # Scripts that are written without spaces count two characters as a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"

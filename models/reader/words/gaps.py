@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import regex
 
-from mc2f.models.text.reader.lexicon import LONGEST_WORD
-from mc2f.models.text.reader.words import search, shapes
-from mc2f.models.text.reader.words.choices import CONTEXT, LETTER, Choice, cost_to_leave, in_case_of
-from mc2f.models.text.reader.words.vocabulary import Vocabulary, unknown_cost
+from mc2f.models.reader.lexicon import LONGEST_WORD
+from mc2f.models.reader.words import search, shapes
+from mc2f.models.reader.words.choices import CONTEXT, LETTER, Choice, cost_to_leave, in_case_of
+from mc2f.models.reader.words.vocabulary import Vocabulary, unknown_cost
 
 _FIRST_GAP, _FURTHER_GAP = 3.8, 1.5
 _LETTERS_IN_A_ROW, _EACH_LETTER = 3.0, 1.5  # the cost of lone letters that spell nothing

@@ -8,7 +8,7 @@ import sentencepiece
 import tokenizers
 from transformers import AutoTokenizer, BertweetTokenizer, PreTrainedTokenizerFast, XLMRobertaTokenizer
 
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
 from tests import toy
 
 TEXTS = [text for text, _ in toy.reviews(300, seed=1)]

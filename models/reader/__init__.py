@@ -1,9 +1,9 @@
 """The reader: what a person would read in a text, whatever was done to disguise it. See docs/reader.md."""
 
 from mc2f.models.options import Terms
-from mc2f.models.text.reader.evidence import EVIDENCE
-from mc2f.models.text.reader.kinds import UNUSUAL
-from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.reader.reading import READER_VERSION, Reader, Reading
+from mc2f.models.reader.evidence import EVIDENCE
+from mc2f.models.reader.kinds import UNUSUAL
+from mc2f.models.reader.lexicon import Lexicon
+from mc2f.models.reader.reading import READER_VERSION, Reader, Reading
 
 __all__ = ["EVIDENCE", "READER_VERSION", "UNUSUAL", "Lexicon", "Reader", "Reading", "Terms"]

@@ -11,16 +11,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mc2f.models.text.moves import Moves, MovingTokenizer
-from mc2f.models.text.normalisation import Prepared, plain_form, prepare
-from mc2f.models.text.reader import Reader, Reading
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.moves import Moves, MovingTokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.reader import Reader, Reading
+from mc2f.models.reader.normalisation import Prepared, plain_form, prepare
 
 Row = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Tokenized:
+class TextRows:
     """A text's windows as `rows`, and its length in `tokens` with the special ones counted once.
 
     With a reader, the windows are those of the `reading`. `sure_rows` are those of the reading without its guesses,
@@ -50,7 +50,7 @@ class RowMaker:
     Texts are brought to their `plain_form`. Without the defence that is done only for a classifier that mc2f has
     `trained`, and so trained on that form; any other gets the very text, as it would from transformers.
 
-    With a reader and `moves`, each word that the word purifier moves becomes the one token of its destination.
+    With a reader and `moves`, each word that the word mover moves becomes the one token of its destination.
     """
 
     tokenizer: Tokenizer
@@ -59,7 +59,7 @@ class RowMaker:
     trained: bool = False
     moves: Moves | None = None
 
-    def __call__(self, text: str, *, keep_raw: bool = False) -> Tokenized:
+    def __call__(self, text: str, *, keep_raw: bool = False) -> TextRows:
         """The rows of a `text`. `keep_raw` asks for those of the text as it was sent, too."""
         prepared = prepare(text)
         if self.reader is None:
@@ -71,16 +71,16 @@ class RowMaker:
         sent = self._as_sent(text, prepared) if keep_raw else None
         raw = item if sent is None or (sent == plain_form(reading.text) and not reading.moved) else self._cut([sent])[0]
         sure_rows, raw_rows = (() if other.rows == item.rows else other.rows for other in (sure, raw))
-        return Tokenized(item.rows, item.tokens, reading, sure_rows, raw_rows)
+        return TextRows(item.rows, item.tokens, reading, sure_rows, raw_rows)
 
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, reader=reader)
 
-    def raw(self, text: str) -> Tokenized:
+    def raw(self, text: str) -> TextRows:
         """The rows that the classifier would get for a `text` without any defence."""
         return self._cut([self._as_sent(text, prepare(text))])[0]
 
-    def windows(self, texts: Sequence[str], moved: Collection[str] = ()) -> list[Tokenized]:
+    def windows(self, texts: Sequence[str], moved: Collection[str] = ()) -> list[TextRows]:
         """The rows of `texts` that have been prepared or read already, with the `moved` words purified."""
         plain = list(map(plain_form, texts))
         if not (self.moves and moved):
@@ -91,14 +91,14 @@ class RowMaker:
     def _as_sent(self, text: str, prepared: Prepared) -> str:
         return plain_form(prepared.text) if self.trained else text
 
-    def _cut(self, texts: Sequence[str]) -> list[Tokenized]:
+    def _cut(self, texts: Sequence[str]) -> list[TextRows]:
         return list(map(self._rows, self.tokenizer.ids(texts)))
 
-    def _rows(self, ids: list[int]) -> Tokenized:
+    def _rows(self, ids: list[int]) -> TextRows:
         prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
         width = self.window - len(prefix) - len(suffix)
         rows = tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width))
-        return Tokenized(rows, len(prefix) + len(ids) + len(suffix))
+        return TextRows(rows, len(prefix) + len(ids) + len(suffix))
 
 
 def window_starts(length: int, width: int) -> list[int]:

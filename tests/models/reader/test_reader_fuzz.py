@@ -10,9 +10,9 @@ import unicodedata
 import regex
 
 from mc2f.common.characters import is_readable
-from mc2f.models.text.normalisation import prepare
-from mc2f.models.text.reader import Lexicon, Reader, Terms
-from mc2f.models.text.reader.evidence import placed_words, plain_words
+from mc2f.models.reader import Lexicon, Reader, Terms
+from mc2f.models.reader.evidence import placed_words, plain_words
+from mc2f.models.reader.normalisation import prepare
 
 WORDS = regex.findall(
     r"\S+",

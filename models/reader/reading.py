@@ -7,16 +7,16 @@ from itertools import accumulate, repeat
 
 from mc2f.common.characters import is_readable
 from mc2f.models.options import NO_TERMS, Terms
-from mc2f.models.text.normalisation import Prepared
-from mc2f.models.text.reader import kinds, links, numbers
-from mc2f.models.text.reader.characters import bidi, invisible, letters, markup
-from mc2f.models.text.reader.edits import Edit, Rewrite
-from mc2f.models.text.reader.evidence import evidence, placed_words, plain_words
-from mc2f.models.text.reader.lexicon import Lexicon
-from mc2f.models.text.reader.terms import TermFinder, tokens_of
-from mc2f.models.text.reader.words.frequencies import ENGLISH, general_frequencies
-from mc2f.models.text.reader.words.prose import ProseReader
-from mc2f.models.text.reader.words.vocabulary import Vocabulary, vocabulary_of
+from mc2f.models.reader import kinds, links, numbers
+from mc2f.models.reader.characters import bidi, invisible, letters, markup
+from mc2f.models.reader.edits import Edit, Rewrite
+from mc2f.models.reader.evidence import evidence, placed_words, plain_words
+from mc2f.models.reader.lexicon import Lexicon
+from mc2f.models.reader.normalisation import Prepared
+from mc2f.models.reader.terms import TermFinder, tokens_of
+from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
+from mc2f.models.reader.words.prose import ProseReader
+from mc2f.models.reader.words.vocabulary import Vocabulary, vocabulary_of
 from mc2f.models.verdict import Span
 
 READER_VERSION = 2
@@ -52,7 +52,7 @@ class Reading:
     the changed and watched ones beyond the limit. `disguised` says that some change undid more than a slip, and
     `watched` that a watched term was found. `evidence` describes the wording, for the detector's probe.
 
-    `moved` has the words that the word purifier is to move, in lower case, and `moved_spans` their places. `suspect`
+    `moved` has the words that the word mover is to move, in lower case, and `moved_spans` their places. `suspect`
     says that the wording alone makes an attack likely.
     """
 
@@ -87,7 +87,7 @@ class Reader:
         return _reader, (self.lexicon, self.language, self.terms)
 
     def read(self, prepared: Prepared, toward: Mapping[str, str] | None = None) -> Reading:
-        """The reading of a `prepared` text. `toward` gives each word that the word purifier moves a common one."""
+        """The reading of a `prepared` text. `toward` gives each word that the word mover moves a common one."""
         sent = Rewrite.of(prepared)
         sure, rewrite = self._undo_disguises(sent)
         if rewrite is not sent and not is_readable(rewrite.text):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import regex
 
-from mc2f.models.text.reader.words import conventions, search
-from mc2f.models.text.reader.words.search import Candidate
-from mc2f.models.text.reader.words.vocabulary import STRETCH, Vocabulary, unknown_cost
+from mc2f.models.reader.words import conventions, search
+from mc2f.models.reader.words.search import Candidate
+from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary, unknown_cost
 
 CONTEXT = 1.0  # a choice that loses by less than this may still win by its neighbours
 LETTER = r"[\p{Alphabetic}\p{Nd}\p{Regional_Indicator}]"

@@ -9,9 +9,9 @@ from itertools import pairwise
 import regex
 from confusable_homoglyphs.confusables import confusables_data
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.characters.invisible import INVISIBLE
-from mc2f.models.text.reader.edits import Edit
+from mc2f.models.reader import kinds
+from mc2f.models.reader.characters.invisible import INVISIBLE
+from mc2f.models.reader.edits import Edit
 
 # Before anything but ASCII, the character may be part of a keycap emoji or of another script's spelling.
 _HIDING = regex.compile(rf"(?<=[0-9]){INVISIBLE}++(?!\P{{ASCII}})")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.edits import Edit
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader import kinds
+from mc2f.models.reader.edits import Edit
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 _PLAIN_ENDINGS = ("com", "org", "biz", "xyz", "ru")  # no sentence begins with these
 _ENDINGS = (

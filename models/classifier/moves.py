@@ -1,4 +1,4 @@
-"""The word purifier's moves: for each word that attackers swap in, the embedding that it is read with instead.
+"""The word mover's moves: for each word that attackers swap in, the embedding that it is read with instead.
 
 A move depends on the word alone, so all are worked out in training. Each destination becomes one more token of the
 classifier, and purifying a text is a lookup.
@@ -19,8 +19,8 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from mc2f.models.text.reader.evidence import placed_words
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.reader.evidence import placed_words
 
 
 class Move(NamedTuple):

@@ -5,10 +5,10 @@ import torch
 
 from mc2f import Defender, Span
 from mc2f.models.bundle.storage import Bundle, write_bundle
-from mc2f.models.text.moves import Move, Moves
-from mc2f.models.text.reader import Reader, Terms
-from mc2f.models.text.rows import RowMaker
-from mc2f.models.text.tokenizer import Tokenizer
+from mc2f.models.classifier.moves import Move, Moves
+from mc2f.models.classifier.rows import RowMaker
+from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.reader import Reader, Terms
 from tests import toy
 
 TOKENIZER = Tokenizer.of(toy.tokenizer())

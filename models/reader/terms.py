@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
-from mc2f.models.text.normalisation import plain_form
+from mc2f.models.reader.normalisation import plain_form
 
 # Scripts that put no spaces between words are matched character by character.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

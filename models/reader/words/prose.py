@@ -7,12 +7,12 @@ from functools import cache, lru_cache, partial
 
 import regex
 
-from mc2f.models.text.reader import kinds
-from mc2f.models.text.reader.edits import Edit
-from mc2f.models.text.reader.words import context, gaps, search
-from mc2f.models.text.reader.words.choices import Choice, choices
-from mc2f.models.text.reader.words.gaps import Chunk
-from mc2f.models.text.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader import kinds
+from mc2f.models.reader.edits import Edit
+from mc2f.models.reader.words import context, gaps, search
+from mc2f.models.reader.words.choices import Choice, choices
+from mc2f.models.reader.words.gaps import Chunk
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 _PUNCTUATION = ".,;:!?\"'()[]-`\u2018\u2019\u201c\u201d\u2026\u2013\u2014"
 _LONGEST_CACHED = 40

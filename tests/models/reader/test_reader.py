@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mc2f.common.errors import UserError
-from mc2f.models.text.normalisation import plain_form, prepare
-from mc2f.models.text.reader import EVIDENCE, Lexicon, Reader, Terms
+from mc2f.models.reader import EVIDENCE, Lexicon, Reader, Terms
+from mc2f.models.reader.normalisation import plain_form, prepare
 
 
 def read(text, lexicon=None, **options):
