@@ -5,26 +5,31 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, repeat
 
+import regex
+
 from mc2f.common.characters import is_readable
-from mc2f.models.options import NO_TERMS, Terms
+from mc2f.models.options import NO_TERMS, Terms, TextFormat
 from mc2f.models.reader import kinds, links, numbers
 from mc2f.models.reader.characters import bidi, invisible, letters, markup
 from mc2f.models.reader.edits import Edit, Rewrite
 from mc2f.models.reader.evidence import evidence, placed_words, plain_words
 from mc2f.models.reader.lexicon import Lexicon
-from mc2f.models.reader.normalisation import Prepared
+from mc2f.models.reader.normalisation import Prepared, prepare
 from mc2f.models.reader.terms import TermFinder, tokens_of
 from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
 from mc2f.models.reader.words.prose import ProseReader
 from mc2f.models.reader.words.vocabulary import Vocabulary, vocabulary_of
 from mc2f.models.verdict import Span
 
-READER_VERSION = 2
+READER_VERSION = 3
 MOST_SPANS = 64
 
 _MOST_ROUNDS = 6
 _UNUSUAL_ODDS = 1.0
 _SUSPECT_ODDS = 0.16  # a word, on average; about one clean text in twelve has more
+
+_TAGS = regex.compile("(?<!\U0001f3f4[\U000e0020-\U000e007e]{0,6})[\U000e0020-\U000e007e]")
+_QUOTED = regex.compile(r"^ {0,3}>.*", regex.MULTILINE)
 
 _Stage = Callable[[str, Vocabulary], Iterable[Edit]]
 _MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
@@ -54,6 +59,9 @@ class Reading:
 
     `moved` has the words that the word mover is to move, in lower case, and `moved_spans` their places. `suspect`
     says that the wording alone makes an attack likely.
+
+    `hidden_text` is what markup or tag characters hide from a person, itself read. `quoted` has the ranges of `text`
+    that are quotation. `language` is a code such as "en", or None where the text is too short or mixed to tell.
     """
 
     text: str
@@ -66,6 +74,9 @@ class Reading:
     moved: tuple[str, ...] = ()
     moved_spans: tuple[Span, ...] = ()
     suspect: bool = False
+    hidden_text: str = ""
+    quoted: tuple[tuple[int, int], ...] = ()
+    language: str | None = None
 
 
 class Reader:
@@ -86,7 +97,9 @@ class Reader:
         """Another process loads the general lexicon for itself."""
         return _reader, (self.lexicon, self.language, self.terms)
 
-    def read(self, prepared: Prepared, toward: Mapping[str, str] | None = None) -> Reading:
+    def read(
+        self, prepared: Prepared, toward: Mapping[str, str] | None = None, text_format: str = TextFormat.TEXT
+    ) -> Reading:
         """The reading of a `prepared` text. `toward` gives each word that the word mover moves a common one."""
         sent = Rewrite.of(prepared)
         sure, rewrite = self._undo_disguises(sent)
@@ -107,6 +120,8 @@ class Reader:
         reported = [*watched, *changed]
         spans = [*reported, *apart_from(unusual, changed)][:MOST_SPANS]
         disguised = any(change.disguise for change in rewrite.changes)
+        hidden = "".join(chr(ord(tag) - 0xE0000) for tag in _TAGS.findall(prepared.text)).strip()
+        native = sum(map(self._vocabulary.solid.__contains__, words))
         return Reading(
             text=rewrite.text,
             sure_text=sure.text,
@@ -118,6 +133,9 @@ class Reader:
             moved=tuple(rewrite.text[edit.start : edit.end].lower() for edit in moved),
             moved_spans=tuple(map(rewrite.span, moved[:MOST_SPANS])),
             suspect=disguised or sum(value for value in odds if value > 0) >= _SUSPECT_ODDS * (len(odds) + 1),
+            hidden_text=hidden and self.read(prepare(hidden)).text,
+            quoted=tuple(match.span() for match in _QUOTED.finditer(rewrite.text)),
+            language=self.language if native >= max(4, 0.8 * len(words)) else None,
         )
 
     def _undo_disguises(self, rewrite: Rewrite) -> tuple[Rewrite, Rewrite]:
