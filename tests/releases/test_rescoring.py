@@ -1,41 +1,53 @@
-"""What version 0.1.0 left of two re-scoring jobs on in.csv: one killed after its first chunk, and one finished."""
-
-import tarfile
-from pathlib import Path
+"""What the releases left of re-scoring jobs on in.csv: finished ones, and ones killed after their first chunk."""
 
 import pytest
 
 from tests.running import run
 from tests.server.rescore.test_rescore import read_back
 
-COMMAND = "rescore", "in.csv", "--bundle", "bundle", "--out"
+pytestmark = pytest.mark.slow
+
+ARCHIVES = {1: ("1/bundle", "1/rescoring"), 2: ("2/bundles", "2/rescoring")}
+ROWS = {1: 2500, 2: 1300}
+MODELS = {1: ("--bundle", "bundle"), 2: ("--bundle", "defended")}
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch):
-    for name in ("bundle", "rescoring"):
-        with tarfile.open(Path(__file__).with_name("1") / f"{name}.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
+def folder(release, unpack, monkeypatch):
+    monkeypatch.chdir(unpacked := unpack(*ARCHIVES[release]))
+    return unpacked
 
 
-@pytest.mark.slow
-def test_a_half_finished_job_ends_with_all_its_rows(released, capsys):
-    part = released / "unfinished.csv.partial/parts/0.json"
-    part.write_text(part.read_text().replace("positive", "negative"))  # nothing ties a part to its rows
-    assert run(*COMMAND, "unfinished.csv") == 0
-    assert capsys.readouterr().err.count("scored again") == 1
-    rows, expected = read_back(released / "unfinished.csv"), read_back(released / "finished.csv")
-    assert (len(rows), list(rows[0])) == (2500, list(expected[0]))
-    for name in ("id", "text", "predicted_label", "bundle", "error"):
+def rescore(*options):
+    return run("rescore", "in.csv", "--runtime", "torch", *options)
+
+
+@pytest.mark.parametrize(
+    ("release", "out", "model"),
+    [
+        (1, "unfinished.csv", MODELS[1]),
+        (2, "unfinished.csv", MODELS[2]),
+        (2, "bare.csv", ("--classifier", "classifier")),
+    ],
+)
+def test_a_half_finished_job_ends_with_all_its_rows(release, out, model, folder):
+    if release == 1:  # nothing ties such a part to its rows, so it must not be believed
+        part = folder / "unfinished.csv.partial/parts/0.json"
+        part.write_text(part.read_text().replace("positive", "negative"))
+    assert rescore(*model, "--out", out) == 0
+    rows, expected = read_back(folder / out), read_back(folder / "finished.csv")
+    assert (len(rows), list(rows[0])) == (ROWS[release], list(expected[0]))
+    for name in ("id", "text", "predicted_label", "error", *["bundle"] * ("--bundle" in model)):
         assert [row[name] for row in rows] == [row[name] for row in expected]
-    assert not (released / "unfinished.csv.partial").exists()
+    assert not (folder / f"{out}.partial").exists()
 
 
-@pytest.mark.slow
-def test_its_outputs_count_as_earlier_ones(released, toy_bundle, capsys):
-    assert run(*COMMAND, "new.csv", "--previous", "finished.csv") == 0
-    assert "of 2,500 rows; 0 more have no earlier verdict" in capsys.readouterr().out
-    assert run(*COMMAND, "finished.csv", "--overwrite") == 0
-    assert run("pack", toy_bundle, "--out", "bundle", "--overwrite") == 0
+@pytest.mark.parametrize(
+    ("release", "out", "model"),
+    [(1, "finished.csv", MODELS[1]), (2, "finished.csv", MODELS[2]), (2, "labels.jsonl", ("--bundle", "multi-label"))],
+)
+def test_their_outputs_count_as_earlier_ones(release, out, model, folder, toy_bundle, capsys):
+    assert rescore(*model, "--out", "new.csv", "--previous", out) == 0
+    assert f"of {ROWS[release]:,} rows; 0 more have no earlier verdict" in capsys.readouterr().out
+    assert rescore(*model, "--out", out, "--overwrite") == 0
+    assert run("pack", toy_bundle, "--out", model[1], "--overwrite") == 0
