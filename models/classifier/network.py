@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, cast
 import torch
 from torch import Tensor, nn
 
-from mc2f.models.classifier.families import most_tokens
+from mc2f.models.classifier.families import Anatomy, anatomy_of, most_tokens
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.task import SingleLabel, Task
 
@@ -44,10 +44,29 @@ class Encoder(nn.Module):
         """Whether rows of different lengths may share a pass."""
         return True
 
+    @property
+    def anatomy(self) -> Anatomy | None:
+        """Its parts, if it is built like BERT. Runtimes can then run it a few layers at a time, and in int8."""
+        return None if self.pooling == "model" else anatomy_of(self.backbone)
+
+    @property
+    def layers(self) -> int:
+        return int(getattr(self.backbone.config, "num_hidden_layers", 1))
+
+    @property
+    def stops(self) -> tuple[int, ...]:
+        """The depths at which a row can pause: after one layer, and after about a quarter of them.
+
+        None lies past the middle feature's layer, so a paused row's states are all that is needed to go on.
+        """
+        if self.layers < 2 or self.anatomy is None:
+            return ()
+        return tuple(sorted({1, (self.layers + 2) // 4}))
+
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
         output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)
         last = output.last_hidden_state
-        pooled = last[:, 0] if self.pooling == "first" else _mean(last, mask)
+        pooled = last[:, 0] if self.pooling == "first" else masked_mean(last, mask)
         return {POOLED: pooled, MIDDLE: _middle(output.hidden_states, mask)}
 
 
@@ -79,10 +98,11 @@ class WholeEncoder(Encoder):
 
 def _middle(states: Sequence[Tensor], mask: Tensor) -> Tensor:
     whole = [state for state in states if state.shape[1] == mask.shape[1]]  # some models shorten the row on the way
-    return _mean(whole[middle_depth(len(whole) - 1)], mask)
+    return masked_mean(whole[middle_depth(len(whole) - 1)], mask)
 
 
-def _mean(states: Tensor, mask: Tensor) -> Tensor:
+def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
+    """The mean of each row's token `states`, less those where the `mask` is 0."""
     weights = mask.unsqueeze(-1).float()
     return (states * weights).sum(dim=1) / weights.sum(dim=1)
 

@@ -1,6 +1,5 @@
 """Runtimes: the ways to run the encoder. Everything after it is the same for all of them."""
 
-from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -9,15 +8,13 @@ import torch
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
-from mc2f.models.runtimes.bfloat16 import Bfloat16Runtime, is_faster
+from mc2f.models.runtimes.base import Backend, EncoderRuntime, Paused, UnfitRuntime, Weights
 from mc2f.models.runtimes.gpu.device import takes_gpu
-from mc2f.models.runtimes.gpu.runtime import TorchGpuRuntime
-from mc2f.models.runtimes.hardware import has_amx
-from mc2f.models.runtimes.threads import compute_threads
-from mc2f.models.runtimes.torch_runtime import TorchRuntime
+from mc2f.models.runtimes.gpu.eager import open_torch_gpu
+from mc2f.models.runtimes.hardware import compute_threads
+from mc2f.models.runtimes.torch_runtime import Bfloat16Runtime, TorchRuntime
 
-__all__ = ["Backend", "EncoderRuntime", "Weights", "open_runtime", "resolve_backend"]
+__all__ = ["Backend", "EncoderRuntime", "Paused", "Weights", "open_runtime", "resolve_backend"]
 
 # How far a runtime's features may lie from the reference, relative to their length.
 _TOLERANCE = {Precision.FP32: 1e-3, Precision.FP16: 0.02, Precision.BF16: 0.04, Precision.INT8: 0.08}
@@ -52,24 +49,7 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     """A runtime for these `weights` that has reproduced their reference features.
 
     Where `asked` leaves the choice open, it falls back to fp32 and from ONNX Runtime to torch, and says so.
-    On a CPU with AMX, bf16 then takes the place of fp32 if it is timed to be faster.
     """
-    encoder = _open_checked(weights, asked)
-    left_open = asked.runtime is Runtime.AUTO and asked.precision is Precision.AUTO
-    slow = encoder.device == Device.CPU and encoder.precision is Precision.FP32
-    if left_open and slow and has_amx() and _thresholds_hold(weights, Precision.BF16):
-        with suppress(UserError):
-            rival = _open_checked(weights, Backend(precision=Precision.BF16))
-            return rival if is_faster(rival, encoder, weights.reference.rows) else encoder
-    return encoder
-
-
-def _thresholds_hold(weights: Weights, precision: Precision) -> bool:
-    """Rounding can pass for an attack, so they hold for the precision that they were set in, and any finer one."""
-    return not weights.calibrated_in or _TOLERANCE[precision] <= _TOLERANCE[weights.calibrated_in]
-
-
-def _open_checked(weights: Weights, asked: Backend) -> EncoderRuntime:
     backend = resolve_backend(asked)
     if not _thresholds_hold(weights, backend.precision):
         if asked.precision is Precision.AUTO:
@@ -90,12 +70,17 @@ def _open_checked(weights: Weights, asked: Backend) -> EncoderRuntime:
     except UnfitRuntime as fault:
         if asked.precision is Precision.AUTO and rounds:
             say(f"warning: {fault}, so it runs in fp32.")
-            return _open_checked(weights, replace(asked, precision=Precision.FP32))
+            return open_runtime(weights, replace(asked, precision=Precision.FP32))
         if asked.runtime is Runtime.AUTO and backend.runtime is Runtime.ONNX and asked.precision is not Precision.INT8:
             say(f"warning: {fault}, so it runs on torch.")
-            return _open_checked(weights, replace(asked, runtime=Runtime.TORCH))
+            return open_runtime(weights, replace(asked, runtime=Runtime.TORCH))
         raise UserError(f"{fault}; use --runtime torch --precision fp32") from None
     return encoder
+
+
+def _thresholds_hold(weights: Weights, precision: Precision) -> bool:
+    """Rounding can look like an attack, so thresholds hold only in the precision they were set in, or a finer one."""
+    return not weights.calibrated_in or _TOLERANCE[precision] <= _TOLERANCE[weights.calibrated_in]
 
 
 def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
@@ -103,7 +88,7 @@ def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
         return Bfloat16Runtime(weights.load())
     if backend.runtime is Runtime.TORCH:
         if backend.device is Device.CUDA:
-            return TorchGpuRuntime(weights.load(), backend.precision)
+            return open_torch_gpu(weights.load(), backend.precision)
         return TorchRuntime(weights.load(), backend.device)
     from mc2f.models.runtimes.onnx.runtime import open_onnx
 

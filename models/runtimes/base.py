@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from typing import Self
 
 import torch
+from torch import Tensor
 
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
@@ -62,36 +63,108 @@ class Weights:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Paused:
+    """A `row` part of the way through the encoder: its token `states` after `depth` layers.
+
+    They are (tokens, hidden), on the runtime's device, in float32 or, on a runtime in fp16, in that.
+    """
+
+    row: Row
+    depth: int
+    states: Tensor
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+
+Batch = Sequence[Row | Paused]
+
+
+def depth_of(row: Row | Paused) -> int:
+    return row.depth if isinstance(row, Paused) else 0
+
+
+def tokens_of(row: Row | Paused) -> Row:
+    return row.row if isinstance(row, Paused) else row
+
+
+def states_of(batch: Batch) -> list[Tensor]:
+    return [row.states for row in batch if isinstance(row, Paused)]
+
+
 class EncoderRuntime(ABC):
-    """Runs a classifier's encoder on a `device`. Its features and its `head` are always on the CPU, in float64."""
+    """Runs a classifier's encoder on a `device`. Its features and its `head` are always on the CPU, in float64.
+
+    The encoder has `layers`, and rows can pause after as many of them as one of its `stops` says. Callers use `encode`
+    and `pause`. A runtime writes `run` and, if it has stops, `run_until`.
+    """
 
     name: Runtime
 
-    def __init__(self, head: Head, device: str, precision: Precision, *, pads: bool = True) -> None:
+    def __init__(
+        self,
+        head: Head,
+        device: str,
+        precision: Precision,
+        *,
+        pads: bool = True,
+        layers: int = 1,
+        stops: Sequence[int] = (),
+    ) -> None:
         self._pads = pads  # whether rows of different lengths may share a batch
         self.device = str(device)
         self.precision = precision
+        self.layers, self.stops = layers, tuple(stops)
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
         self.head = deepcopy(head).to("cpu", torch.float64).requires_grad_(False)
 
-    @abstractmethod
-    def run(self, rows: Sequence[Row]) -> Features:
-        """Features of one batch, whose rows are sorted by length."""
+    def encode(self, rows: Batch) -> Features:
+        """Features of any number of `rows`, in their order. Paused rows go on from where they are."""
+        batches, order = self._split(rows)
+        outputs, places = self.run_all(batches), torch.tensor(order).argsort()
+        return {
+            name: torch.cat([output[name] for output in outputs])[places].to("cpu", torch.float64) for name in FEATURES
+        }
+
+    def pause(self, rows: Batch, depth: int) -> list[Paused]:
+        """Any number of `rows` after `depth` layers, in their order. `depth` is a stop that none of them has passed."""
+        if depth not in self.stops or any(depth_of(row) > depth for row in rows):
+            raise ValueError(f"rows can pause only at a depth among {self.stops} that they have not passed")
+        paused = {place: row for place, row in enumerate(rows) if isinstance(row, Paused) and row.depth == depth}
+        if behind := [place for place in range(len(rows)) if place not in paused]:
+            batches, order = self._split([rows[place] for place in behind])
+            for index, states in zip(order, chain.from_iterable(self.run_all_until(batches, depth)), strict=True):
+                paused[behind[index]] = Paused(tokens_of(rows[behind[index]]), depth, states)
+        return [paused[place] for place in range(len(rows))]
+
+    def _split(self, rows: Batch) -> tuple[list[Batch], list[int]]:
+        """Batches, and the places of their rows. Rows first catch up with the deepest, so that all can share passes."""
+        level = self.pause(rows, deepest) if (deepest := max(map(depth_of, rows))) else rows
+        batches = list(self.batches(list(map(tokens_of, rows))))
+        return [[level[place] for place in batch] for batch in batches], list(chain.from_iterable(batches))
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
+        """The places of the `rows` that share each pass."""
         batches = length_batches(rows, self.batch_tokens)
         if self._pads:
             return batches
         return [list(equal) for batch in batches for _, equal in groupby(batch, lambda index: len(rows[index]))]
 
-    def run_all(self, batches: Sequence[Sequence[Row]]) -> list[Features]:
+    @abstractmethod
+    def run(self, batch: Batch) -> Features:
+        """Features of one `batch`, whose rows are all at one depth."""
+
+    def run_until(self, batch: Batch, depth: int) -> Sequence[Tensor]:
+        """The token states after `depth` layers of each row of one `batch`, whose rows are all at one depth."""
+        raise NotImplementedError
+
+    def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         return list(map(self.run, batches))
 
-    def encode(self, rows: Sequence[Row]) -> Features:
-        """Features of any number of rows, in their order, as float64 on the CPU."""
-        batches = list(self.batches(rows))
-        outputs = self.run_all([[rows[index] for index in batch] for batch in batches])
-        order = torch.tensor([index for batch in batches for index in batch]).argsort()
-        return {
-            name: torch.cat([output[name] for output in outputs])[order].to("cpu", torch.float64) for name in FEATURES
-        }
+    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Tensor]]:
+        return [self.run_until(batch, depth) for batch in batches]
+
+    def stages(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The stretches from stop to stop that lead from the depth `start` to the depth `end`."""
+        return list(pairwise([start, *(stop for stop in self.stops if start < stop < end), end]))

@@ -54,6 +54,7 @@ def turn() -> Iterator[None]:
             stream().wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream()):
                 yield
+            torch.cuda.current_stream().wait_stream(stream())  # the caller may go on to read paused states there
         except torch.OutOfMemoryError:
             raise UserError("the GPU is out of memory; give it less other work, or use --device cpu") from None
         except Exception as error:

@@ -10,19 +10,20 @@ from torch import Tensor
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES
 from mc2f.models.options import Device, Precision, Runtime
+from mc2f.models.runtimes.base import Batch
 from mc2f.models.runtimes.gpu.device import stream, turn
-from mc2f.models.runtimes.gpu.runtime import GpuRuntime
+from mc2f.models.runtimes.gpu.passes import GpuRuntime
 
 
 class OnnxGpuRuntime(GpuRuntime):
-    """`open_session` takes the provider's settings."""
+    """`open_session` takes the provider's settings. The graph is the whole encoder, so it has no stops."""
 
     name = Runtime.ONNX
 
-    def __init__(self, open_session: Callable[[dict[str, str]], Any], head: Head, *, pads: bool) -> None:
+    def __init__(self, open_session: Callable[[dict[str, str]], Any], head: Head, *, pads: bool, layers: int) -> None:
         import onnxruntime
 
-        super().__init__(head, Device.CUDA, Precision.FP32, pads=pads)
+        super().__init__(head, Device.CUDA, Precision.FP32, pads=pads, layers=layers)
         self._gpu = torch.cuda.current_device()
         with turn():
             settings = {"device_id": self._gpu, "user_compute_stream": stream().cuda_stream, "use_tf32": 0}
@@ -31,9 +32,9 @@ class OnnxGpuRuntime(GpuRuntime):
         self._without_waiting = onnxruntime.RunOptions()
         self._without_waiting.add_run_config_entry("disable_synchronize_execution_providers", "1")
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def queue(self, batch: Batch) -> Tensor:
         """The tensors may be freed before the pass has run, since their memory is reused only later in the stream."""
-        binding = self._session.io_binding()
+        binding, inputs = self._session.io_binding(), self.padded(batch)
         sources = [part.clone() for part in inputs]  # kernels may count on the alignment of a whole allocation
         targets = [torch.empty(inputs.shape[1], self._widths[name], device=self.device) for name in FEATURES]
         for name, values in zip(("ids", "mask"), sources, strict=True):

@@ -1,6 +1,6 @@
 """A BERT-like encoder as an ONNX graph that does no work on padding, and none that pooling would discard.
 
-`rows.pack` lays tokens end to end. Only attention and pooling tell rows apart, in a loop over runs of equal length.
+Tokens lie end to end. Only attention and pooling tell rows apart, in a loop over runs of equal length.
 """
 
 from collections.abc import Callable
@@ -9,29 +9,43 @@ from onnx import ModelProto, TensorProto, helper
 from torch import nn
 
 from mc2f.models.classifier.families import Anatomy, Layer
-from mc2f.models.classifier.network import FEATURES, MIDDLE, POOLED, Pooling, middle_depth
+from mc2f.models.classifier.network import MIDDLE, POOLED, Pooling, middle_depth
 from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
 from mc2f.models.runtimes.onnx.products import Product, Products
 
 # Gives a run's part of a value as (rows, tokens, width); of a value with one token a row if the flag is set.
 Cut = Callable[[str, bool], str]
 
-_INPUTS: dict[str, list[int | None]] = {"ids": [None], "positions": [None], "firsts": [None], "runs": [None, 5, 1]}
 
+def packed_model(
+    anatomy: Anatomy, pooling: Pooling, products: Products, start: int, end: int, *, half_words: bool
+) -> ModelProto:
+    """The stage from the depth `start` to `end`. The first reads ids, the last gives features, and others states.
 
-def packed_model(anatomy: Anatomy, pooling: Pooling, products: Products, *, half_words: bool) -> ModelProto:
-    """With `half_words`, the word embeddings, which are most of an int8 graph's bytes, are stored in float16."""
-    builder = _Builder(anatomy, products)
-    graph = builder.graph
-    words = graph("Gather", anatomy.words.half() if half_words else anatomy.words, "ids")
-    words, places = graph("Cast", words, to=TensorProto.FLOAT), graph("Gather", anatomy.positions, "positions")
-    states = [builder.norm((words, anatomy.words.new_zeros(builder.width)), places, anatomy.embedding_norm)]
-    for layer in anatomy.layers:
-        states.append(builder.layer(states[-1], layer, first_only=pooling == "first" and layer is anatomy.layers[-1]))
-    graph("Identity", states[-1] if pooling == "first" else builder.mean(states[-1]), output=POOLED)
-    graph("Identity", builder.mean(states[middle_depth(len(anatomy.layers))]), output=MIDDLE)
-    inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, shape) for name, shape in _INPUTS.items()]
-    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, builder.width]) for name in FEATURES]
+    With `half_words`, the word embeddings, which are most of an int8 graph's bytes, are stored in float16.
+    """
+    builder, last = _Builder(anatomy, products), len(anatomy.layers)
+    graph, value = builder.graph, helper.make_tensor_value_info
+    inputs = [value("runs", TensorProto.INT64, [None, 5, 1]), value("firsts", TensorProto.INT64, [None])]
+    if start:
+        inputs.append(value("states", TensorProto.FLOAT, [None, builder.width]))
+        states = {start: "states"}
+    else:
+        inputs += [value(name, TensorProto.INT64, [None]) for name in ("ids", "positions")]
+        words = graph("Gather", anatomy.words.half() if half_words else anatomy.words, "ids")
+        words, places = graph("Cast", words, to=TensorProto.FLOAT), graph("Gather", anatomy.positions, "positions")
+        states = {0: builder.norm((words, anatomy.words.new_zeros(builder.width)), places, anatomy.embedding_norm)}
+    for depth in range(start, end):
+        first_only = pooling == "first" and depth + 1 == last
+        states[depth + 1] = builder.layer(states[depth], anatomy.layers[depth], first_only=first_only)
+    results = {"following": states[end]}
+    if end == last:
+        pooled = states[end] if pooling == "first" else builder.mean(states[end])
+        results = {POOLED: pooled, MIDDLE: builder.mean(states[middle_depth(last)])}
+    outputs = [
+        value(graph("Identity", result, output=name), TensorProto.FLOAT, [None, builder.width])
+        for name, result in results.items()
+    ]
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
     return helper.make_model(graph.finish(inputs, outputs), opset_imports=opsets, ir_version=10)
 

@@ -6,23 +6,35 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Features
-from mc2f.models.classifier.rows import Row, pack, pad
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision, Runtime
-from mc2f.models.runtimes.base import Backend, EncoderRuntime, UnfitRuntime, Weights
+from mc2f.models.runtimes.base import (
+    Backend,
+    Batch,
+    EncoderRuntime,
+    UnfitRuntime,
+    Weights,
+    depth_of,
+    states_of,
+    tokens_of,
+)
 from mc2f.models.runtimes.cache import cached
 from mc2f.models.runtimes.gpu.onnx import OnnxGpuRuntime
-from mc2f.models.runtimes.onnx.export import GRAPH, HEAD, KIND, WEIGHTS, GraphKind, export
-from mc2f.models.runtimes.threads import compute_threads
+from mc2f.models.runtimes.hardware import compute_threads
+from mc2f.models.runtimes.onnx.export import HEAD, GraphKind, Layout, export, graph_file, weights_name
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 
@@ -38,7 +50,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 5  # raise it when a graph changes
+_GRAPH_VERSION = 6  # raise it when a graph changes
 _PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
 
 
@@ -47,39 +59,42 @@ def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
         raise UserError(_NO_CUDA)
     name = f"onnx{_GRAPH_VERSION}-{backend.device}-{backend.precision}-{weights.fingerprint[:32]}"
     with cached(name, partial(_build, weights, backend)) as folder:
-        kind = GraphKind((folder / KIND).read_text())
-        if kind is GraphKind.NONE:
+        layout = Layout.read(folder)
+        if layout.kind is GraphKind.NONE:
             raise UnfitRuntime("this model cannot be exported to ONNX")
-        if kind is GraphKind.PACKED:
-            return PackedRuntime(folder, backend.precision)
+        if layout.kind is GraphKind.PACKED:
+            return PackedRuntime(folder, layout, backend.precision)
+        pads = layout.kind is GraphKind.PADDED
         try:
             if backend.device is Device.CUDA:
-                session = partial(_session, folder, Device.CUDA, _options(1))
-                return OnnxGpuRuntime(session, Head.load(folder / HEAD), pads=kind is GraphKind.PADDED)
-            return TracedRuntime(folder, pads=kind is GraphKind.PADDED)
+                session = partial(_session, graph_file(folder), Device.CUDA, _options(1))
+                return OnnxGpuRuntime(session, Head.load(folder / HEAD), pads=pads, layers=layout.layers)
+            return TracedRuntime(folder, pads=pads, layers=layout.layers)
         except _GRAPH_ERRORS as error:
             raise UnfitRuntime("ONNX Runtime cannot load this model's graph") from error
 
 
 def _build(weights: Weights, backend: Backend, folder: Path) -> None:
-    """Export a graph. One in int8 is stored again, with its weights laid out as this CPU's kernels read them.
+    """Export the graphs. Those in int8 are stored again, with their weights laid out as this CPU's kernels read them.
 
     Sessions and processes then map one copy of them, where each would make its own. On another CPU they still do that.
     """
     export(weights, backend, folder)
-    if backend.precision is not Precision.INT8 or (folder / KIND).read_text() != GraphKind.PACKED:
+    layout = Layout.read(folder)
+    if backend.precision is not Precision.INT8 or layout.kind is not GraphKind.PACKED:
         return
-    options = _packed_options(1)
-    options.optimized_model_filepath = str(folder / GRAPH)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", WEIGHTS)
-    options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
-    with TemporaryDirectory(dir=folder) as plain:
-        for name in (GRAPH, WEIGHTS):
-            (folder / name).rename(Path(plain, name))
-        try:
-            _session(Path(plain), Device.CPU, options)
-        except (*_GRAPH_ERRORS, status.InvalidProtobuf) as error:
-            raise OSError(errno.EIO, "ONNX Runtime could not store the graph") from error
+    for start in (0, *layout.stops):
+        graph, options = graph_file(folder, start), _packed_options(1)
+        options.optimized_model_filepath = str(graph)
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights_name(graph))
+        options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
+        with TemporaryDirectory(dir=folder) as plain:
+            for path in folder.glob(f"{graph.stem}.*"):
+                path.rename(Path(plain, path.name))
+            try:
+                _session(Path(plain, graph.name), Device.CPU, options)
+            except (*_GRAPH_ERRORS, status.InvalidProtobuf) as error:
+                raise OSError(errno.EIO, "ONNX Runtime could not store the graph") from error
 
 
 class TracedRuntime(EncoderRuntime):
@@ -87,14 +102,14 @@ class TracedRuntime(EncoderRuntime):
 
     name = Runtime.ONNX
 
-    def __init__(self, folder: Path, *, pads: bool) -> None:
-        super().__init__(Head.load(folder / HEAD), Device.CPU, Precision.FP32, pads=pads)
-        self._session = _session(folder, Device.CPU, _options(compute_threads()))
+    def __init__(self, folder: Path, *, pads: bool, layers: int) -> None:
+        super().__init__(Head.load(folder / HEAD), Device.CPU, Precision.FP32, pads=pads, layers=layers)
+        self._session = _session(graph_file(folder), Device.CPU, _options(compute_threads()))
 
-    def run(self, rows: Sequence[Row]) -> Features:
-        ids, mask = pad(rows)
+    def run(self, batch: Batch) -> Features:
+        ids, mask = pad(list(map(tokens_of, batch)))
         try:
-            return _features(self._session, {"ids": ids.numpy(), "mask": mask.numpy()})
+            return _features(self._session.run(list(FEATURES), {"ids": ids.numpy(), "mask": mask.numpy()}))
         except _GRAPH_ERRORS as error:
             raise UnfitRuntime("ONNX Runtime cannot run this model's graph") from error
 
@@ -104,13 +119,16 @@ class PackedRuntime(EncoderRuntime):
 
     name = Runtime.ONNX
 
-    def __init__(self, folder: Path, precision: Precision) -> None:
-        super().__init__(Head.load(folder / HEAD), Device.CPU, precision)
+    def __init__(self, folder: Path, layout: Layout, precision: Precision) -> None:
+        super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stops=layout.stops)
         self._cores = compute_threads()
         self.batch_tokens = 2 * _PASS_TOKENS * self._cores
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
-        sessions = {threads: _session(folder, Device.CPU, _packed_options(threads)) for threads in {1, self._cores}}
-        self._narrow, self._wide = sessions[1], sessions[self._cores]
+        self._sessions = {
+            (start, threads): _session(graph_file(folder, start), Device.CPU, _packed_options(threads))
+            for start in (0, *self.stops)
+            for threads in {1, self._cores}
+        }
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
         """Passes of about equal size, as many for each core, the longest rows first."""
@@ -122,13 +140,44 @@ class PackedRuntime(EncoderRuntime):
             [index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])
         ]
 
-    def run(self, rows: Sequence[Row]) -> Features:
-        return _features(self._wide, pack(rows))
+    def run(self, batch: Batch) -> Features:
+        return self.run_all([batch])[0]
 
-    def run_all(self, batches: Sequence[Sequence[Row]]) -> list[Features]:
+    def run_all(self, batches: Sequence[Batch]) -> list[Features]:
+        return list(map(_features, self._passes(batches, self.layers)))
+
+    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Tensor]]:
+        outputs = zip(batches, self._passes(batches, depth), strict=True)
+        return [torch.from_numpy(states).split_with_sizes(list(map(len, batch))) for batch, (states,) in outputs]
+
+    def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:
         if self._cores == 1 or 2 * len(batches) <= self._cores:
-            return super().run_all(batches)
-        return list(self._lanes.map(lambda rows: _features(self._narrow, pack(rows)), batches))
+            return [self._pass(self._cores, end, batch) for batch in batches]
+        return list(self._lanes.map(partial(self._pass, 1, end), batches))
+
+    def _pass(self, threads: int, end: int, batch: Batch) -> list[NDArray[np.float32]]:
+        """The outputs of the last of the stages that bring a `batch` to the depth `end`."""
+        lengths, depth = list(map(len, batch)), depth_of(batch[0])
+        rows = _row_bounds(lengths)
+        if depth:
+            tokens = {"states": np.concatenate([states.numpy() for states in states_of(batch)])}
+        else:
+            ids = np.fromiter(chain.from_iterable(map(tokens_of, batch)), np.int64)
+            tokens = {"ids": ids, "positions": np.arange(len(ids)) - rows["firsts"].repeat(lengths)}
+        for start, _ in self.stages(depth, end):
+            outputs: list[NDArray[np.float32]] = self._sessions[start, threads].run(None, rows | tokens)
+            tokens = {"states": outputs[0]}
+        return outputs
+
+
+def _row_bounds(lengths: Sequence[int]) -> dict[str, NDArray[Any]]:
+    """Each row's first token, and for each run of equal `lengths` its first and end token and row, and its rows."""
+    firsts, runs, row = list(accumulate(lengths, initial=0)), [], 0
+    for _, members in groupby(lengths):
+        size = len(list(members))
+        runs.append((firsts[row], firsts[row + size], row, row + size, size))
+        row += size
+    return {"firsts": np.array(firsts[:-1]), "runs": np.array(runs)[:, :, None]}
 
 
 def _options(threads: int) -> Any:
@@ -147,8 +196,8 @@ def _packed_options(threads: int) -> Any:
     return options
 
 
-def _session(folder: Path, device: Device, options: Any, settings: dict[str, str] | None = None) -> Any:
-    session = onnxruntime.InferenceSession(folder / GRAPH, options, [(_PROVIDERS[device], settings or {})])
+def _session(graph: Path, device: Device, options: Any, settings: dict[str, str] | None = None) -> Any:
+    session = onnxruntime.InferenceSession(graph, options, [(_PROVIDERS[device], settings or {})])
     # When CUDA fails, ONNX Runtime only warns and carries on with the CPU.
     session.disable_fallback()
     if _PROVIDERS[device] not in session.get_providers():
@@ -156,5 +205,5 @@ def _session(folder: Path, device: Device, options: Any, settings: dict[str, str
     return session
 
 
-def _features(session: Any, inputs: dict[str, Any]) -> Features:
-    return dict(zip(FEATURES, map(torch.from_numpy, session.run(list(FEATURES), inputs)), strict=True))
+def _features(outputs: Sequence[NDArray[np.float32]]) -> Features:
+    return dict(zip(FEATURES, map(torch.from_numpy, outputs), strict=True))

@@ -8,13 +8,14 @@ import torch
 
 from mc2f import Defender, UserError
 from mc2f.models import runtimes
-from mc2f.models.classifier.network import Encoder
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
-from mc2f.models.runtimes.gpu import device, runtime
+from mc2f.models.runtimes.gpu import device
+from mc2f.models.runtimes.layers import Layers
 from mc2f.models.runtimes.onnx import runtime as onnx
 from tests import toy
+from tests.models.runtimes.pauses import check_pauses
 
 pytestmark = pytest.mark.slow
 
@@ -54,16 +55,13 @@ def test_each_pass_of_a_batch_has_its_own_features(family, tmp_path, gpu, capsys
     assert "warning" not in capsys.readouterr().err
 
 
-def test_a_batch_of_known_shapes_is_all_replays_and_one_wait(toy_bundle, unlikely, fake_gpu):
-    defender, texts = Defender.load(toy_bundle), [*TEXTS, *unlikely]
-    defender.runtime.batch_tokens = 256
-    rows = [row for text in texts for row in defender.tokenize(text).rows]
-    defender.runtime.encode(rows)
-    assessed = defender.assess(list(map(defender.tokenize, texts)))
+def test_even_the_first_batch_is_all_replays_within_the_budget_and_one_wait(toy_bundle, fake_gpu):
+    encoder = Defender.load(toy_bundle).runtime
+    rows = [(5,) * length for length in range(3, 65) for _ in range(9)]
     fake_gpu.waits = fake_gpu.replays = 0
-    defender.runtime.encode(rows)
-    assert any(verdict.detection.purified for verdict in defender.resolve(assessed))
-    assert (fake_gpu.waits, fake_gpu.replays) == (1, len(list(defender.runtime.batches(rows)))) > (1, 2)
+    encoder.encode(rows)
+    assert (fake_gpu.waits, fake_gpu.replays) == (1, len(list(encoder.batches(rows)))) > (1, 4)
+    assert max(height * width for (height, width), *_ in encoder._graphs) <= encoder.batch_tokens
 
 
 def test_a_model_outlives_the_graphs_of_another(toy_bundle, exact, gpu):
@@ -75,11 +73,27 @@ def test_a_model_outlives_the_graphs_of_another(toy_bundle, exact, gpu):
     check(new, exact, TEXTS, 1e-3)
 
 
-def test_a_capture_that_fails_leaves_the_encoder_eager(toy_bundle, exact, gpu, monkeypatch, capsys):
-    features = runtime._features
-    monkeypatch.setattr(runtime, "_features", lambda encoder, both: features(encoder, both * both[1].max().item()))
-    check(Defender.load(toy_bundle, precision="fp32"), exact, TEXTS, 1e-3)
-    assert capsys.readouterr().err.count("a CUDA graph failed") == 1
+def test_a_capture_that_fails_leaves_only_its_own_shape_eager(toy_bundle, exact, gpu, monkeypatch, capsys):
+    embed = Layers.embed
+    monkeypatch.setattr(
+        Layers, "embed", lambda self, ids: embed(self, ids + (ids.shape[1] == 16 and ids.min().item() < 0))
+    )
+    defender = Defender.load(toy_bundle, precision="fp32")
+    check(defender, exact, TEXTS, 1e-3)
+    assert capsys.readouterr().err.count("3 of 12 CUDA graphs failed") == 1
+    assert {width for (_, width), *_ in defender.runtime._graphs} == {32, 64, 66}
+
+
+@pytest.mark.parametrize("family", ["bert"])
+def test_rows_pause_on_the_gpu_and_go_on(family, tmp_path, gpu, capsys):
+    model = load_classifier(str(toy.save_model(tmp_path, family, num_hidden_layers=6, initializer_range=0.1)))
+    rows = [model.row_maker(text).rows[0] for text in TEXTS]
+    encoder = open_runtime(
+        Weights.of(model.classifier, model.row_maker), Backend(Device.CUDA, precision=Precision.FP32)
+    )
+    assert encoder.pause(rows, 1)[0].states.is_cuda
+    check_pauses(encoder, model, rows, 1e-3, 1e-3)
+    assert "warning" not in capsys.readouterr().err
 
 
 def test_half_precision_needs_the_reference_and_thresholds_that_allow_for_rounding(exact, gpu, monkeypatch, capsys):
@@ -119,8 +133,8 @@ def test_auto_passes_over_a_gpu_that_torch_has_no_kernels_for(fake_gpu, capsys):
 
 
 def test_a_tensor_left_on_the_cpu_fails_and_only_a_lasting_error_loses_the_gpu(toy_bundle, fake_gpu, monkeypatch):
-    defender, forward = Defender.load(toy_bundle), Encoder.forward
-    monkeypatch.setattr(Encoder, "forward", lambda self, ids, mask: forward(self, ids, mask * torch.ones(mask.shape)))
+    defender = Defender.load(toy_bundle)
+    monkeypatch.setattr(defender.runtime, "upload", lambda values: values.cuda() * torch.ones(values.shape))
     with pytest.raises(UserError, match="same device"):
         defender.classify(TEXTS)
     assert not device.LOST.is_set()

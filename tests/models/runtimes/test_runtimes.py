@@ -5,13 +5,13 @@ import torch
 
 from mc2f import UserError
 from mc2f.models.classifier.pretrained import load_classifier, load_encoder
-from mc2f.models.classifier.rows import pad, pad_to_fixed_shape
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime
+from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.models.runtimes.onnx import products
 from mc2f.models.runtimes.onnx import runtime as onnx_runtime
-from mc2f.models.runtimes.threads import compute_threads
 from tests import toy
+from tests.models.runtimes.pauses import check_pauses
 
 TEXTS = [text for text, _ in toy.reviews(40, seed=5)]
 TORCH, ONNX, INT8 = (
@@ -19,6 +19,7 @@ TORCH, ONNX, INT8 = (
     Backend(Device.CPU, Runtime.ONNX, Precision.FP32),
     Backend(Device.CPU, Runtime.ONNX, Precision.INT8),
 )
+BF16 = Backend(precision=Precision.BF16)
 
 
 def opened(model, backend):
@@ -29,12 +30,33 @@ def rows_of(model):
     return [model.row_maker(text).rows[0] for text in TEXTS]
 
 
-def test_a_gpus_fixed_shapes_are_few_and_change_no_feature(toy_classifier):
-    model = load_classifier(str(toy_classifier))
-    rows = rows_of(model)
-    assert len({pad_to_fixed_shape([(1,) * size] * size, 60)[0].shape for size in range(1, 61)}) == 12
-    fixed, plain = (model.classifier.encoder(*each)["pooled"] for each in (pad_to_fixed_shape(rows, 64), pad(rows)))
-    torch.testing.assert_close(fixed[: len(rows)], plain)
+def test_bf16_is_close_to_fp32_and_no_text_changes_another(tmp_path):
+    model = load_classifier(str(toy.save_model(tmp_path, num_hidden_layers=3, initializer_range=0.1)))
+    rows, short = rows_of(model)[:12], opened(model, BF16)
+    together, right = (each.encode(rows)["pooled"] for each in (short, opened(model, TORCH)))
+    assert 1e-4 < (together - right).norm() / right.norm() < 0.02
+    assert torch.equal(torch.cat([short.encode([row])["pooled"] for row in rows]), together)
+    assert torch.equal(short.encode(short.pause(rows, 1))["pooled"], together)
+    with pytest.raises(UserError, match="only on torch on the CPU"):
+        opened(model, replace(BF16, runtime=Runtime.ONNX))
+
+
+@pytest.mark.parametrize(("layers", "stops"), [(1, ()), (2, (1,)), (4, (1,)), (6, (1, 2)), (12, (1, 3)), (24, (1, 6))])
+def test_rows_can_pause_after_one_layer_and_after_a_quarter(layers, stops, tmp_path):
+    model = load_classifier(str(toy.save_model(tmp_path, num_hidden_layers=layers)))
+    runtime = opened(model, TORCH)
+    assert (runtime.layers, runtime.stops, model.classifier.encoder.stops) == (layers, stops, stops)
+    with pytest.raises(ValueError, match="can pause only"):
+        runtime.pause(rows_of(model), layers)
+
+
+@pytest.mark.parametrize("backend", [TORCH, ONNX, INT8])
+@pytest.mark.parametrize(("family", "layers"), [("bert", 6), ("distilbert", 2), ("roberta", 3)])
+def test_paused_rows_hold_transformers_states_and_go_on_from_them(family, layers, backend, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_runtime, "compute_threads", lambda: 2)
+    model = load_classifier(str(toy.save_model(tmp_path, family, num_hidden_layers=layers, initializer_range=0.1)))
+    runtime = opened(model, backend)
+    check_pauses(runtime, model, rows_of(model), 0.03 if backend is INT8 else 1e-4, 0 if backend is INT8 else 1e-4)
 
 
 def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
