@@ -37,6 +37,8 @@ CMD ["serve"]
 FROM serving AS gpu
 COPY --from=build-gpu /opt/venv /opt/venv
 ENV MC2F_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib PATH=$PATH:/usr/local/nvidia/bin
 
 FROM serving AS ray
 USER root

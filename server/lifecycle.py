@@ -127,7 +127,7 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
 def _open_audit(settings: Settings, metrics: Metrics) -> Audit | None:
     if settings.audit_file is None:
         return None
-    return Audit(AuditFile(settings.audit_file, settings.audit_bytes), settings.audit_sample, metrics)
+    return Audit(AuditFile(settings.audit_file, settings.audit_bytes), settings.audit_sample or 0, metrics)
 
 
 def _within_descriptors(settings: Settings) -> Settings:

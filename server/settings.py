@@ -39,5 +39,7 @@ class Settings:
     expose: Expose = Expose.SCORES
     audit_file: Path | None = None
     audit_bytes: int = 50 * 2**20
-    audit_sample: float = 0.01
+    audit_sample_size: int = 2000
+    audit_sample: float | None = None
+    audit_days: float = 30.0
     verdict_cache_bytes: int = 32 * 2**20

@@ -39,11 +39,15 @@ def serve(
         Path | None, Option(help="JSON Lines file of flagged texts, those with a protected label, and a sample.")
     ] = None,
     audit_sample: Annotated[
-        float, Option(min=0, max=1, help="The share of all texts that the audit file keeps by chance.")
+        float | None, Option(min=0, max=1, help="Sample this share of all texts, in place of a fixed number.")
     ] = Settings.audit_sample,
-    audit_bytes: Annotated[
-        int, _limit("The audit file and its one older copy, together.", 1024)
-    ] = Settings.audit_bytes,
+    audit_sample_size: Annotated[
+        int, Option(min=0, help="Texts of each model in the audit file's random sample.")
+    ] = Settings.audit_sample_size,
+    audit_days: Annotated[
+        float, Option(min=0, help="Days until an audit record is deleted; 0 for never.")
+    ] = Settings.audit_days,
+    audit_bytes: Annotated[int, _limit("The most that the audit file holds.", 1024)] = Settings.audit_bytes,
     max_body_bytes: Annotated[int, _limit("A request's body.")] = Limits.body_bytes,
     max_texts: Annotated[int, _limit("Texts in a request.")] = Limits.texts,
     max_text_characters: Annotated[int, _limit("Characters in a text.")] = Limits.text_characters,
@@ -85,6 +89,8 @@ def serve(
         audit_file=audit_file,
         audit_bytes=audit_bytes,
         audit_sample=audit_sample,
+        audit_sample_size=audit_sample_size,
+        audit_days=audit_days,
         verdict_cache_bytes=verdict_cache_bytes,
     )
     if config and (bundle or source.classifier):

@@ -38,6 +38,7 @@ class Version:
     """
 
     name: str
+    spec: ModelSpec
     defender: Defender
     categories: dict[str, list[str]]
     rate: float
@@ -51,7 +52,7 @@ class Version:
         defender = Defender.open(entry.spec)
         categories = _categories(entry, defender.labels)
         defender.warm_up()
-        return cls(name or defender.name, defender, categories, _measured_rate(defender))
+        return cls(name or defender.name, entry.spec, defender, categories, _measured_rate(defender))
 
     def with_policy_of(self, entry: ModelEntry) -> Self:
         """The same loaded model, with the policy and the categories of an `entry`."""
@@ -59,7 +60,7 @@ class Version:
         protect = class_names(spec.protect, self.defender.labels)
         defender = self.defender.with_policy(Policy(spec.defence, OnFlag(spec.on_flag), protect, spec.thresholds))
         defender.warm_up()
-        return type(self)(self.name, defender, _categories(entry, defender.labels), self.rate)
+        return type(self)(self.name, spec, defender, _categories(entry, defender.labels), self.rate)
 
     @cached_property
     def protected(self) -> frozenset[str]:
