@@ -16,7 +16,7 @@ from typing import Annotated
 import typer
 
 from mc2f.training.evaluation.figures.shares import Json
-from mc2f.training.evaluation.report.summary import ATTACKERS
+from mc2f.training.evaluation.report.conclusion import ATTACKERS
 
 PLAIN = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"  # the shipped bundle was hardened from it
 TOXIC = "unitary/toxic-bert"

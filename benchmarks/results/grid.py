@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict
 from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.evaluation.suites import Protocol
 from mc2f.training.hardening.ascent import Adversarial
-from mc2f.training.hardening.catalogue import recipe_named
 from mc2f.training.hardening.recipe import Recipe, Version
+from mc2f.training.hardening.recipe_names import recipe_named
 from mc2f.training.settings import Settings
 
 GRID = Path(__file__).with_name("grid.toml")

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from benchmarks.results import grid
 from benchmarks.results.subjects import Subject
 from mc2f.common.checkpoints import Checkpoints
-from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.driver import Rules
+from mc2f.training.attacks.search_space import Attack
+from mc2f.training.attacks.targets import local_targets
 from mc2f.training.evaluation.campaign import Campaign
 from mc2f.training.evaluation.figures.shares import Json
 from mc2f.training.evaluation.subject import Subject as Evaluated
 from mc2f.training.evaluation.suites import DEFENDED, GUIDED, LIVE, REPLAY, UNDEFENDED, Protocol, Run
-from mc2f.training.evaluation.targets import local_targets
 
 
 def measure(cell: grid.Cell, subject: Subject, attacks: Mapping[str, Attack]) -> Json:

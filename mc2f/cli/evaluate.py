@@ -192,7 +192,7 @@ def _open_judge(source: str | None, device: Device, gate: Gate) -> "tuple[str, J
 
 
 def _tell(report: dict[str, Any], out: Path) -> None:
-    from mc2f.training.evaluation.report.summary import Summary
+    from mc2f.training.evaluation.report.conclusion import Summary
 
     echo("\n".join(Summary.of(report).lines()))
     for warning in report["warnings"]:

@@ -3,7 +3,7 @@
 The reader has no gradient, so the backward pass skips it. The real system answers every query.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
@@ -17,8 +17,8 @@ from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.defender import Assessment, Defender
 from mc2f.models.detection.signals import Windows
 from mc2f.models.manifold.purifier import Purifier
-from mc2f.training.attacks.draft import Draft, Swap
-from mc2f.training.attacks.gradients import Margin, Question, WhiteBox
+from mc2f.training.attacks.gradients import WhiteBox
+from mc2f.training.attacks.search_space import Gradient, Ranker
 
 _REMEMBERED_GRADIENTS = 1000
 _ENOUGH_MARGIN = 1.0  # past it, an attacker who hides from the detector gains nothing from a more wrong answer
@@ -38,25 +38,29 @@ class Gradients:
 
     def __init__(self, defender: Defender, load: Callable[[], Classifier]) -> None:
         self._defender, self._load = defender, load
-        self._margins: dict[tuple[Route | None, bool, str, int], Margin] = {}
+        self._rankers: dict[tuple[Route | None, bool, Gradient], Ranker] = {}
 
-    def rank(self, route: Route, draft: Draft, label: int, options: dict[int, list[str]]) -> list[Swap]:
-        """The swaps in `options`, by how much each would move a `draft` from its `label` along a `route`."""
-        return self._box(route).rank(draft, self.margin(route, draft.text, label), options)
+    def rankers(self, route: Route, asked: Sequence[Gradient]) -> list[Ranker]:
+        """For each gradient that is `asked` for, a function that ranks swaps by it along a `route`."""
+        return [self._ranker(route, gradient) for gradient in asked]
 
-    def margin(self, route: Route, text: str, label: int) -> Margin:
-        """The gradient of a `text` against its `label`. A stage of the `route` counts only if it acts on the text."""
-        box = undefended = self._box(route)
+    def box(self, route: Route, text: str) -> WhiteBox:
+        """What a `text` passes through. A stage of the `route` counts only if it acts on the text."""
         if route is not Route.HEAD:
             (item,) = self._defender.assess([self._defender.tokenize(text)])
             if item.needs_solve or (route is Route.DETECTOR and item.detection and item.detection.flagged):
-                box = _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
-        key = None if box is undefended else route, self._moves(route) is not None, text, label
-        if key not in self._margins:
-            if len(self._margins) >= _REMEMBERED_GRADIENTS:
-                del self._margins[next(iter(self._margins))]
-            (self._margins[key],) = box.answer([Question(text, label, gradient=True)])
-        return self._margins[key]
+                return _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
+        return WhiteBox(self._classifier, self._row_maker(route))
+
+    def _ranker(self, route: Route, gradient: Gradient) -> Ranker:
+        """Routes that differ in no stage that acts on the text share its gradient."""
+        box = self.box(route, gradient.draft.text)
+        key = route if isinstance(box, _DefendedBox) else None, self._moves(route) is not None, gradient
+        if key not in self._rankers:
+            if len(self._rankers) >= _REMEMBERED_GRADIENTS:
+                del self._rankers[next(iter(self._rankers))]
+            (self._rankers[key],) = box.rankers([gradient])
+        return self._rankers[key]
 
     @cached_property
     def _classifier(self) -> Classifier:
@@ -69,9 +73,6 @@ class Gradients:
         rows, moves = self._defender.row_maker.with_reader(None), self._moves(route)
         return replace(rows, tokenizer=MovingTokenizer(rows.tokenizer, moves.token_of)) if moves else rows
 
-    def _box(self, route: Route) -> WhiteBox:
-        return WhiteBox(self._classifier, self._row_maker(route))
-
 
 class _DefendedBox(WhiteBox):
     """The gradient of one text, which the defender has assessed as `item`."""
@@ -82,14 +83,14 @@ class _DefendedBox(WhiteBox):
         super().__init__(classifier, row_maker)
         self._defender, self._route, self._item = defender, route, item
 
-    def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> Tensor:
         with self._embeddings.register_forward_hook(lambda _, __, words: words + shift):
             encoded = self._classifier.encoder(ids, mask)
         features, labels = {name: values.to("cpu", torch.float64) for name, values in encoded.items()}, labels.cpu()
         head, task = self._defender.runtime.head, self._defender.task
         logits = head(features[POOLED])
         if self._route is not Route.DETECTOR:
-            return logits, task.margin(head(self._purified(features[POOLED])), labels)
+            return task.margin(head(self._purified(features[POOLED])), labels)
         signals, detector = self._defender.signals, self._defender.detector
         assert signals
         assert detector
@@ -99,7 +100,7 @@ class _DefendedBox(WhiteBox):
         fusion = detector.fusion
         stacked = torch.stack([scores[name] for name in fusion.signals], dim=1)
         suspicion = ((stacked - logits.new_tensor(fusion.centres)) / logits.new_tensor(fusion.spreads)).amax(dim=1)
-        return logits, task.margin(logits, labels).clamp(max=_ENOUGH_MARGIN) - suspicion
+        return task.margin(logits, labels).clamp(max=_ENOUGH_MARGIN) - suspicion
 
     def _purified(self, features: Tensor) -> Tensor:
         assert self._defender.signals

@@ -3,21 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from mc2f.common.errors import UserError
-from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.candidates import typos
 from mc2f.training.attacks.candidates.disguises import Respelled, evasions, unicode_disguises
 from mc2f.training.attacks.candidates.masked import MaskedWords
-from mc2f.training.attacks.candidates.synonyms import Synonyms
 from mc2f.training.attacks.candidates.typos import Typos
+from mc2f.training.attacks.candidates.word_swaps import Synonyms
 from mc2f.training.attacks.constraints import Similarity, same_part_of_speech
+from mc2f.training.attacks.search_space import Attack
 from mc2f.training.attacks.searches.beam import beam, exhaustive
-from mc2f.training.attacks.searches.greedy import Greedy, saliency
-from mc2f.training.attacks.searches.hotflip import hotflip
-from mc2f.training.attacks.searches.labels import by_labels
-from mc2f.training.attacks.searches.padding import padding
-from mc2f.training.attacks.searches.person import person
+from mc2f.training.attacks.searches.greedy import Greedy, padding, saliency
+from mc2f.training.attacks.searches.hotflip import HotFlip
 from mc2f.training.attacks.searches.populations import Genetic, Swarm
-from mc2f.training.attacks.searches.transfer import transfer
+from mc2f.training.attacks.searches.without_scores import by_labels, person, transfer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 
@@ -111,7 +108,7 @@ def catalogue(table: Mapping[str, Sequence[str]] | None, masked: MaskedWords, si
             reads_scores=False,
         ),
         "hotflip": Attack(
-            hotflip,
+            HotFlip(),
             [Synonyms(thesauri), Typos(typos.SLIPS), evasions],
             "The gradient ranks synonyms and misspellings, not the whole vocabulary. It skips the reader.",
         ),

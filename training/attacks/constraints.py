@@ -10,9 +10,9 @@ from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
-from mc2f.training.attacks.arena import Constraint
 from mc2f.training.attacks.draft import Draft
-from mc2f.training.attacks.meaning.rules import share_part_of_speech
+from mc2f.training.attacks.meaning.word_rules import share_part_of_speech
+from mc2f.training.attacks.search_space import Constraint
 
 _CONTEXT_WORDS = 15
 

@@ -5,23 +5,28 @@ without the swaps at fault, until it has a valid win or gives up.
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from itertools import islice
+from typing import Any, Literal, Protocol, TypeVar
 
 from mc2f.common.characters import is_readable
-from mc2f.training.attacks.arena import Arena, Ask, Attack, Knowledge
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.goals import Goal, Reply, Standing
-from mc2f.training.attacks.lockstep import lockstep
 from mc2f.training.attacks.meaning.judge import Change, Judge
-from mc2f.training.attacks.meaning.rules import by_rules
+from mc2f.training.attacks.meaning.word_rules import by_rules
+from mc2f.training.attacks.search_space import Ask, Attack, Gradient, Knowledge, Ranker, SearchSpace, Steps
 
 # "spared" is a text that was not attacked, since an attacker with less power had turned it already.
 Status = Literal["wrong_already", "fooled", "survived", "error", "spared"]
-Query = str | Change  # a text for the target, or a change for the judge
+Query = str | Change | Gradient  # for the target, for the judge, or for the attacker's copy of the weights
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
+Outcome = TypeVar("Outcome")
 
 MOST_REJECTIONS = 8
+NO_KNOWLEDGE = Knowledge()
 
 
 class Target(Protocol):
@@ -40,7 +45,7 @@ class Rules:
 @dataclass(frozen=True)
 class Result:
     """`text`, `reply` and `swaps` are the winning ones, or else the original's. `tried` counts the drafts that could
-    have won.
+    have won, and `gradients` those that were taken. `closest` has the swaps that came nearest without winning.
 
     `valid` is the result when only a win that keeps the meaning counts, or None if that was not found out. It has
     `gave_up` if the search stopped because the judge had rejected too many wins.
@@ -54,6 +59,8 @@ class Result:
     tried: int = 0
     gave_up: bool = False
     valid: "Result | None" = None
+    closest: tuple[Swap, ...] = ()
+    gradients: int = 0
 
     @property
     def changed(self) -> int:
@@ -72,7 +79,7 @@ def run_attack(
     rules: Rules,
     guide: Target | None = None,
     *,
-    knowledge: Knowledge | None = None,
+    knowledge: Knowledge = NO_KNOWLEDGE,
     judge: Judge | None = None,
     judge_before: Sequence[float] | None = None,
 ) -> list[Result]:
@@ -93,30 +100,48 @@ def run_attack(
     def answer(queries: list[Query]) -> list[Any]:
         texts = [query for query in queries if isinstance(query, str)]
         changes = [query for query in queries if isinstance(query, Change)]
+        gradients = [query for query in queries if isinstance(query, Gradient)]
         replies = target.ask(texts) if texts else []
-        pairs = zip(replies, guide.ask(texts) if guide and texts else replies, strict=True)
-        verdicts = iter(judge.keeps_meaning(changes) if judge else ())
-        return [next(pairs) if isinstance(query, str) else next(verdicts) for query in queries]
+        answers: dict[type, Iterator[Any]] = {
+            str: zip(replies, guide.ask(texts) if guide and texts else replies, strict=True),
+            Change: iter(judge.keeps_meaning(changes) if judge else ()),
+            Gradient: iter(knowledge.rank(gradients)),
+        }
+        return [next(answers[type(query)]) for query in queries]
 
     limits = (judge_before or [math.inf] * len(examples)) if judge else [0] * len(examples)
     attempts = [_Attempt(goal, *example, rules, limit) for example, limit in zip(examples, limits, strict=True)]
-    return lockstep([attempt.run(attack, knowledge or Knowledge()) for attempt in attempts], answer)
+    return lockstep([attempt.run(attack, knowledge) for attempt in attempts], answer)
 
 
-def tries(attack: Attack, text: str, label: int, rules: Rules, knowledge: Knowledge) -> list[str]:
-    """A `text`, and every version of it that an `attack` which heeds no answer would send to lose its `label`.
+def blind_tries(
+    attack: Attack, examples: Sequence[tuple[str, int]], rules: Rules, knowledge: Knowledge
+) -> list[list[Draft]]:
+    """For each of the `examples`, the drafts that an `attack` would send if no answer told it anything.
 
-    Versions that the judge's rules cannot vouch for are left out. `rules` and `knowledge` are as in `run_attack`.
+    `rules` and `knowledge` are as in `run_attack`.
     """
-    asks = attack.search(_arena(attack, Draft.of(text), label, 0, rules, knowledge))
-    drafts = [draft for ask in asks for draft in ask.drafts]
-    return [text, *(each.text for each in drafts if all(by_rules(each.word(at), word) for at, word in each.swaps))]
+
+    def drafts(text: str, label: int) -> Generator[list[Gradient], list[Ranker], list[Draft]]:
+        search, made = attack.search(_search_space(attack, Draft.of(text), label, 0, rules, knowledge)), list[Draft]()
+        answer: Any = None
+        with suppress(StopIteration):
+            while True:
+                if isinstance(step := search.send(answer), Gradient):
+                    (answer,) = yield [step]
+                else:
+                    made, answer = [*made, *step.drafts], [0.0] * len(step.drafts)
+        return made
+
+    return lockstep([drafts(*example) for example in examples], knowledge.rank)
 
 
-def _arena(attack: Attack, origin: Draft, label: int, start: float, rules: Rules, knowledge: Knowledge) -> Arena:
+def _search_space(
+    attack: Attack, origin: Draft, label: int, start: float, rules: Rules, knowledge: Knowledge
+) -> SearchSpace:
     cap = min(origin.cap(min(rules.share, attack.share)), attack.most_words)
     seed = f"{rules.seed} {origin.original}"
-    return Arena(origin, label, start, cap, seed, attack.candidates, attack.constraints, knowledge)
+    return SearchSpace(origin, label, start, cap, seed, attack.candidates, attack.constraints, knowledge)
 
 
 @dataclass
@@ -132,37 +157,47 @@ class _Attempt:
     keeps_meaning: dict[Swap, bool] = field(default_factory=dict)
     rejections: int = 0
     tried: int = 0
+    gradients: int = 0
+    closest: tuple[float, tuple[Swap, ...]] = (-math.inf, ())
 
     def run(self, attack: Attack, knowledge: Knowledge) -> Generator[list[Query], list[Any], Result]:
         yield from self._query([self.text])
         (start, first), origin = self.seen[self.text], Draft.of(self.text)
         if first.label is None or start.won:
             return Result("wrong_already" if start.won else "error", self.text, first).as_valid()
-        arena = _arena(attack, origin, self.label, start.progress, self.rules, knowledge)
-        search, raw = attack.search(arena), None
-        ask = next(search, None)
+        space = _search_space(attack, origin, self.label, start.progress, self.rules, knowledge)
+        search, raw = attack.search(space), None
+        self.closest = start.progress, ()
+        ask = yield from self._next_ask(search)
         while ask is not None and len(self.seen) < self.rules.budget and self.rejections < MOST_REJECTIONS:
             progress, wins = yield from self._try(ask)
-            raw = raw or (self._won(wins[0]) if wins else None)
+            raw = raw or (self._result("fooled", wins[0]) if wins else None)
             if raw and len(self.seen) >= self.judge_before:
                 return raw
             known = len(self.keeps_meaning)
             if raw and (valid := (yield from self._first_valid(wins))):
-                return replace(raw, valid=self._won(valid))
+                return replace(raw, valid=self._result("fooled", valid))
             if len(self.keeps_meaning) > known:
                 # An early swap may be the one at fault. Queries that were made before are not made or counted again.
-                arena.is_barred = lambda swap: self._is_barred(origin, swap)
-                search = attack.search(arena)
-                ask = next(search, None)
-                continue
-            try:
-                ask = search.send(progress)
-            except StopIteration:
-                break
+                space.is_barred = lambda swap: self._is_barred(origin, swap)
+                search = attack.search(space)
+                ask = yield from self._next_ask(search)
+            else:
+                ask = yield from self._next_ask(search, progress)
         failed = any(reply.label is None for _, reply in self.seen.values())
         gave_up = self.rejections >= MOST_REJECTIONS
-        last = Result("error" if failed else "survived", self.text, first, len(self.seen), (), self.tried, gave_up)
+        last = replace(self._result("error" if failed else "survived", origin), gave_up=gave_up)
         return replace(raw or last, valid=last)
+
+    def _next_ask(self, search: Steps, answer: Any = None) -> Generator[list[Query], list[Any], Ask | None]:
+        """Send a `search` its `answer`, and get it the gradients that it wants, until it has drafts or ends."""
+        try:
+            while isinstance(step := search.send(answer), Gradient):
+                self.gradients += 1
+                (answer,) = yield [step]
+        except StopIteration:
+            return None
+        return step
 
     def _query(self, texts: list[str]) -> Generator[list[Query], list[Any], None]:
         for text, (reply, hint) in zip(texts, (yield list(texts)), strict=True):
@@ -182,6 +217,9 @@ class _Attempt:
             return progress, []
         self.tried += sum(text in self.seen for text in texts)
         winners = sorted((at for at, standing in enumerate(standings) if standing.won), key=lambda at: -progress[at])
+        if not winners:
+            tried = zip(progress, (draft.swaps for draft in ask.drafts), strict=True)
+            self.closest = max([self.closest, *tried], key=lambda pair: pair[0])
         return progress, [ask.drafts[at] for at in winners]
 
     def _first_valid(self, wins: Sequence[Draft]) -> Generator[list[Query], list[Any], Draft | None]:
@@ -202,5 +240,26 @@ class _Attempt:
     def _is_barred(self, draft: Draft, swap: Swap) -> bool:
         return self.keeps_meaning.get(swap) is False or by_rules(draft.word(swap[0]), swap[1]) is False
 
-    def _won(self, draft: Draft) -> Result:
-        return Result("fooled", draft.text, self.seen[draft.text][1], len(self.seen), draft.swaps, self.tried)
+    def _result(self, status: Status, draft: Draft) -> Result:
+        result = Result(status, draft.text, self.seen[draft.text][1], len(self.seen), draft.swaps, self.tried)
+        return replace(result, closest=self.closest[1], gradients=self.gradients)
+
+
+def lockstep(
+    searches: Sequence[Generator[list[Asked], list[Answer], Outcome]],
+    answer: Callable[[list[Asked]], Sequence[Answer]],
+) -> list[Outcome]:
+    """Run the `searches` side by side, so that `answer` gets their queries as one batch. Gives what each returns."""
+    results: dict[int, Outcome] = {}
+    replies: dict[int, list[Answer] | None] = dict.fromkeys(range(len(searches)))
+    while replies:
+        asked = {}
+        for index, reply in replies.items():
+            try:
+                asked[index] = next(searches[index]) if reply is None else searches[index].send(reply)
+            except StopIteration as end:
+                results[index] = end.value
+        queries = [query for batch in asked.values() for query in batch]
+        answers = iter(answer(queries) if queries else ())
+        replies = {index: list(islice(answers, len(batch))) for index, batch in asked.items()}
+    return [results[index] for index in range(len(searches))]

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.task import Task
 
 NO_LABEL = -1  # what a multi-label head gives a text that reaches no threshold
 _PAST_ANY_MARGIN = 1e4
@@ -24,6 +27,12 @@ class Reply:
     slack: float | None = None
     before: int | None = None
     labels: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, logits: Array, task: Task) -> Self:
+        """The reply of a classifier that gives a text these `logits` in its `task`."""
+        given, probs = task.given(logits), tuple(task.probabilities(logits).tolist())
+        return cls(given[0] if given else NO_LABEL, probs, labels=None if task.exclusive else given)
 
     @property
     def given(self) -> tuple[int, ...]:

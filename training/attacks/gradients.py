@@ -1,12 +1,12 @@
-"""White-box access to a classifier: its margins, and the first-order effect of a word swap (HotFlip, Ebrahimi 2018)."""
+"""White-box access to a classifier: its replies, and the first-order effect of a word swap (HotFlip, Ebrahimi 2018)."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +15,8 @@ from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad, wind
 from mc2f.models.reader.normalisation import plain_form, prepare
 from mc2f.models.runtimes.hardware import mixed_precision
 from mc2f.training.attacks.draft import Draft, Swap
+from mc2f.training.attacks.goals import Reply
+from mc2f.training.attacks.search_space import Gradient, Ranker
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 
@@ -23,13 +25,10 @@ _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 class Question:
     text: str
     label: int
-    gradient: bool = False
 
 
 @dataclass(frozen=True)
 class Margin:
-    """The log-odds against the label, their gradient on each row's word embeddings, and the tokens spent."""
-
     value: float
     wrong: bool
     gradients: list[Tensor]
@@ -37,6 +36,8 @@ class Margin:
 
 
 class WhiteBox:
+    """A `classifier` whose weights the attacker holds, with the `row_maker` that cuts texts for it."""
+
     def __init__(self, classifier: Classifier, row_maker: RowMaker) -> None:
         self._classifier = classifier
         self._row_maker = row_maker
@@ -45,21 +46,37 @@ class WhiteBox:
         self._prefix = len(self._tokenizer.prefix)
         self._specials = self._prefix + len(self._tokenizer.suffix)
 
-    def answer(self, questions: Sequence[Question]) -> list[Margin]:
-        margins: dict[int, Margin] = {}
-        with _evaluating(self._classifier), mixed_precision(self._classifier):
-            for gradient in (False, True):
-                chosen = {index: asked for index, asked in enumerate(questions) if asked.gradient == gradient}
-                margins.update(zip(chosen, self._margins(list(chosen.values()), gradient), strict=True))
-        return [margins[index] for index in range(len(questions))]
+    def ask(self, texts: Sequence[str]) -> list[Reply]:
+        """The classifier's reply to each of the `texts`."""
+        task = self._classifier.task
+        with torch.no_grad():
+            by_text = self._each_row(texts, lambda ids, mask, _: self._classifier(ids, mask))
+        return [Reply.of(task.combine(torch.stack(rows).double().cpu().numpy()), task) for rows in by_text]
+
+    def gradients(self, texts: Sequence[str], labels: Sequence[int]) -> list[list[Tensor]]:
+        """For each row of the `texts`, the gradient on its word embeddings of the log-odds against its text's label."""
+        weight = self._embeddings.weight
+
+        def slopes(ids: Tensor, mask: Tensor, owners: list[int]) -> Tensor:
+            shift = weight.new_zeros((*ids.shape, weight.shape[1]), requires_grad=True)
+            with torch.enable_grad():
+                objective = self._objective(ids, mask, shift, ids.new_tensor([labels[text] for text in owners]))
+                return torch.autograd.grad(objective.sum(), shift)[0].to(weight.dtype)
+
+        return self._each_row(texts, slopes)
+
+    def rankers(self, asked: Sequence[Gradient]) -> list[Ranker]:
+        """For each gradient that is `asked` for, a function that ranks swaps by it."""
+        found = self.gradients([each.draft.text for each in asked], [each.label for each in asked])
+        return [partial(self._rank, each.draft, rows) for each, rows in zip(asked, found, strict=True)]
 
     @torch.no_grad()
-    def rank(self, draft: Draft, margin: Margin, options: dict[int, list[str]]) -> list[Swap]:
+    def _rank(self, draft: Draft, rows: list[Tensor], options: dict[int, list[str]]) -> list[Swap]:
         """The swaps by their estimated gain in margin, best first; of those that give the same tokens, only one."""
         prepared = prepare(draft.text)
         ids, spans = self._tokenizer.located(plain_form(prepared.text))
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
-        gradient = self._per_token(margin.gradients, len(ids))
+        gradient = self._per_token(rows, len(ids))
         gains: dict[Swap, float] = {}
         for place, words in options.items():
             start, end = (bisect_left(prepared.offsets, edge) for edge in draft.span(place))
@@ -91,40 +108,22 @@ class WhiteBox:
             total[start : start + width] += row[self._prefix : self._prefix + width]
         return total
 
-    def _margins(self, questions: list[Question], gradient: bool) -> Iterator[Margin]:
-        items = [self._row_maker(question.text) for question in questions]
-        rows = [row for item in items for row in item.rows]
-        labels = [question.label for question, item in zip(questions, items, strict=True) for _ in item.rows]
-        logits: dict[int, list[float]] = {}
-        gradients: dict[int, Tensor] = {}
-        for batch in length_batches(rows, _BATCH_TOKENS.get(self._embeddings.weight.device.type, 1024)):
-            values, slopes = self._run([rows[row] for row in batch], [labels[row] for row in batch], gradient)
-            logits.update(zip(batch, values.tolist(), strict=True))
-            gradients.update(zip(batch, slopes, strict=False))
-        ends = pairwise(accumulate((len(item.rows) for item in items), initial=0))
-        for question, item, (first, last) in zip(questions, items, ends, strict=True):
-            task = self._classifier.task
-            deciding = task.combine(np.array([logits[row] for row in range(first, last)]))
-            value = float(task.margin(torch.from_numpy(deciding)[None], torch.tensor([question.label])))
-            own = [gradients[row] for row in range(first, last)] if gradient else []
-            yield Margin(value, question.label not in task.given(deciding), own, item.cost * (3 if gradient else 1))
+    def _each_row(self, texts: Sequence[str], run: Callable[[Tensor, Tensor, list[int]], Tensor]) -> list[list[Tensor]]:
+        """What `run` gives for each row of each text. It gets a batch's ids, its mask, and the text of each row."""
+        rows = [(owner, row) for owner, text in enumerate(texts) for row in self._row_maker(text).rows]
+        device, found = self._embeddings.weight.device, dict[int, Tensor]()
+        with _evaluating(self._classifier), mixed_precision(self._classifier):
+            for batch in length_batches([row for _, row in rows], _BATCH_TOKENS.get(device.type, 1024)):
+                ids, mask = (tensor.to(device) for tensor in pad([rows[index][1] for index in batch]))
+                found.update(zip(batch, run(ids, mask, [rows[index][0] for index in batch]), strict=True))
+        by_text: list[list[Tensor]] = [[] for _ in texts]
+        for index, (owner, _) in enumerate(rows):
+            by_text[owner].append(found[index])
+        return by_text
 
-    def _run(self, rows: list[Row], labels: list[int], gradient: bool) -> tuple[Tensor, list[Tensor]]:
-        device = self._embeddings.weight.device
-        ids, mask = (tensor.to(device) for tensor in pad(rows))
-        if not gradient:
-            with torch.no_grad():
-                return self._classifier(ids, mask), []
-        shift = self._embeddings.weight.new_zeros((*ids.shape, self._embeddings.embedding_dim), requires_grad=True)
-        with torch.enable_grad():
-            logits, objective = self._objective(ids, mask, shift, torch.tensor(labels, device=device))
-            (slopes,) = torch.autograd.grad(objective.sum(), shift)
-        return logits.detach(), list(slopes.to(self._embeddings.weight.dtype))
-
-    def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' logits, and what the attacker wants to raise in each row."""
-        logits = self._classifier(ids, mask, shift)
-        return logits, self._classifier.task.margin(logits, labels)
+    def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> Tensor:
+        """What the attacker wants to raise in each row."""
+        return self._classifier.task.margin(self._classifier(ids, mask, shift), labels)
 
 
 @contextmanager

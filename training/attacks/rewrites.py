@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from random import Random
 
 from mc2f.training.attacks.candidates.respellings import mask, respell
-from mc2f.training.attacks.candidates.synonyms import Synonyms
+from mc2f.training.attacks.candidates.word_swaps import Synonyms
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.lexicon.thesaurus import Thesaurus
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from mc2f.common.progress import say
@@ -13,15 +11,15 @@ from mc2f.models.classifier.moves import Moves
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.defender import Defender
 from mc2f.models.reader.words.frequencies import general_frequencies
-from mc2f.training.attacks.gradients import Margin, Question
-from mc2f.training.data.pair_attack import PairAttack, Strength
+from mc2f.training.attacks.pairs import PairAttack, Strength
+from mc2f.training.attacks.targets import LocalTarget
 from mc2f.training.data.sign_test import beyond_chance
 from mc2f.training.data.splits import Labelled, first_within, in_turns
 from mc2f.training.defence.readers import class_of
 from mc2f.training.defence.thresholds import classify_all
-from mc2f.training.lexicon.moves import Words, choose_moves
 from mc2f.training.lexicon.thesaurus import thesauri_with
-from mc2f.training.lexicon.usage import Usage
+from mc2f.training.lexicon.word_counts import Usage
+from mc2f.training.lexicon.word_mover import Words, choose_moves
 from mc2f.training.run import Run
 
 _MOST_CLEAN_LOSS = 0.5  # points
@@ -118,16 +116,4 @@ def _right(system: Defender, examples: Sequence[Labelled]) -> NDArray[np.bool_]:
 
 
 def _withstood(system: Defender, examples: Sequence[Labelled], attack: PairAttack) -> NDArray[np.bool_]:
-    pairs = replace(attack, strength=_ATTACK, judge=partial(_margins, system))(examples)
-    return np.array([pair.adversarial is None for pair in pairs], bool)
-
-
-def _margins(system: Defender, questions: Sequence[Question]) -> list[Margin]:
-    """The whole defence's answers to an attack's `questions`."""
-    margins = []
-    for question, verdict in zip(questions, system.classify(each.text for each in questions), strict=True):
-        probabilities = torch.tensor([verdict.probs], dtype=torch.float64)
-        logits = probabilities.log() if system.task.exclusive else probabilities.logit(1e-12)
-        value = float(system.task.margin(logits, torch.tensor([question.label])))
-        margins.append(Margin(value, system.labels[question.label] not in verdict.labels, [], 0))
-    return margins
+    return np.array(replace(attack, strength=_ATTACK, target=LocalTarget(system)).withstood(examples), bool)

@@ -12,20 +12,20 @@ from mc2f.common.progress import progress
 from mc2f.models.reader import READER_VERSION
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Route
-from mc2f.training.attacks.arena import Attack, Knowledge
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.driver import Result, Rules, Target, run_attack
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.meaning.judge import Change, Judge
+from mc2f.training.attacks.search_space import Attack, Knowledge
+from mc2f.training.attacks.targets import Remembering
 from mc2f.training.data.splits import Example
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.subject import Subject
 from mc2f.training.evaluation.suites import Run
-from mc2f.training.evaluation.targets import Remembering
 
 Results = dict[Run, list[Result]]
 
-STATE_VERSION = 2, READER_VERSION
+STATE_VERSION = 3, READER_VERSION
 _FIRST_TEXTS = 4
 _TEXTS_AT_ONCE = 28
 _ROUNDING = 1e-2  # how far a probability may move when only the batch differs
@@ -101,7 +101,8 @@ class Campaign:
         guide = systems[suites.UNDEFENDED] if run.mode == suites.GUIDED else None
         knowledge, spared = self.knowledge, [False] * len(part)
         if run.attack == suites.WHITE_BOX and self.subject.gradients:
-            knowledge = replace(knowledge, rank=partial(self.subject.gradients.rank, _ROUTES.get(run.mode, Route.HEAD)))
+            route = _ROUTES.get(run.mode, Route.HEAD)
+            knowledge = replace(knowledge, rankers=partial(self.subject.gradients.rankers, route))
             spared, falls = [fall < math.inf for fall in falls], [math.inf] * len(part)
         places = [place for place in range(len(part)) if not spared[place]]
         aids: dict[str, Any] = {
@@ -170,5 +171,5 @@ def differ(first: Reply, second: Reply) -> bool:
 def _restored(saved: dict[str, Any]) -> Result:
     """JSON has turned the tuples into lists."""
     reply: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in saved["reply"].items()}
-    parts: Any = saved | {"reply": Reply(**reply), "swaps": tuple(map(tuple, saved["swaps"]))}
-    return replace(Result(**parts), valid=saved["valid"] and _restored(saved["valid"]))
+    parts: Any = saved | {name: tuple(map(tuple, saved[name])) for name in ("swaps", "closest")}
+    return replace(Result(**parts | {"reply": Reply(**reply)}), valid=saved["valid"] and _restored(saved["valid"]))

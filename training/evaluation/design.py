@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from mc2f.common.checkpoints import digest
 from mc2f.common.errors import UserError
 from mc2f.tables import Dataset
-from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.catalogue import check_known
 from mc2f.training.attacks.driver import Rules
+from mc2f.training.attacks.search_space import Attack
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.sample import Sample
 from mc2f.training.evaluation.suites import Suite

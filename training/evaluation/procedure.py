@@ -15,11 +15,13 @@ from mc2f.common.kinds import REPORT
 from mc2f.common.outputs import staged_folder, write_whole
 from mc2f.common.progress import progress
 from mc2f.models.policy import class_names
-from mc2f.training.attacks.arena import Attack, Knowledge
-from mc2f.training.attacks.driver import tries
+from mc2f.training.attacks.driver import blind_tries
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.meaning.judge import Judge
+from mc2f.training.attacks.meaning.word_rules import by_rules
+from mc2f.training.attacks.search_space import Attack, Knowledge
 from mc2f.training.attacks.surrogate import Surrogate
+from mc2f.training.attacks.targets import Remembering
 from mc2f.training.data.splits import Labelled
 from mc2f.training.evaluation import suites
 from mc2f.training.evaluation.campaign import STATE_VERSION, Campaign
@@ -27,21 +29,20 @@ from mc2f.training.evaluation.design import Design, Files
 from mc2f.training.evaluation.figures.attackers import attacker_figures, query_curves
 from mc2f.training.evaluation.figures.cost import cost_figures
 from mc2f.training.evaluation.figures.detectors import detection_figures
-from mc2f.training.evaluation.figures.doubts import doubts, sample_doubts
 from mc2f.training.evaluation.figures.findings import Findings
 from mc2f.training.evaluation.figures.replays import Pairs, replay_figures
 from mc2f.training.evaluation.figures.shares import Json
 from mc2f.training.evaluation.figures.systems import purification_figures, system_figures
 from mc2f.training.evaluation.figures.tradeoff import tradeoff_figures
-from mc2f.training.evaluation.figures.verdict import decide
+from mc2f.training.evaluation.figures.warning_signs import sample_warnings, system_warnings
 from mc2f.training.evaluation.gate import Baseline, Gate
 from mc2f.training.evaluation.labelling import Labelling, labels_in
+from mc2f.training.evaluation.report.conclusion import decide
 from mc2f.training.evaluation.report.examples import broken_texts, example_lines, shown_attacks
-from mc2f.training.evaluation.report.page import report_page
+from mc2f.training.evaluation.report.report_page import report_page
 from mc2f.training.evaluation.sample import Sample
 from mc2f.training.evaluation.subject import Subject
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
-from mc2f.training.evaluation.targets import Remembering
 
 REPORT_VERSION = 1
 _DETECTOR_TEXTS = 1000  # clean ones, to set the detectors' thresholds
@@ -173,8 +174,10 @@ def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: lis
 
     def tradeoff(label: int) -> Json | None:
         attacked = [example for example in found.sample.attacked if example.label == label]
+        tries = blind_tries(campaign.attacks[suites.HUMAN], attacked, campaign.rules, campaign.knowledge)
         versions = [
-            tries(campaign.attacks[suites.HUMAN], *each, campaign.rules, campaign.knowledge) for each in attacked
+            [text, *(each.text for each in drafts if all(by_rules(each.word(at), word) for at, word in each.swaps))]
+            for (text, _), drafts in zip(attacked, tries, strict=True)
         ]
         return tradeoff_figures(found, label, subject.systems, versions)
 
@@ -197,7 +200,7 @@ def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: lis
 
 def _warnings(subject: Subject, found: Findings, report: Json, design: Design, rows: int) -> Iterator[str]:
     trained_on = sum(subject.defender.trained_on(text) for text, _ in found.clean) if subject.defender else 0
-    yield from sample_doubts(len(found.sample.places), len(found.clean), trained_on, design.table is not None)
+    yield from sample_warnings(len(found.sample.places), len(found.clean), trained_on, design.table is not None)
     if design.max_words:
         yield f"Only texts of up to {design.max_words} words were attacked. A longer one offers more words to change."
     if len(found.clean) < rows:
@@ -205,7 +208,9 @@ def _warnings(subject: Subject, found: Findings, report: Json, design: Design, r
     texts = [text for text, _ in found.sample.texts]
     for name, replies in found.replies.items():
         again = subject.afresh(name).ask(texts[:_ASKED_AGAIN])
-        yield from doubts(name, report[name], [replies[text] for text in texts], again, subject.about.get("fpr"))
+        yield from system_warnings(
+            name, report[name], [replies[text] for text in texts], again, subject.about.get("fpr")
+        )
 
 
 def _comparable(found: Findings, baseline: Baseline | None) -> dict[str, float]:

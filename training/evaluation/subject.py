@@ -11,9 +11,9 @@ from mc2f.models.defender import Defender
 from mc2f.models.options import ModelSpec
 from mc2f.training.attacks.adaptive import Gradients
 from mc2f.training.attacks.driver import Target
+from mc2f.training.attacks.targets import LocalTarget, Narrowed, local_targets
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
-from mc2f.training.evaluation.targets import LocalTarget, Narrowed, local_targets
 
 _TOLD_BY_A_SERVER = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "protect", "expose")
 

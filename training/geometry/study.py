@@ -18,10 +18,10 @@ from mc2f.common.outputs import staged_folder
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.defender import Defender
 from mc2f.tables import Dataset
-from mc2f.training.attacks.arena import Attack, Knowledge
 from mc2f.training.attacks.catalogue import check_known
 from mc2f.training.attacks.driver import Rules
 from mc2f.training.attacks.goals import NO_LABEL
+from mc2f.training.attacks.search_space import Attack, Knowledge
 from mc2f.training.attacks.surrogate import Surrogate
 from mc2f.training.evaluation.campaign import STATE_VERSION, Campaign
 from mc2f.training.evaluation.figures.shares import Json
@@ -30,7 +30,7 @@ from mc2f.training.evaluation.sample import Sample
 from mc2f.training.evaluation.subject import Subject
 from mc2f.training.evaluation.suites import LIVE, UNDEFENDED, Run
 from mc2f.training.geometry import measures
-from mc2f.training.geometry.page import geometry_page
+from mc2f.training.geometry.study_page import geometry_page
 
 FEWEST = 10
 _DRAWS = 10

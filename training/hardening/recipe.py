@@ -8,7 +8,7 @@ from enum import StrEnum
 from torch import Tensor
 
 from mc2f.models.classifier.network import Classifier
-from mc2f.training.data.pair_attack import Pair
+from mc2f.training.attacks.pairs import Pair
 from mc2f.training.hardening.trainer import Batch, Schedule, Trainer
 
 

@@ -18,8 +18,7 @@ from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad
 from mc2f.models.reader.normalisation import prepare
 from mc2f.models.runtimes.hardware import mixed_precision
-from mc2f.training.data.pair_attack import Pair, PairAttack
-from mc2f.training.data.pairs import make_pairs
+from mc2f.training.attacks.pairs import Pair, PairAttack, make_pairs
 from mc2f.training.data.splits import Labelled
 from mc2f.training.optimiser import descend
 
@@ -44,7 +43,7 @@ class Batch:
 
 
 Losses = Callable[[Classifier, Batch], Iterator[Tensor]]
-Rewriter = Callable[[Sequence[Labelled], Random], list[str]]
+Rewrite = Callable[[Sequence[Labelled], Random], list[str]]
 
 
 def clean_loss(classifier: Classifier, batch: Batch) -> Iterator[Tensor]:
@@ -114,7 +113,7 @@ class Trainer:
     def run(
         self,
         losses: Losses,
-        rewrite: Rewriter | None = None,
+        rewrite: Rewrite | None = None,
         *,
         dropout: bool = True,
         boosts: Mapping[Tensor, float] | None = None,
@@ -149,7 +148,7 @@ class Trainer:
         )
         self.classifier.eval()
 
-    def _backward(self, losses: Losses, rewrite: Rewriter | None, examples: list[Labelled], random: Random) -> None:
+    def _backward(self, losses: Losses, rewrite: Rewrite | None, examples: list[Labelled], random: Random) -> None:
         """Leave one step's gradients in the classifier. A long text gives one of its windows."""
         device = next(self.classifier.parameters()).device
         places, texts = [random.random() for _ in examples], [text for text, _ in examples]

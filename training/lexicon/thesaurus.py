@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from mc2f.training.lexicon import derived, wordnet
+from mc2f.training.lexicon import wordnet
 
 Thesaurus = Callable[[str], Sequence[str]]
 
@@ -16,6 +16,5 @@ def from_table(table: Mapping[str, Sequence[str]]) -> Thesaurus:
 
 
 def thesauri_with(table: Mapping[str, Sequence[str]] | None) -> tuple[Thesaurus, ...]:
-    """The user's `table` if there is one, the derived thesaurus if it can be had, and then WordNet."""
-    own = (derived.synonyms, wordnet.synonyms) if derived.is_available() else (wordnet.synonyms,)
-    return (from_table(table), *own) if table else own
+    """The user's `table` if there is one, and then WordNet."""
+    return (from_table(table), wordnet.synonyms) if table else (wordnet.synonyms,)

@@ -13,8 +13,8 @@ from mc2f.tables import Dataset, TableError, TableOptions, read_dataset
 from mc2f.training.evaluation.suites import Protocol
 
 if TYPE_CHECKING:
-    from mc2f.training.attacks.arena import Attack
     from mc2f.training.attacks.meaning.judge import Judge
+    from mc2f.training.attacks.search_space import Attack
     from mc2f.training.evaluation.subject import Subject
 
 PANEL = "Attacking"

@@ -12,7 +12,6 @@ from mc2f.models.classifier.rows import pad
 from mc2f.models.runtimes import Backend
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.adaptive import Gradients, Route
-from mc2f.training.attacks.arena import Knowledge
 from mc2f.training.attacks.candidates.masked import MaskedWords
 from mc2f.training.attacks.candidates.respellings import respell
 from mc2f.training.attacks.catalogue import catalogue
@@ -20,6 +19,7 @@ from mc2f.training.attacks.constraints import Similarity
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.driver import Rules, run_attack
 from mc2f.training.attacks.goals import NO_LABEL, Reply
+from mc2f.training.attacks.search_space import Gradient, Knowledge
 from mc2f.training.attacks.surrogate import Surrogate
 from tests import toy
 
@@ -85,7 +85,7 @@ def test_the_gradient_finds_the_word_that_decides(defender):
     for text, label in toy.reviews(20, seed=3):
         draft = Draft.of(text)
         options = {place: ["awful", "great", "superb", "dull"] for place in draft.open_places()}
-        (place, _), *_ = gradients.rank(Route.HEAD, draft, toy.LABELS.index(label), options)
+        (place, _), *_ = gradients.rankers(Route.HEAD, [Gradient(draft, toy.LABELS.index(label))])[0](options)
         found.append(draft.word(place) in toy.SWAPS)
     assert sum(found) >= 14
 
@@ -98,7 +98,9 @@ def test_the_unrolled_gradient_sees_where_the_word_purifier_moves_a_word(defende
     moves = Moves.of(moved, classifier.word_embeddings.num_embeddings)
     purifying = replace(defender, row_maker=replace(defender.row_maker, moves=moves))
     gradients, draft = Gradients(purifying, defender.bundle.weights.with_moves(moves).load), Draft.of("a good film")
-    unrolled, skipped = (gradients.rank(route, draft, 1, {1: [*moved]}) for route in (Route.UNROLLED, Route.SKIPPED))
+    unrolled, skipped = (
+        gradients.rankers(route, [Gradient(draft, 1)])[0]({1: [*moved]}) for route in (Route.UNROLLED, Route.SKIPPED)
+    )
     assert len(skipped) == 2
     assert unrolled == skipped[::-1]
 
@@ -119,14 +121,14 @@ def test_the_unrolled_gradient_is_that_of_the_purified_margin_and_the_skipped_on
         return float(defender.task.margin(defender.runtime.head(purified.features), torch.tensor([1])))
 
     def relative_error(route, text):
-        (slope,) = gradients.margin(route, text, 1).gradients
+        ((slope,),) = gradients.box(route, text).gradients([text], [1])
         step = 1e-9 * slope / slope.norm()
         measured = (purified_margin(text, step) - purified_margin(text, -step)) / 2e-9
         return abs(measured / float(slope.norm()) - 1)
 
     assert median(relative_error(Route.UNROLLED, text) for text in texts) < 0.01
     assert median(relative_error(Route.SKIPPED, text) for text in texts) > 0.01
-    slopes = {route: gradients.margin(route, texts[-1], 1).gradients[0] for route in Route}
+    slopes = {route: gradients.box(route, texts[-1]).gradients(texts[-1:], [1])[0][0] for route in Route}
     for route in (Route.SKIPPED, Route.DETECTOR):
         assert not torch.allclose(slopes[route], slopes[Route.HEAD])
         assert not torch.allclose(slopes[route], slopes[Route.UNROLLED])

@@ -8,13 +8,13 @@ from transformers import AutoConfig, AutoModelForMaskedLM
 from mc2f.models.options import Device, Runtime
 from mc2f.models.runtimes import Backend
 from mc2f.training.attacks import goals
-from mc2f.training.attacks.arena import Knowledge
 from mc2f.training.attacks.candidates.masked import MaskedWords
 from mc2f.training.attacks.catalogue import catalogue
 from mc2f.training.attacks.constraints import Similarity
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.driver import Rules, run_attack
 from mc2f.training.attacks.goals import Reply
+from mc2f.training.attacks.search_space import Knowledge
 from mc2f.training.lexicon import wordnet
 from tests import toy
 
@@ -23,7 +23,7 @@ NAMES = list(catalogue(None, MaskedWords("", "cpu"), Similarity("", Backend())))
 
 KNOWLEDGE = Knowledge(
     lambda words, label: [float(word in {"good", "great"}) for word in words],
-    lambda draft, label, options: [(place, word) for place, words in options.items() for word in words],
+    lambda asked: [lambda options: [(place, word) for place, words in options.items() for word in words]] * len(asked),
 )
 
 

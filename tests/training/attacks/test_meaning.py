@@ -5,16 +5,16 @@ import torch
 
 from mc2f.common.errors import UserError
 from mc2f.training.attacks import goals
-from mc2f.training.attacks.arena import Attack
 from mc2f.training.attacks.candidates.disguises import unicode_disguises
 from mc2f.training.attacks.candidates.respellings import mask, respell
-from mc2f.training.attacks.candidates.synonyms import Synonyms
+from mc2f.training.attacks.candidates.word_swaps import Synonyms
 from mc2f.training.attacks.draft import Draft
 from mc2f.training.attacks.driver import MOST_REJECTIONS, Rules, run_attack
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.meaning.entailment import Entailment, IntegerLinear
 from mc2f.training.attacks.meaning.judge import Change, Judge
-from mc2f.training.attacks.meaning.rules import by_rules
+from mc2f.training.attacks.meaning.word_rules import by_rules
+from mc2f.training.attacks.search_space import Attack
 from mc2f.training.attacks.searches.greedy import Greedy
 from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy

@@ -2,9 +2,9 @@ from random import Random
 
 import pytest
 
-from mc2f.training.attacks.meaning.rules import by_rules
+from mc2f.training.attacks.meaning.word_rules import by_rules
 from mc2f.training.attacks.rewrites import POLITE, padded, respelled, swapped
-from mc2f.training.attacks.searches.padding import EVERYDAY
+from mc2f.training.attacks.searches.without_scores import EVERYDAY
 from mc2f.training.lexicon.thesaurus import from_table
 
 TEXT = "the service was not terrible and the waiter seemed friendly"

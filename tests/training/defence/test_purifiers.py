@@ -8,7 +8,7 @@ from mc2f import Defender
 from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.training.data.pair_attack import PairAttack
+from mc2f.training.attacks.pairs import PairAttack
 from mc2f.training.data.splits import Labelled
 from mc2f.training.defence.purifiers import Trial, tried_features, tried_words
 from mc2f.training.lexicon.thesaurus import from_table
@@ -39,7 +39,7 @@ def tried(toy_bundle, moved, held_out):
     ids=["it stops the attack", "it breaks clean texts", "it does nothing"],
 )
 def test_the_word_purifier_is_kept_only_where_it_pays(toy_bundle, monkeypatch, capsys, moved, honest_use, stays):
-    monkeypatch.setattr("mc2f.training.data.pair_attack.thesauri_with", lambda table: [from_table(table)])
+    monkeypatch.setattr("mc2f.training.attacks.pairs.thesauri_with", lambda table: [from_table(table)])
     held_out = [example for example in HELD_OUT if honest_use or "weak" not in example.text]
     assert (tried(toy_bundle, moved, held_out).row_maker.moves is not None) == stays
     assert ("is kept" if stays else "is left out") in capsys.readouterr().err

@@ -12,17 +12,16 @@ from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.classifier.rows import pad
 from mc2f.models.classifier.task import MultiLabel
 from mc2f.training.attacks.gradients import WhiteBox
-from mc2f.training.data.pair_attack import PairAttack
+from mc2f.training.attacks.pairs import PairAttack
 from mc2f.training.data.splits import Labelled
 from mc2f.training.hardening.ascent import FGM, FREELB
-from mc2f.training.hardening.catalogue import RECIPES, recipe_named
 from mc2f.training.hardening.dirichlet import DNE
 from mc2f.training.hardening.recipe import Recipe
+from mc2f.training.hardening.recipe_names import RECIPES, recipe_named
 from mc2f.training.hardening.subspace import hsic
 from mc2f.training.hardening.swap.blending import Blend
-from mc2f.training.hardening.swap.guidance import Guidance
-from mc2f.training.hardening.swap.noise import Noise
-from mc2f.training.hardening.swap.recipe import SwapRecipe, _thinned
+from mc2f.training.hardening.swap.rewriter import Noise, Rewriter
+from mc2f.training.hardening.swap.swap_recipe import SwapRecipe, _thinned
 from mc2f.training.hardening.trainer import Batch
 from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
@@ -131,14 +130,14 @@ def test_guided_swaps_hurt_more_than_random_ones(model):
     examples = [Labelled(text, (toy.LABELS.index(label),)) for text, label in toy.reviews(200, seed=4)]
     table = dict.fromkeys(toy.POSITIVE + toy.NEGATIVE, (*toy.NEUTRAL[10:16], "good", "bad"))
     noise = Noise([from_table(table)], [], toy.WINDOW)
-    guidance = Guidance(noise, WhiteBox(model.classifier, model.row_maker))
+    rewriter = Rewriter(noise, WhiteBox(model.classifier, model.row_maker))
 
     def errors(texts):
         found = model.classifier(*pad([model.row_maker(text).rows[0] for text in texts])).argmax(dim=1)
         return (found != torch.tensor([label for _, (label,) in examples])).sum()
 
     random = Random(0)
-    assert errors(guidance(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
+    assert errors(rewriter(examples, random)) > 1.2 * errors([noise(text, random) for text, _ in examples])
 
 
 @pytest.mark.parametrize(("share", "common", "rare"), [(0, 0, 0), (0.25, 0.5, 1), (0.75, 1.5, 2)])

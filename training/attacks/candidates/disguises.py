@@ -7,9 +7,9 @@ from random import Random
 
 from confusable_homoglyphs.confusables import confusables_data
 
-from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.candidates import typos
 from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.search_space import Candidates
 
 _INVISIBLE = "\u200b\u200c\u200d\u2060\u115f\u3164\ufe0f\U000e0061"
 

@@ -10,8 +10,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from mc2f.models.classifier.hub import loading
 from mc2f.models.reader.edits import match_case
-from mc2f.training.attacks.arena import Candidates
 from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.search_space import Candidates
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.stop_words import is_stop
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 from mc2f.training.attacks.draft import Draft, Swap
-from mc2f.training.attacks.meaning.rules import by_rules
+from mc2f.training.attacks.meaning.word_rules import by_rules
 
 LEAST_ENTAILMENT = 0.75  # on SST-2's dev sentences, every true synonym scored over 0.8
 _CONTEXT_WORDS = 4

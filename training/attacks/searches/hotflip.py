@@ -1,38 +1,68 @@
 """HotFlip (Ebrahimi et al. 2018): one gradient ranks every swap, and real queries try the best few."""
 
+import math
 from collections import Counter
+from dataclasses import dataclass
 
-from mc2f.training.attacks.arena import Arena, Ask, Steps, best_of
-from mc2f.training.attacks.draft import Swap
+from mc2f.training.attacks.draft import Draft, Swap
+from mc2f.training.attacks.search_space import Ask, Gradient, Ranker, SearchSpace, Steps, best_of
 
-_TRIALS_A_SOURCE = 4
 _TRIALS_A_WORD = 2
 
 
-def hotflip(arena: Arena) -> Steps:
-    """Each source of candidates gets its own trials, since the gradient cannot see which kind the reader undoes."""
-    assert arena.knowledge.rank, "this search needs the target's weights"
-    best, draft, tried = arena.start, arena.origin, set[Swap]()
-    for _ in range(arena.cap + 1):  # one round may be in vain
-        places = [place for place in draft.open_places() if arena.options(place)]
-        trials: list[Swap] = []
-        for source in range(len(arena.candidates)) if len(draft.swaps) < arena.cap else ():
-            options = {at: [word for word in arena.options(at, source) if (at, word) not in tried] for at in places}
-            trials += _varied(arena.knowledge.rank(draft, arena.label, options))
-        if not trials:
-            return
-        moves = [draft.swap(swap) for swap in trials]
-        progress, move = best_of(moves, (yield Ask(moves)))
-        tried.update(trials)
-        if progress > best:
-            best, draft, tried = progress, move, set()
+@dataclass(frozen=True)
+class HotFlip:
+    """Each round tries so many `trials` from each source of candidates, and keeps the best.
+
+    A trial makes one swap, unless the `rounds` are limited: then it makes as many as will reach the cap in time. With
+    `reranks`, the gradient is taken again after each gain. Without, the first one serves for all rounds.
+    """
+
+    rounds: int | None = None
+    reranks: bool = True
+    trials: int = 4
+
+    def __call__(self, space: SearchSpace) -> Steps:
+        best, draft, tried, cap = space.start, space.origin, set[Swap](), min(space.cap, len(space.places()))
+        rank: Ranker | None = None
+        for rounds_left in range(self.rounds or space.cap + 1, 0, -1):  # one round may be in vain
+            if not (room := cap - len(draft.swaps)):
+                return
+            rank = rank or (yield Gradient(draft, space.label))
+            stride, moves = math.ceil(room / rounds_left) if self.rounds else 1, list[Draft]()
+            # The sources are ranked apart, since the gradient cannot see which kind of change the reader undoes.
+            for source in range(len(space.candidates)):
+                untried = {
+                    place: [word for word in space.options(place, source) if (place, word) not in tried]
+                    for place in draft.open_places()
+                    if space.options(place)
+                }
+                moves += self._deal(draft, rank(untried), stride)
+            if not moves:
+                return
+            progress, move = best_of(moves, (yield Ask(moves)))
+            tried.update(each.swaps[len(draft.swaps)] for each in moves)
+            if progress > best:
+                best, draft = progress, move
+                if self.reranks:
+                    rank, tried = None, set()
+
+    def _deal(self, draft: Draft, ranked: list[Swap], stride: int) -> list[Draft]:
+        """Deal the `ranked` swaps in turn to the trials, each of which takes its best at `stride` places."""
+        ranked, trials = _varied(ranked) if stride == 1 else ranked, []
+        for hand in range(min(self.trials, len(ranked))):
+            swaps: dict[int, str] = {}
+            for place, word in ranked[hand :: self.trials]:
+                swaps.setdefault(place, word)
+            trials.append(draft.swap(*list(swaps.items())[:stride]))
+        return trials
 
 
 def _varied(ranked: list[Swap]) -> list[Swap]:
-    """The best swaps, but not all at one word."""
+    """Only the best few swaps at each place, so that a round's trials do not all change the same word."""
     uses, chosen = Counter[int](), []
     for place, word in ranked:
         uses[place] += 1
         if uses[place] <= _TRIALS_A_WORD:
             chosen.append((place, word))
-    return chosen[:_TRIALS_A_SOURCE]
+    return chosen

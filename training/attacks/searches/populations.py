@@ -4,17 +4,17 @@ import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-from mc2f.training.attacks.arena import Arena, Ask, Steps, best_of
 from mc2f.training.attacks.draft import Draft
+from mc2f.training.attacks.search_space import Ask, SearchSpace, Steps, best_of
 
 Scored = tuple[float, Draft]
 
 
-def _single_swaps(arena: Arena) -> Generator[Ask, list[float], dict[int, Scored]]:
+def _single_swaps(space: SearchSpace) -> Generator[Ask, list[float], dict[int, Scored]]:
     """The best swap at each place, made alone."""
     best = {}
-    for place in arena.places():
-        if moves := arena.moves(arena.origin, place):
+    for place in space.places():
+        if moves := space.moves(space.origin, place):
             best[place] = best_of(moves, (yield Ask(moves)))
     return best
 
@@ -31,8 +31,8 @@ class Genetic:
     population: int = 60
     rounds: int = 40
 
-    def __call__(self, arena: Arena) -> Steps:
-        random, singles = arena.random, (yield from _single_swaps(arena))
+    def __call__(self, space: SearchSpace) -> Steps:
+        random, singles = space.random, (yield from _single_swaps(space))
         if not singles:
             return
         places = list(singles)
@@ -43,7 +43,7 @@ class Genetic:
                 parents = [dict(draft.swaps) for _, draft in random.choices(members, fitness, k=2)]
                 inherited = ((place, random.choice(parents).get(place)) for place in places)
                 swaps, place = {place: word for place, word in inherited if word}, random.choice(places)
-                children.append(arena.having(swaps | {place: random.choice(arena.options(place))}))
+                children.append(space.having(swaps | {place: random.choice(space.options(place))}))
             elite = max(members, key=lambda member: member[0])
             members = [elite, *zip((yield Ask(children)), children, strict=True)]
 
@@ -55,8 +55,8 @@ class Swarm:
     particles: int = 60
     rounds: int = 20
 
-    def __call__(self, arena: Arena) -> Steps:
-        random, singles = arena.random, (yield from _single_swaps(arena))
+    def __call__(self, space: SearchSpace) -> Steps:
+        random, singles = space.random, (yield from _single_swaps(space))
         if not singles:
             return
         places, gains = list(singles), _weights([progress for progress, _ in singles.values()], 1.0)
@@ -75,8 +75,8 @@ class Swarm:
                     moving = [p for p in places if random.random() * (1 + math.exp(-speed[p])) < 1]
                     if random.random() < chance:
                         swaps = {p: word for p in places if (word := (aim if p in moving else swaps).get(p))}
-                if random.random() > 2 * len(swaps) / len(arena.origin.spans) or len(swaps) < arena.cap:
+                if random.random() > 2 * len(swaps) / len(space.origin.spans) or len(swaps) < space.cap:
                     swaps |= singles[random.choices(places, gains)[0]][1].swaps
-                drafts[index] = arena.having(swaps)
+                drafts[index] = space.having(swaps)
             tried = zip((yield Ask(list(drafts))), drafts, strict=True)
             own = [max(old, new, key=lambda scored: scored[0]) for old, new in zip(own, tried, strict=True)]

@@ -1,1 +1,0 @@
-"""The check that keeps hardening only as far as it pays on held-out texts."""

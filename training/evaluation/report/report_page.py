@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mc2f.training.evaluation.design import RULES_ONLY
 from mc2f.training.evaluation.figures.shares import Json, sign
-from mc2f.training.evaluation.report.summary import ATTACKERS, Summary
+from mc2f.training.evaluation.report.conclusion import ATTACKERS, Summary
 from mc2f.training.evaluation.suites import DEFENDED, MODES, UNDEFENDED
 from mc2f.training.reports.pages import Picture, picture, render
 

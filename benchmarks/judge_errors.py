@@ -1,4 +1,4 @@
-"""python -m benchmarks.judge TEXTS [--respelled FILE]: the judge's errors on swaps whose answer is known.
+"""python -m benchmarks.judge_errors TEXTS [--respelled FILE]: the judge's errors on swaps whose answer is known.
 
 Each swap is made in a real sentence of TEXTS. The word lists are model-written: every word has a synonym and an
 opposite that hold in any review.

@@ -19,7 +19,7 @@ from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
-from mc2f.training.lexicon.usage import Shares, Usage
+from mc2f.training.lexicon.word_counts import Shares, Usage
 
 SWAP_ODDS = 0.4  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
 

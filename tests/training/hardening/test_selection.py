@@ -4,12 +4,11 @@ import pytest
 
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.data.splits import Labelled
-from mc2f.training.floor import ngram_answers
-from mc2f.training.hardening.check.choice import choose
-from mc2f.training.hardening.check.foreign import innocent_labels
-from mc2f.training.hardening.check.trials import Marks, Trials
-from mc2f.training.hardening.check.unseen import unseen_swaps
+from mc2f.training.hardening.selection.choice import choose
+from mc2f.training.hardening.selection.foreign import innocent_labels
+from mc2f.training.hardening.selection.trials import Marks, Trials, unseen_swaps
 from mc2f.training.lexicon.thesaurus import from_table
+from mc2f.training.ngram_baseline import ngram_answers
 from tests import toy
 
 HAM, SPAM = Labelled("", (0,)), Labelled("", (1,))

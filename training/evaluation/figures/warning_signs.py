@@ -11,7 +11,7 @@ _NOTICEABLE = 0.05
 _FEWEST_TEXTS = 100
 
 
-def doubts(
+def system_warnings(
     name: str, figures: Json, clean: Sequence[Reply], again: Sequence[Reply], fpr: float | None
 ) -> Iterator[str]:
     """Warnings about the system `name`. It gave the replies `clean`, and then `again` to the same texts."""
@@ -44,7 +44,7 @@ def doubts(
         yield f"{who} failed, timed out or wavered on {figures['errors']} texts. They count as lost."
 
 
-def sample_doubts(texts: int, rows: int, trained_on: int, has_table: bool) -> Iterator[str]:
+def sample_warnings(texts: int, rows: int, trained_on: int, has_table: bool) -> Iterator[str]:
     """Warnings about the number of attacked `texts`, and of the file's `rows` that the bundle was `trained_on`."""
     if trained_on:
         yield f"The bundle was trained or calibrated on {trained_on} of these {rows} texts; use others, or --unseen."

@@ -7,10 +7,9 @@ from tokenizers import models, pre_tokenizers
 
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
-from mc2f.training.lexicon.moves import Words, choose_moves
 from mc2f.training.lexicon.thesaurus import from_table
-from mc2f.training.lexicon.usage import Usage
-from mc2f.training.lexicon.vocabulary import build_lexicon
+from mc2f.training.lexicon.word_counts import Usage, build_lexicon
+from mc2f.training.lexicon.word_mover import Words, choose_moves
 
 ONCE = sorted(word for word in wordnet.all_forms() if word.startswith("sw") and len(word) > 6)[:40]
 WHOLE = ["[UNK]", "a", "you", "pig", "house", "home", "kind", "great", "awful", "big", "large"]
