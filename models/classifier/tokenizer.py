@@ -6,20 +6,36 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import regex
 import tokenizers
 from tokenizers import pre_tokenizers
 
 _FILES = "mc2f_tokenizer_files"
+
+# What stands beside words in all ordinary writing, so that every model has learnt to read words next to it.
+_EVERYDAY = r"\p{ASCII}\xa1\xab\xbb\xbf\u2013\u2014\u2018-\u201e\u2026"
+_UNUSUAL = regex.compile(rf"[^{_EVERYDAY}]")
+_ODD_SPACE = regex.compile(r"[[\s\p{Cc}]--[ \t\r\n]]", regex.V1)
+_ALPHABETS = (r"\p{Latin}", r"\p{Cyrillic}", r"\p{Greek}")
+_LETTERS = (*(rf"[{one}&&\p{{L}}]" for one in _ALPHABETS), rf"(?P<other>[\p{{L}}--[{''.join(_ALPHABETS)}]])")
+_WORD = regex.compile(
+    "|".join(rf"{letter}(?:\p{{M}}|\p{{Cf}}*+{letter})*+" for letter in _LETTERS),
+    regex.V1,
+)
+_SPACES = regex.compile(r" {2,}")
+_PUNCTUATION_OR_DIGIT = regex.compile(r"[\p{P}\p{Nd}]")
 
 
 class Tokenizer(ABC):
     """It never cuts or pads. `prefix` and `suffix` are the special tokens round a row; `json` is its stored form."""
 
     json: str
+    _unknown: int | None = None  # the token that stands for a whole word if one of its characters is unknown
     prefix: tuple[int, ...]
     suffix: tuple[int, ...]
 
@@ -54,6 +70,36 @@ class Tokenizer(ABC):
         """The vocabulary, if it is of a kind whose entries are mostly whole words."""
         return ()
 
+    def with_words_apart(self, text: str) -> str:
+        """The `text` with a space between each word and any character that would change the word's tokens.
+
+        WordPiece makes one unknown token of a word and an emoji that touches it, and other tokenizers cut such a word
+        into pieces that the model has never seen together. The defended classifier gets its texts in this form.
+        """
+        if not (text.isascii() and text.isprintable()):
+            text = _ODD_SPACE.sub(" ", text)
+        if text.isascii() or not (unusual := set(_UNUSUAL.findall(text))):
+            return text
+        if unknown := self._unknown_among(sorted(unusual)):
+            text = " ".join("".join(run) for _, run in groupby(text, unknown.__contains__))
+        return _SPACES.sub(" ", _WORD.sub(_apart, text))
+
+    def _unknown_among(self, characters: Sequence[str]) -> set[str]:
+        if self._unknown is None:
+            return set()
+        ids, spans = self.located(" ".join(characters))
+        return {characters[start // 2] for token, (start, _) in zip(ids, spans, strict=True) if token == self._unknown}
+
+
+def _apart(word: regex.Match[str]) -> str:
+    """Other scripts than the three alphabets have everyday punctuation and digits of their own."""
+    start, end = word.span()
+    before, after = (
+        " " if _UNUSUAL.match(beside) and not (word["other"] and _PUNCTUATION_OR_DIGIT.match(beside)) else ""
+        for beside in (word.string[max(start - 1, 0) : start], word.string[end : end + 1])
+    )
+    return before + word[0] + after
+
 
 class _Compiled(Tokenizer):
     def __init__(self, stored: str) -> None:
@@ -67,6 +113,8 @@ class _Compiled(Tokenizer):
         if starts := [f"{re.escape(name[0])}(?={re.escape(name[1:])})" for name in specials if len(name) > 1]:
             split = pre_tokenizers.Split(tokenizers.Regex("|".join(starts)), "isolated")
             backend.pre_tokenizer = pre_tokenizers.Sequence([*filter(_is_set, [backend.pre_tokenizer]), split])
+        if unknown := getattr(backend.model, "unk_token", None):
+            self._unknown = backend.token_to_id(unknown)
         sample = backend.encode("a")
         content = [place for place, sequence in enumerate(sample.sequence_ids) if sequence is not None]
         self.prefix, self.suffix = tuple(sample.ids[: content[0]]), tuple(sample.ids[content[-1] + 1 :])
@@ -99,7 +147,7 @@ class _PythonOnly(Tokenizer):
             for name, content in json.loads(stored)[_FILES].items():
                 Path(folder, Path(name).name).write_bytes(base64.b64decode(content))
             self._words: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        self._specials = set(self._words.all_special_ids)
+        self._specials, self._unknown = set(self._words.all_special_ids), self._words.unk_token_id
         sample, (content,) = self._words.encode("a"), self.ids(["a"])
         first = sample.index(content[0])
         self.prefix, self.suffix = tuple(sample[:first]), tuple(sample[first + len(content) :])

@@ -1,9 +1,11 @@
 """Whatever kind of tokenizer a model has, it gives transformers' tokens, and a typed control token is text."""
 
 import json
+import random
 import string
 
 import pytest
+import regex
 import sentencepiece
 import tokenizers
 from transformers import AutoTokenizer, BertweetTokenizer, PreTrainedTokenizerFast, XLMRobertaTokenizer
@@ -71,3 +73,46 @@ def test_a_typed_control_token_is_text(both):
         for ids in ours.ids([name, f"good {name} film", f"good{name}{name}film", f"good {wide}"]):
             assert ids
             assert controls.isdisjoint(ids)
+
+
+# A Latin letter or an accent makes another word of a word, and everyday punctuation is what models are trained on.
+SPELLING = regex.compile(r"[\p{Latin}\p{M}\p{Cs}!-~\t\r\n\xa1\xab\xbb\xbf\u2013\u2014\u2018-\u201e\u2026]")
+KNOWN_CULPRITS = [*"\x0b\x0c\x85\x1f\u2003\u2028\ufffd\ue000\u2665\u044f\u4e2d\u3164\U0001f644", "\u2764\ufe0f"]
+
+
+def assert_no_character_hides_a_word(ours, count):
+    rng = random.Random(0)
+    drawn = [chr(rng.randrange(rng.choice([0x800, 0x3400, 0x20000, 0x110000]))) for _ in range(count)]
+    for character in KNOWN_CULPRITS + [one for one in drawn if not SPELLING.match(one)]:
+        word = rng.choice(["good", "awful", "film"])
+        texts = [f"the {word}{character}", f"the {character}{word} is", f"the {character * 2}{word}{character * 2}"]
+        if not regex.match(r"\p{Cf}", character):  # between two letters it is invisible, and they are one word
+            texts.append(f"the{character}{word}{character}is")
+        pieces = ours.ids([f"the {word}"])[0][len(ours.ids(["the"])[0]) :]
+        for ids in ours.ids([*map(ours.with_words_apart, texts)]):
+            assert any(ids[start : start + len(pieces)] == pieces for start in range(len(ids))), ascii(character)
+
+
+def test_no_character_hides_a_word(both):
+    assert_no_character_hides_a_word(both[1], 200)
+
+
+@pytest.mark.hub
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    ["unitary/toxic-bert", "google-bert/bert-base-cased", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"],
+)
+def test_no_character_hides_a_word_from_a_published_tokenizer(name):
+    ours = Tokenizer.of(AutoTokenizer.from_pretrained(name))
+    assert_no_character_hides_a_word(ours, 2000)
+    for text in ("A na\xefve caf\xe9, \u201cso\u2014so\u201d, for \xa31.50", "\xbfQu\xe9 tal? Это хорошо."):
+        assert ours.with_words_apart(text) == text
+
+
+@pytest.mark.parametrize("unknown", ["\ua74f", "\u019b", "\u20e3"])
+def test_an_unknown_letter_or_mark_does_not_take_a_word_with_it(unknown):
+    ours = Tokenizer.of(toy.tokenizer())
+    (good,) = ours.ids(["good"])[0]
+    assert good not in ours.ids([f"good{unknown}"])[0]
+    assert good in ours.ids([ours.with_words_apart(f"good{unknown}")])[0]
