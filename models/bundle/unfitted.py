@@ -1,5 +1,6 @@
 """A Hugging Face classifier as a bundle in which nothing is fitted: the reader in front of the model as it is."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -10,9 +11,9 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import waiting
 from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, ClassifierRecord, Manifest
 from mc2f.models.bundle.storage import Bundle, Defence, write_bundle
-from mc2f.models.classifier.hub import pinned_revision
+from mc2f.models.classifier.hub import pinned_revision, read_config
 from mc2f.models.policy import class_names
-from mc2f.models.reader import READER_VERSION, Reader
+from mc2f.models.reader import Reader
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.cache import CacheError, cached
 
@@ -42,8 +43,18 @@ class Unfitted:
             opened = loaded[0] if loaded else cls(bundle.manifest, bundle.defence, bundle.weights)
         except CacheError:  # the torch runtime needs no cache
             opened = loaded[0] if loaded else cls._load(source, revision, task)
-        labels = renamed(opened.manifest.labels, label_map)
-        return replace(opened, manifest=opened.manifest.model_copy(update={"labels": labels}))
+        return opened._identified(read_config(source, revision), renamed(opened.manifest.labels, label_map))
+
+    def _identified(self, config: Mapping[str, object], labels: tuple[str, ...]) -> Self:
+        """It under these `labels`, with a fingerprint of all that decides its verdicts, wherever its files lie.
+
+        The same weights compute something else under another `config`, so that goes into the key of their graph too.
+        """
+        record, tokenizer = self.manifest.classifier, self.defence.row_maker.tokenizer
+        network = _hash(record.fingerprint, config)
+        fingerprint = _hash(network, labels, self.manifest.task, record.window, tokenizer.json)[:12]
+        manifest = self.manifest.model_copy(update={"labels": labels, "fingerprint": fingerprint})
+        return replace(self, manifest=manifest, weights=replace(self.weights, fingerprint=network))
 
     @classmethod
     def _load(cls, source: str, revision: str | None, task: str | None) -> Self:
@@ -91,5 +102,8 @@ def _cache_key(source: str, revision: str | None, task: str | None) -> str:
     folder = Path(source).resolve()
     files = {} if revision else {path.name: path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
     stamps = [(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in files.items()]
-    key = source if revision else str(folder), revision, task and str(task), stamps, FORMAT_VERSION, READER_VERSION
-    return sha256(ascii(key).encode()).hexdigest()[:32]
+    return _hash(source if revision else str(folder), revision, task, stamps, FORMAT_VERSION, STAGES)[:32]
+
+
+def _hash(*parts: object) -> str:
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

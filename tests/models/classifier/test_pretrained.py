@@ -1,21 +1,17 @@
-"""Models as the hub has them, and the ways in which they cannot be had."""
+"""Models in folders, and the ways in which they do not fit."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification
 
 from mc2f import Defender, UserError
+from mc2f.models.bundle.unfitted import Unfitted
 from mc2f.models.classifier.pretrained import load_encoder
 from tests import toy
-from tests.running import MC2F, free_port, run
+from tests.running import run
 
 
 @pytest.fixture
@@ -49,6 +45,41 @@ def test_a_task_overrules_a_config_that_does_not_say_multi_label(model):
         load(model, task="one-logit")
 
 
+def edit_tokenizer(folder):
+    stored = json.loads((path := folder / "tokenizer.json").read_text())
+    words = stored["model"]["vocab"]
+    words["good"], words["bad"] = words["bad"], words["good"]
+    path.write_text(json.dumps(stored))
+
+
+def shorten_window(folder):
+    path = folder / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_max_length": 32}))
+
+
+def test_the_fingerprint_covers_all_that_decides_a_verdict_and_nothing_else(toy_classifier, tmp_path):
+    changes = [
+        lambda at: edit_config(at, id2label={0: "positive", 1: "negative"}),
+        lambda at: edit_config(at, problem_type="multi_label_classification"),
+        lambda at: edit_config(at, hidden_act="relu"),
+        lambda at: edit_config(at, num_attention_heads=4),
+        edit_tokenizer,
+        shorten_window,
+    ]
+
+    def fingerprint(folder, task=None, **label_map):
+        return Unfitted.open(str(folder), None, task, label_map).manifest.fingerprint
+
+    first = fingerprint(toy_classifier)
+    found = [fingerprint(toy_classifier, "multi-label"), fingerprint(toy_classifier, negative="bad")]
+    for number, change in enumerate(changes):
+        change(folder := shutil.copytree(toy_classifier, tmp_path / str(number)))
+        found.append(fingerprint(folder))
+    assert len({first, *found}) == len(found) + 1
+    edit_config(moved := shutil.copytree(toy_classifier, tmp_path / "moved"), transformers_version="5.0.0")
+    assert [fingerprint(moved), fingerprint(moved)] == [first, first]  # the second time from the cache
+
+
 def tag_tokens(folder):
     AutoModelForTokenClassification.from_config(AutoConfig.from_pretrained(folder)).save_pretrained(folder)
 
@@ -57,9 +88,19 @@ def drop_head(folder):
     AutoModel.from_pretrained(folder).save_pretrained(folder)
 
 
+def leave_an_adapter(folder, *gone):
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA", "base_model_name_or_path": "nowhere"}')
+    (folder / "model.safetensors").rename(folder / "adapter_model.safetensors")
+    for name in gone:
+        (folder / name).unlink()
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
+        (leave_an_adapter, "is a PEFT adapter"),
+        (lambda at: leave_an_adapter(at, "config.json"), "is a PEFT adapter"),
+        (lambda at: (at / "model.safetensors").rename(at / "model.onnx"), "lacks its weights"),
         (tag_tokens, "tags tokens"),
         (drop_head, "no trained classification head"),
         (lambda at: (at / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n"), "lfs pull"),
@@ -91,52 +132,6 @@ def test_an_encoder_with_a_weight_missing_or_misshapen_is_refused_but_needs_no_p
             load_encoder(str(model), toy.LABELS)
 
 
-class Hub(BaseHTTPRequestHandler):
-    """Refuses as the real hub does: the model's name says how."""
-
-    def do_HEAD(self):
-        self.send_response(404 if "Revision" in self.path else 401)
-        self.send_header("X-Error-Code", self.path.split("/")[2])
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    do_GET = do_HEAD
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "reachable", "cause", "cure"),
-    [
-        ("someone/RepoNotFound", True, "no folder or public model", "check the name"),
-        ("someone/GatedRepo", True, "is gated", "HF_TOKEN"),
-        ("someone/RevisionNotFound", True, "no such revision", "--revision"),
-        ("someone/model", False, "cannot be reached", "mc2f pack"),
-    ],
-)
-def test_a_model_that_cannot_be_had_gets_one_line_with_cause_and_cure(name, reachable, cause, cure, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        endpoint = f"http://127.0.0.1:{hub.server_port if reachable else free_port()}"
-        env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        env |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "NO_PROXY": "127.0.0.1"}
-        done = subprocess.run([*MC2F, "classify", "--classifier", name, "a"], capture_output=True, text=True, env=env)
-        hub.shutdown()
-    (line,) = done.stderr.splitlines()
-    assert (done.returncode, cause in line, cure in line) == (1, True, True)
-
-
 def test_a_mistyped_folder_is_not_looked_up_as_a_bundle():
     assert "not a bundle" in run("classify", "--bundle", "someone/model", "a")
     assert "no folder or public model" in run("classify", "--classifier", "./no/such/folder", "a")
-
-
-@pytest.mark.slow
-def test_a_restart_reads_the_cache_and_does_not_import_transformers(model):
-    first = Defender.from_classifier(model, device="cpu").classify(["great film"])[0].probs
-    code = "import sys, mc2f; d = mc2f.Defender.from_classifier(sys.argv[1], device='cpu')\n"
-    code += "print(d.classify(['great film'])[0].probs[0], 'transformers' in sys.modules)"
-    probability, imported = subprocess.check_output([sys.executable, "-c", code, model], text=True).split()
-    assert (float(probability), imported) == (pytest.approx(first[0]), "False")
