@@ -23,7 +23,7 @@ _ENTRY = re.compile(r"(onnx\d+-[\w-]+|classifier)-[0-9a-f]{32}(\.partial)?")  # 
 
 
 class CacheError(UserError):
-    """The cache cannot be written."""
+    """The cache cannot be read or written."""
 
 
 def cache_folder() -> Path:
@@ -40,6 +40,7 @@ def cached(name: str, build: Callable[[Path], None]) -> Iterator[Path]:
             entry.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(_lock(entry))
             os.utime(entry)
+            _share(entry)
         if not _is_whole(entry):
             if entry.exists():
                 say(f"warning: the cached {entry} is damaged, so it is built again.")
@@ -62,6 +63,11 @@ def _lock(entry: Path) -> FileLock:
 def _is_whole(entry: Path) -> bool:
     try:
         return bool(json.loads((entry / _CHECKSUMS).read_bytes()) == _checksums(entry))
+    except PermissionError as error:
+        raise CacheError(
+            f"this user may not read {error.filename}; run `chmod -R a+rX {entry.parent}`, "
+            "or set MC2F_CACHE_DIR to a folder of your own"
+        ) from None
     except (OSError, ValueError):
         return False
 
@@ -85,6 +91,7 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
         draft.mkdir()
         build(draft)
         (draft / _CHECKSUMS).write_text(json.dumps(_checksums(draft)))
+        _share(draft)
         draft.rename(entry)
     except (OSError, SafetensorError) as error:
         raise CacheError(
@@ -93,6 +100,17 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
         ) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _share(entry: Path) -> None:
+    """Give every file the mode of an ordinary new one, as the list of checksums is.
+
+    safetensors writes for its owner alone, and the user who fills a cache is often not the one who serves from it.
+    """
+    mode = (entry / _CHECKSUMS).stat().st_mode
+    for path in entry.iterdir():
+        if path.stat().st_mode != mode:
+            path.chmod(mode)
 
 
 def _evict(kept: Path, most_bytes: int) -> None:

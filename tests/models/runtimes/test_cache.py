@@ -1,8 +1,13 @@
 import errno
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+import torch
 
 from mc2f import Defender, UserError
+from mc2f.models.classifier.head import Head
 from mc2f.models.runtimes.cache import cached
 
 
@@ -57,6 +62,29 @@ def test_a_full_disk_is_named_and_leaves_nothing_behind(cache):
     with pytest.raises(UserError, match=r"No space left.*MC2F_CACHE_DIR"), cached(name(1), overflow):
         pass
     assert not any(path.is_dir() for path in cache.iterdir())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
+def test_a_cache_that_root_filled_serves_another_user(monkeypatch):
+    def read_as_nobody():
+        os.seteuid(65534)
+        try:
+            with cached(name(1), lambda _: pytest.fail("built again")) as entry:
+                return len(Head.load(entry / "head.safetensors").layers)
+        finally:
+            os.seteuid(0)
+
+    with TemporaryDirectory(dir="/tmp") as folder:  # nobody else may enter pytest's folders
+        Path(folder).chmod(0o755)
+        monkeypatch.setenv("MC2F_CACHE_DIR", folder)
+        with cached(name(1), lambda draft: Head(torch.nn.Linear(2, 2)).save(draft / "head.safetensors")) as entry:
+            pass
+        assert read_as_nobody() == 1
+        (entry / "head.safetensors").chmod(0o600)  # as earlier releases left it
+        with pytest.raises(UserError, match=r"may not read .*head.safetensors; run `chmod"):
+            read_as_nobody()
+        use(1)
+        assert read_as_nobody() == 1
 
 
 @pytest.mark.slow
