@@ -109,6 +109,13 @@ def format_of(path: Path) -> Format | None:
     return SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
+def split_sheet(path: Path) -> tuple[Path, str | None]:
+    """The file and the sheet that a `path` such as `book.xlsx#Sheet` names. Any other path comes back with None."""
+    name = str(path)
+    books = [] if path.exists() else [name[: mark.start()] for mark in re.finditer("#", name)]
+    return next(((Path(book), name[len(book) + 1 :]) for book in books if Path(book).is_file()), (path, None))
+
+
 def _single(path: Path, options: TableOptions, spools: ExitStack) -> Source:
     if str(path) == "-":
         return replace(_source(path, options, "standard input"), spool=_spool(sys.stdin.buffer, spools))
@@ -118,10 +125,9 @@ def _single(path: Path, options: TableOptions, spools: ExitStack) -> Source:
         source = _source(path, options)
         with path.open("rb") as pipe:
             return replace(source, spool=_spool(pipe, spools))
-    for mark in re.finditer("#", str(path)):
-        book = Path(str(path)[: mark.start()])
-        if book.is_file() and (options.format or format_of(book)) == Format.EXCEL:
-            return replace(_source(book, options, str(path)), sheet=str(path)[mark.end() :])
+    book, sheet = split_sheet(path)
+    if sheet is not None and Format.EXCEL in {options.format, format_of(book)}:
+        return replace(_source(book, replace(options, format=Format.EXCEL), str(path)), sheet=sheet)
     raise TableError(f"there is no file or folder {path}; check the path")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from mc2f.common.errors import UserError
 from mc2f.tables.names import fold
 
 SAMPLE_ROWS = 1000
@@ -12,8 +13,8 @@ _SAMPLE_CHARACTERS = 10_000_000
 _Row = TypeVar("_Row")
 
 
-class TableError(ValueError):
-    """A file that cannot be read or written as asked. The message is one line: the cause and the cure."""
+class TableError(UserError):
+    """A file that cannot be read or written as asked."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
@@ -10,6 +9,7 @@ from typing import get_args
 from typer import Context
 
 from mc2f.common.kinds import FileKind, FolderKind
+from mc2f.tables.sources import split_sheet
 
 # These parameters take a hub id or a folder, so they are strings.
 _MODELS = frozenset({"classifier", "encoder", "masked_lm", "sentence_encoder", "guide", "judge"})
@@ -37,7 +37,7 @@ def claim(ctx: Context, parameter: str, kind: FolderKind | FileKind, *, path: Pa
 
 def _inputs(ctx: Context, output: str) -> Iterator[Path]:
     if "bundle" in ctx.params and not (ctx.params["bundle"] or ctx.params.get("classifier")):
-        yield Path(os.environ.get("MC2F_BUNDLE") or _SHIPPED_BUNDLES)
+        yield _place(os.environ.get("MC2F_BUNDLE") or "builtin:")
     assert ctx.command.callback
     declared = inspect.signature(ctx.command.callback).parameters
     for parameter, value in ctx.params.items():
@@ -45,8 +45,14 @@ def _inputs(ctx: Context, output: str) -> Iterator[Path]:
         if value and parameter != output and (is_path or parameter in _MODELS):
             for name in map(str, value if isinstance(value, list | tuple) else [value]):
                 if is_path or os.path.lexists(name):
-                    yield Path("/dev/stdin" if name == "-" else name)
-                yield from (Path(name[: mark.start()]) for mark in re.finditer("(?<=.)#", name))  # book.xlsx#Sheet
+                    yield _place(name)
+
+
+def _place(name: str) -> Path:
+    """Where on the disk the input that the user called `name` lies."""
+    if name.startswith("builtin:"):
+        return _SHIPPED_BUNDLES
+    return Path("/dev/stdin") if name == "-" else split_sheet(Path(name))[0]
 
 
 def _mentions_path(annotation: object) -> bool:

@@ -8,10 +8,11 @@ from typer import Argument, Option
 
 from mc2f.common.errors import UserError
 
-_DEFAULT_BUNDLE = "$MC2F_BUNDLE, or else the shipped sentiment bundle"
+_DEFAULT_BUNDLE = "$MC2F_BUNDLE, or else builtin:sentiment"
+_BUNDLE = "A bundle's folder, or a shipped one: builtin:sentiment or builtin:abuse."
 
-BundleOption = Annotated[Path | None, Option(help="Bundle folder.", show_default=_DEFAULT_BUNDLE)]
-BundleArgument = Annotated[Path | None, Argument(help="Bundle folder.", show_default=_DEFAULT_BUNDLE)]
+BundleOption = Annotated[Path | None, Option(help=_BUNDLE, show_default=_DEFAULT_BUNDLE)]
+BundleArgument = Annotated[Path | None, Argument(help=_BUNDLE, show_default=_DEFAULT_BUNDLE)]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace a finished output.")]
 SeedOption = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of every random choice.")]
 LabelMapOption = Annotated[
