@@ -1,22 +1,13 @@
 """The stratified Riemannian metric (MC²F Eq. 1)."""
 
-from typing import Protocol
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mc2f.common.arrays import Array
+from mc2f.models.manifold.libraries import Library, Values, in_library, library_of
 
 _EPSILON = 1e-3
-
-
-class Metric(Protocol):
-    def matrix(self, at: Tensor) -> Tensor:
-        """G at each point: (..., dim) -> (..., dim, dim)."""
-
-    def squared_norm(self, vectors: Tensor, *, at: Tensor) -> Tensor:
-        """vᵀGv of each vector at its point: (..., dim) -> (...)."""
 
 
 class MixtureMetric(nn.Module):
@@ -46,79 +37,80 @@ class MixtureMetric(nn.Module):
         self.output_bias.copy_(torch.cat([factors.diagonal(dim1=1, dim2=2).log(), factors[:, rows, columns]], dim=1))
 
     def matrix(self, at: Tensor) -> Tensor:
-        hidden, diagonal, scale = self._hidden(at)
-        factors = (torch.einsum("...kh,khij->...kij", hidden, self._triangles()) + diagonal.diag_embed()) / scale[
-            ..., None
-        ]
-        mixture = torch.einsum("...k,...kij,...klj->...il", self.gate(at).softmax(dim=-1), factors, factors)
-        return mixture + _EPSILON * torch.eye(self._dim).to(at)
+        """G `at` each point: (batch, dim) -> (batch, dim, dim)."""
+        matrices: Tensor = self.formulas(torch).matrix(at)
+        return matrices
 
-    def squared_norm(self, vectors: Tensor, *, at: Tensor) -> Tensor:
-        """Each Lₖ is linear in its expert's hidden units, so vᵀLₖ needs no matrix of its own for every point."""
-        hidden, diagonal, scale = self._hidden(at)
-        below = torch.einsum("...i,khij->...khj", vectors, self._triangles())
-        # Not a matrix product, whose gradient would be an outer product: on a GPU, torch compiles a kernel for those.
-        products = ((hidden.unsqueeze(-1) * below).sum(dim=-2) + vectors.unsqueeze(-2) * diagonal) / scale
-        by_expert = products.square().sum(dim=-1)
-        weights: Tensor = self.gate(at).softmax(dim=-1)
-        return (weights * by_expert).sum(dim=-1) + _EPSILON * vectors.square().sum(dim=-1)
-
-    def _hidden(self, at: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each expert: its hidden units and a 1 for the bias, its factor's diagonal, and that one's mean scale."""
-        hidden = torch.tanh(torch.einsum("...d,kdh->...kh", at, self.input_weight) + self.input_bias)
-        # Averaged over the hidden units, so that a step of training moves these weights no faster than the bias.
-        hidden = nn.functional.pad(hidden / hidden.shape[-1], (0, 1), value=1.0)
-        log_diagonal = torch.einsum("...kh,kho->...ko", hidden, self._outputs()[..., : self._dim])
-        return hidden, log_diagonal.exp(), log_diagonal.mean(dim=-1, keepdim=True).exp()
-
-    def _outputs(self) -> Tensor:
-        return torch.cat([self.output_weight, self.output_bias[:, None]], dim=1)
-
-    def _triangles(self) -> Tensor:
-        """What each hidden unit adds below the diagonal: (experts, hidden + 1, dim, dim)."""
-        outputs, (rows, columns) = self._outputs(), self._below_diagonal()
-        flat = outputs.new_zeros(*outputs.shape[:2], self._dim**2)
-        filled = flat.index_copy(2, rows * self._dim + columns, outputs[..., self._dim :])
-        return filled.view(*outputs.shape[:2], self._dim, self._dim)
+    def formulas(self, library: Library) -> "Mixture":
+        """The metric in this `library`, with the weights that it has now."""
+        outputs, (rows, columns) = torch.cat([self.output_weight, self.output_bias[:, None]], 1), self._below_diagonal()
+        triangles = outputs.new_zeros(self._dim, self._dim, *outputs.shape[:2])
+        triangles[rows, columns] = outputs[..., self._dim :].permute(2, 0, 1)
+        weights = (
+            *(self.gate.weight.T, self.gate.bias, self.input_weight.transpose(0, 1).flatten(1), self.input_bias),
+            *(outputs[..., : self._dim], triangles.permute(0, 2, 3, 1).flatten(1)),
+            torch.eye(self._dim).to(outputs),
+        )
+        return Mixture(*in_library(library, *(weight.contiguous() for weight in weights)))
 
     def _below_diagonal(self) -> Tensor:
         return torch.tril_indices(self._dim, self._dim, offset=-1, device=self.output_bias.device)
 
 
-class UnrolledMetric:
-    """A `metric`, with the weights that it has now, and its gradients written out in NumPy."""
+@dataclass(frozen=True)
+class Mixture:
+    """The formulas of a `MixtureMetric`.
 
-    def __init__(self, metric: MixtureMetric) -> None:
-        dim = metric.gate.in_features
-        weights = (
-            *(metric.gate.weight, metric.gate.bias, metric.input_weight.transpose(0, 1).flatten(1), metric.input_bias),
-            *(metric._outputs()[..., :dim], metric._triangles().permute(2, 0, 1, 3).flatten(1)),
-        )
-        arrays = (np.array(weight.detach().numpy(), order="C") for weight in weights)
-        self._gate, self._gate_bias, self._inputs, self._input_bias, self._diagonals, self._triangles = arrays
+    An expert's *units* are its hidden ones and a 1 for the bias. `diagonals` (experts, units, dim) holds what each
+    adds to the log of the factor's diagonal, and `triangles` (dim, experts * units * dim) what it adds below that.
+    """
 
-    @np.errstate(all="ignore")
-    def squared_norm(self, vectors: Array, at: Array) -> tuple[Array, Array, Array]:
-        """vᵀGv of (batch, dim) `vectors`, and its gradients in them and in the points that they are `at`."""
-        (batch, dim), (experts, width) = vectors.shape, self._input_bias.shape
-        scores = at @ self._gate.T + self._gate_bias
-        gates = np.exp(scores - scores.max(axis=1, keepdims=True))
-        gates /= gates.sum(axis=1, keepdims=True)
-        tanh = np.tanh((at @ self._inputs).reshape(batch, experts, width) + self._input_bias)
-        hidden = np.concatenate([tanh / width, np.ones_like(tanh[..., :1])], axis=2)
-        log_diagonal = (hidden[:, :, None] @ self._diagonals)[:, :, 0]
-        diagonal, scale = np.exp(log_diagonal), np.exp(log_diagonal.mean(axis=2, keepdims=True))
-        below = (vectors @ self._triangles).reshape(batch, experts, width + 1, dim)
-        products = ((hidden[:, :, None] @ below)[:, :, 0] + vectors[:, None] * diagonal) / scale
+    gate: Values
+    gate_bias: Values
+    inputs: Values
+    input_bias: Values
+    diagonals: Values
+    triangles: Values
+    identity: Values
+
+    def matrix(self, at: Values) -> Values:
+        """G `at` each point: (batch, dim) -> (batch, dim, dim)."""
+        gates, _, units, diagonal, scale = self._experts(at)
+        below = units[:, None, :, None] @ self.triangles.reshape(-1, *self.diagonals.shape)
+        factors = below[..., 0, :] + self.identity[:, None] * diagonal[:, None]  # (batch, dim, experts, dim)
+        shape = *at.shape, -1
+        weighted = (factors * (gates[..., None] / scale**2)[:, None]).reshape(shape)
+        return weighted @ factors.reshape(shape).mT + _EPSILON * self.identity
+
+    def squared_norm(self, vectors: Values, at: Values) -> tuple[Values, Values, Values]:
+        """vᵀGv of (batch, dim) `vectors`, and its gradients in them and in the points that they are `at`.
+
+        Each Lₖ is linear in its expert's units, so vᵀLₖ needs no matrix of its own for every point.
+        """
+        (batch, dim), (gates, tanh, units, diagonal, scale) = vectors.shape, self._experts(at)
+        below = (vectors @ self.triangles).reshape(batch, *self.diagonals.shape)
+        products = ((units[:, :, None] @ below)[:, :, 0] + vectors[:, None] * diagonal) / scale
         shares = gates * (products * products).sum(axis=2)
         mixed = shares.sum(axis=1)
 
-        on_products = 2 * gates[..., None] * products / scale
+        on_products = 2 * gates[..., None] / scale * products
         on_diagonal = on_products * diagonal
         on_log_diagonal = on_diagonal * vectors[:, None] - 2 / dim * shares[..., None]
-        on_hidden = (below @ on_products[..., None] + self._diagonals @ on_log_diagonal[..., None])[..., :width, 0]
-        on_below = (hidden[..., None] * on_products[:, :, None]).reshape(batch, -1)
-        on_vectors = on_below @ self._triangles.T + on_diagonal.sum(axis=1) + 2 * _EPSILON * vectors
-        on_tanh = (on_hidden / width * (1 - tanh * tanh)).reshape(batch, -1)
-        on_points = on_tanh @ self._inputs.T + (shares - gates * mixed[:, None]) @ self._gate
+        on_units = below @ on_products[..., None] + self.diagonals @ on_log_diagonal[..., None]
+        on_below = (units[..., None] * on_products[:, :, None]).reshape(batch, -1)
+        on_vectors = on_below @ self.triangles.T + on_diagonal.sum(axis=1) + 2 * _EPSILON * vectors
+        on_inputs = (on_units[..., :-1, 0] / tanh.shape[2] * (1 - tanh * tanh)).reshape(batch, -1)
+        on_points = on_inputs @ self.inputs.T + (shares - gates * mixed[:, None]) @ self.gate.T
         return mixed + _EPSILON * (vectors * vectors).sum(axis=1), on_vectors, on_points
+
+    def _experts(self, at: Values) -> tuple[Values, Values, Values, Values, Values]:
+        """For each point and expert: its gate, hidden layer and units, its factor's diagonal, and that one's scale."""
+        library = library_of(at)
+        scores = at @ self.gate + self.gate_bias
+        gates = library.exp(scores - library.amax(scores, axis=1, keepdims=True))
+        tanh = library.tanh((at @ self.inputs).reshape(len(at), *self.input_bias.shape) + self.input_bias)
+        # Averaged over the hidden units, so that a step of training moves their weights no faster than the bias.
+        units = library.concatenate([tanh / tanh.shape[2], library.ones_like(tanh[..., :1])], axis=2)
+        log_diagonal = (units[:, :, None] @ self.diagonals)[:, :, 0]
+        scale = library.exp(log_diagonal.mean(axis=2, keepdims=True))
+        return gates / gates.sum(axis=1, keepdims=True), tanh, units, library.exp(log_diagonal), scale

@@ -1,203 +1,203 @@
 """The geodesic purifier (MC²F Eq. 5): the shortest path, under the metric, to where the density passes a threshold.
 
-It minimises  energy(path) + penalty * (threshold + margin - log p(end))²  over waypoints with a fixed start and a free
-end. All rows solve as one batch, which each leaves once it is done, and none reads another's numbers.
+It minimises the path's energy over waypoints with a fixed start and a free end, whose log-density must reach the
+threshold. Each step solves that problem exactly for quadratic models of the energy and the log-density (sequential
+quadratic programming). All rows solve as one batch, which each leaves once it is done. None reads another's numbers.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
-import numpy as np
-import torch
-from torch import Tensor
+from mc2f.models.manifold.libraries import Values, library_of
 
-from mc2f.models.manifold.metric import Metric, UnrolledMetric
-from mc2f.models.manifold.unrolled import UnrolledFlow
-
-
-def path_energy(path: Tensor, metric: Metric) -> Tensor:
-    """Energy of each path: (batch, waypoints, dim) -> (batch,)."""
-    segments = _squared_segments(path, metric)
-    return segments.shape[1] * segments.sum(dim=1)
+# The first guess of the log-density's curvature. A standard normal's is 1; a fitted flow is more sharply peaked.
+_CURVATURE = 10.0
+_STIFFENING = 5.0  # how fast the price rises while the threshold is out of reach
+_TINY = 1e-12
 
 
-def path_length(path: Tensor, metric: Metric) -> Tensor:
-    return _squared_segments(path, metric).sqrt().sum(dim=1)
+class Metric(Protocol):
+    def matrix(self, at: Values) -> Values:
+        """G `at` each point: (batch, dim) -> (batch, dim, dim)."""
 
-
-def _squared_segments(path: Tensor, metric: Metric) -> Tensor:
-    steps = path.diff(dim=1)
-    return metric.squared_norm(steps, at=path[:, :-1] + steps / 2)
-
-
-def _per_row(values: Tensor, like: Tensor) -> Tensor:
-    return values.view(-1, *[1] * (like.ndim - 1))
-
-
-def _dot(left: Tensor, right: Tensor) -> Tensor:
-    return (left * right).sum(dim=(1, 2))
-
-
-@dataclass(frozen=True)
-class Paths:
-    """Paths (batch, waypoints, dim) with their energy, the log-density at their ends, and the gradients of both."""
-
-    points: Tensor
-    energy: Tensor
-    log_density: Tensor
-    energy_gradient: Tensor
-    density_gradient: Tensor
-
-    def where(self, rows: Tensor, other: Self) -> Self:
-        """These paths in the chosen rows, the other's elsewhere."""
-        return _map_fields(lambda mine, theirs: torch.where(_per_row(rows, mine), mine, theirs), self, other)
+    def squared_norm(self, vectors: Values, at: Values) -> tuple[Values, Values, Values]:
+        """vᵀGv of (batch, dim) `vectors`, and its gradients in them and in the points that they are `at`."""
 
 
 @dataclass(frozen=True)
 class State:
-    paths: Paths
-    threshold: Tensor
-    inverse_metric: Tensor
-    penalty: Tensor
-    rate: Tensor
-    done: Tensor
+    """Each row's path so far, and what the solver knows about it."""
+
+    points: Values  # (batch, waypoints, dim)
+    squares: Values  # each segment's squared length
+    energy_gradient: Values  # in the waypoints after the start
+    log_density: Values  # at the end
+    density_gradient: Values
+    threshold: Values
+    metric: Values  # G at the start, which stands in for the energy's Hessian
+    inverse_metric: Values
+    curvature: Values  # an estimate of the log-density's negative Hessian
+    price: Values  # the energy that one more nat at the end costs: the Lagrange multiplier
+    direction: Values  # the next step
+    rate: Values  # the share of that step to take
+    done: Values
 
     @property
-    def converged(self) -> Tensor:
-        return self.paths.log_density >= self.threshold
+    def converged(self) -> Values:
+        return self.log_density >= self.threshold
 
-    def select(self, rows: Tensor) -> Self:
-        return _map_fields(lambda values: values[rows], self)
+    @property
+    def energy(self) -> Values:
+        return self.squares.shape[1] * self.squares.sum(axis=1)
 
+    @property
+    def length(self) -> Values:
+        return (self.squares**0.5).sum(axis=1)
 
-Batch = TypeVar("Batch", bound=Paths | State)
-
-
-def _map_fields(combine: Callable[..., Tensor], *batches: Batch) -> Batch:
-    """The batch in which each tensor is `combine` of that tensor in each of the `batches`."""
-    columns = zip(*(vars(batch).values() for batch in batches), strict=True)
-    fields: list[Any] = [
-        _map_fields(combine, *each) if isinstance(each[0], Paths) else combine(*each) for each in columns
-    ]
-    return type(batches[0])(*fields)
+    def select(self, rows: Values) -> Self:
+        return type(self)(*(values[rows] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
 class Purifier:
-    """`margin` is how far past the threshold it aims, since a soft penalty stops short. A row is done once it is past
-    the threshold and a full step promises less than `tolerance` of its energy. `steps` caps the work, which an attacker
-    can force. With gradients enabled the steps are unrolled, so that a loss on the result trains flow and metric.
+    """`density` gives the log-density of points and its gradient. Everything is in one library, torch or NumPy.
+
+    It aims `margin` nats past the threshold, since its model of the density is never exact. A row is done once it is
+    past the threshold and a step would change its energy by less than the share `tolerance`. `steps` caps the work,
+    which an attacker can force. In torch the steps are differentiable, so a loss on the result trains flow and metric.
     """
 
-    log_density: Callable[[Tensor], Tensor]
+    density: Callable[[Values], tuple[Values, Values]]
     metric: Metric
     segments: int = 4
-    steps: int = 24
+    steps: int = 8
     margin: float = 0.5
-    penalty: float = 8.0
-    tolerance: float = 0.05
+    tolerance: float = 0.2
 
-    def solve(self, starts: Tensor, threshold: Tensor) -> State:
-        """Purify (batch, dim) points, each against its own threshold. A point that passes already stays put."""
-        state, rows = self.begin(starts, threshold), torch.arange(len(starts), device=starts.device)
-        left: list[State] = []
-        places: list[Tensor] = []
+    def solve(self, starts: Values, threshold: Values) -> State:
+        """Purify (batch, dim) `starts`, each against its own `threshold`. A point that passes already stays put."""
+        library = library_of(starts)
+        state, rows = self.begin(starts, threshold), library.arange(len(starts), device=starts.device)
+        finished, places = [], []
         for _ in range(self.steps):
             if state.done.all():
                 break
             if state.done.any():
-                left.append(state.select(state.done))
+                finished.append(state.select(state.done))
                 places.append(rows[state.done])
                 state, rows = state.select(~state.done), rows[~state.done]
             state = self.step(state)
-        order = torch.cat([*places, rows]).argsort()
-        return _map_fields(lambda *parts: torch.cat(parts)[order], *left, state)
+        columns = zip(*(vars(part).values() for part in (*finished, state)), strict=True)
+        return State(*map(library.concatenate, columns)).select(library.concatenate([*places, rows]).argsort())
 
-    def begin(self, starts: Tensor, threshold: Tensor) -> State:
-        paths = self._measure(starts[:, None].expand(-1, self.segments + 1, -1))
-        ones = torch.ones_like(paths.energy)
-        inverse_metric = torch.linalg.inv(self.metric.matrix(starts))
-        return State(paths, threshold, inverse_metric, self.penalty * ones, ones, paths.log_density >= threshold)
+    def begin(self, starts: Values, threshold: Values) -> State:
+        """Paths of no length at the `starts`."""
+        library, (log_density, gradient), metric = library_of(starts), self.density(starts), self.metric.matrix(starts)
+        points, inverse = library.stack([starts] * (self.segments + 1), 1), library.linalg.inv(metric)
+        nothing = library.zeros_like(points[:, 1:])
+        identity = library.eye(starts.shape[1], dtype=starts.dtype, device=starts.device)
+        shortfall = (threshold - log_density).clip(min=0) + self.margin
+        state = State(
+            points=points,
+            squares=nothing[..., 0],
+            energy_gradient=nothing,
+            log_density=log_density,
+            density_gradient=gradient,
+            threshold=threshold,
+            metric=metric,
+            inverse_metric=inverse,
+            curvature=library.zeros_like(metric) + _CURVATURE * identity,
+            price=2 * shortfall / (_dot(gradient, _apply(inverse, gradient)) + _TINY),
+            direction=nothing,
+            rate=library.ones_like(log_density),
+            done=log_density >= threshold,
+        )
+        return self._with_direction(state)
 
     def step(self, state: State) -> State:
-        """Try one step in every row: keep it where it lowers the objective, and shorten the next where it does not."""
-        direction, promise = self._descent(state)
-        settled = promise <= self.tolerance * state.paths.energy
-        done = state.done | (settled & state.converged)
-        trial = self._measure(state.paths.points + _per_row(state.rate, direction) * direction)
-        better = (self._objective(trial, state) < self._objective(state.paths, state)) & ~done
-        return replace(
-            state,
-            paths=trial.where(better, state.paths),
-            penalty=torch.where(settled & ~state.converged, 4 * state.penalty, state.penalty),
-            rate=torch.where(better, (1.5 * state.rate).clamp(max=1), state.rate / 2),
-            done=done,
-        )
+        """Try the next step in every row. Keep it where it is better, and try a shorter one next where it is not."""
+        library, move = library_of(state.points), state.rate[:, None, None] * state.direction
+        trial = self._measure(library.concatenate([state.points[:, :1], state.points[:, 1:] + move], 1))
+        tried = replace(state, **trial)
+        # A path that has passed the threshold never falls back, so the cap on the steps cannot undo a success.
+        better = (self._cost(tried) < self._cost(state)) & (tried.converged | ~state.converged)
+        kept = {name: _where(better, values, getattr(state, name)) for name, values in trial.items()}
+        curvature = _updated(state.curvature, move[:, -1], state.density_gradient - tried.density_gradient)
+        rate = library.where(better, (1.5 * state.rate).clip(max=1), state.rate / 2)
+        state = self._with_direction(replace(state, **kept, curvature=curvature, rate=rate))
+        change = abs(_dot(state.energy_gradient, state.direction).sum(axis=1))
+        return replace(state, done=state.converged & (change <= self.tolerance * state.energy))
 
-    def _shortfall(self, paths: Paths, state: State) -> Tensor:
-        return state.threshold + self.margin - paths.log_density
-
-    def _objective(self, paths: Paths, state: State) -> Tensor:
-        return paths.energy + state.penalty * self._shortfall(paths, state).square()
-
-    def _descent(self, state: State) -> tuple[Tensor, Tensor]:
-        """A damped Newton step, and the fall of the objective that it promises.
-
-        The penalty adds a rank-one term to the Hessian, which the Sherman-Morrison formula inverts.
-        """
-        paths, stiffness = state.paths, 2 * state.penalty
-        uphill, force = paths.density_gradient, stiffness * self._shortfall(paths, state)
-        gradient = paths.energy_gradient - _per_row(force, uphill) * uphill
-        plain, pull = self._precondition(torch.stack([gradient, uphill]), force.abs() / state.rate, state)
-        correction = stiffness * _dot(uphill, plain) / (1 + stiffness * _dot(uphill, pull))
-        direction = _per_row(correction, pull) * pull - plain
-        return direction, -_dot(gradient, direction) / 2
-
-    def _precondition(self, gradients: Tensor, curvature: Tensor, state: State) -> Tensor:
-        """Apply the inverse Hessian that the objective would have under the start's metric and a Gaussian density.
-
-        Across waypoints the energy's is min(i, j), whose zero first row also holds the start in place. Without the
-        density's `curvature` at the end, a step would run far along the directions that the metric makes cheap.
-        """
-        places = torch.arange(self.segments + 1).to(gradients)
-        free = torch.minimum(places[:, None], places) @ gradients @ state.inverse_metric / (2 * self.segments)
-        spring = _per_row(curvature, state.inverse_metric) * state.inverse_metric / 2
-        held = torch.linalg.solve(
-            spring + torch.eye(spring.shape[1]).to(spring), free[..., -1:, :] @ spring, left=False
-        )
-        preconditioned: Tensor = free - places[:, None] / self.segments * held
-        return preconditioned
-
-    def _measure(self, points: Tensor) -> Paths:
-        unrolled = torch.is_grad_enabled()
-        with torch.enable_grad():
-            live = points.clone() if points.requires_grad and unrolled else points.detach().clone().requires_grad_()
-            values = path_energy(live, self.metric), self.log_density(live[:, -1])
-            gradients = [torch.autograd.grad(value.sum(), live, create_graph=unrolled)[0] for value in values]
-        return Paths(points, *(value if unrolled else value.detach() for value in values), *gradients)
-
-
-@dataclass(frozen=True)
-class FrozenPurifier(Purifier):
-    """The same purifier for a trained manifold. Unless a path is to be differentiated, it needs no autograd."""
-
-    unrolled: tuple[UnrolledFlow, UnrolledMetric] = field(kw_only=True)
-
-    @np.errstate(all="ignore")
-    def _measure(self, points: Tensor) -> Paths:
-        if points.requires_grad and torch.is_grad_enabled():
-            return super()._measure(points)
-        (flow, metric), path = self.unrolled, points.detach().numpy()
-        steps = np.diff(path, axis=1)
-        flat = (values.reshape(-1, path.shape[2]) for values in (steps, path[:, :-1] + steps / 2))
+    def _measure(self, points: Values) -> dict[str, Values]:
+        """The fields of a `State` that depend on the waypoints alone."""
+        steps = points[:, 1:] - points[:, :-1]
+        flat = (values.reshape(-1, steps.shape[2]) for values in (steps, points[:, :-1] + steps / 2))
         squares, on_steps, on_middles = (
-            self.segments * values.reshape(len(path), self.segments, -1) for values in metric.squared_norm(*flat)
+            values.reshape(*steps.shape[:2], -1) for values in self.metric.squared_norm(*flat)
         )
-        energy_gradient, density_gradient = np.zeros(path.shape, path.dtype), np.zeros(path.shape, path.dtype)
-        energy_gradient[:, 1:] += on_middles / 2 + on_steps
-        energy_gradient[:, :-1] += on_middles / 2 - on_steps
-        log_density, trace = flow.forward(path[:, -1])
-        density_gradient[:, -1] = flow.gradient(trace)
-        measures = squares.sum(axis=(1, 2)), log_density, energy_gradient, density_gradient
-        return Paths(points, *map(torch.from_numpy, measures))
+        # A waypoint ends one segment and, unless it is the last, starts the next.
+        as_end, as_start = on_middles / 2 + on_steps, on_middles / 2 - on_steps
+        gradient = library_of(points).concatenate([as_end[:, :-1] + as_start[:, 1:], as_end[:, -1:]], 1)
+        log_density, density_gradient = self.density(points[:, -1])
+        return {
+            "points": points,
+            "squares": squares[..., 0],
+            "energy_gradient": self.segments * gradient,
+            "log_density": log_density,
+            "density_gradient": density_gradient,
+        }
+
+    def _shortfall(self, state: State) -> Values:
+        return state.threshold + self.margin - state.log_density
+
+    def _cost(self, state: State) -> Values:
+        """The energy, and for each missing nat more than it would cost to gain."""
+        return state.energy + 2 * state.price * self._shortfall(state).clip(min=0)
+
+    def _with_direction(self, state: State) -> State:
+        """The step that minimises the model of the energy, and brings the model of the log-density to its aim."""
+        library, slope = library_of(state.points), state.density_gradient
+        places = library.arange(1, self.segments + 1, dtype=slope.dtype, device=slope.device)[:, None]
+        # Newton's step on the energy alone. Across waypoints, the inverse of its Hessian is min(i, j).
+        free = library.minimum(places, places.T) @ state.energy_gradient @ state.inverse_metric / (-2 * self.segments)
+        # The end moves by `back + price * uphill`, which makes its modelled log-density a quadratic in the price.
+        hessian = 2 * state.metric + state.price[:, None, None] * state.curvature
+        moves = library.linalg.solve(hessian, library.stack([2 * _apply(state.metric, free[:, -1]), slope], 2))
+        gains, bends = (slope[:, None] @ moves)[:, 0], moves.mT @ state.curvature @ moves
+        missing = self._shortfall(state) - gains[:, 0] + bends[:, 0, 0] / 2
+        price, reaches = _smaller_root(bends[:, 1, 1] / 2, gains[:, 1] - bends[:, 0, 1], missing)
+        end = moves[..., 0] + price[:, None] * moves[..., 1]
+        direction = free + places / self.segments * (end - free[:, -1])[:, None]
+        # Where even the model falls short, the next step must be willing to go in costlier directions.
+        price = library.where(reaches, library.maximum(price, state.price / 4), _STIFFENING * state.price)
+        return replace(state, direction=direction, price=price)
+
+
+def _smaller_root(bend: Values, gain: Values, missing: Values) -> tuple[Values, Values]:
+    """The least x at which gain * x - bend * x² makes up what is `missing` or comes nearest, and which of the two."""
+    discriminant = gain * gain - 4 * bend * missing
+    root = 2 * missing / (gain + (abs(discriminant) + _TINY**2) ** 0.5)
+    return _where(discriminant > 0, root, gain / (2 * bend + _TINY)), discriminant > 0
+
+
+def _updated(curvature: Values, move: Values, change: Values) -> Values:
+    """BFGS's update for a `change` of the gradient over a `move`. Powell's damping keeps it positive definite."""
+    expected = _apply(curvature, move)
+    assumed, seen = _dot(move, expected)[:, None] + _TINY**2, _dot(move, change)[:, None]
+    trust = 0.8 / (1 - seen / assumed).clip(min=0.8)
+    change, seen = trust * change + (1 - trust) * expected, trust * seen + (1 - trust) * assumed
+    library = library_of(move)
+    return curvature + library.stack([change / seen, -expected / assumed], 2) @ library.stack([change, expected], 1)
+
+
+def _where(rows: Values, chosen: Values, otherwise: Values) -> Values:
+    return library_of(rows).where(rows.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)
+
+
+def _apply(matrices: Values, vectors: Values) -> Values:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _dot(left: Values, right: Values) -> Values:
+    return (left * right).sum(axis=-1)

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mc2f.models.manifold.flow import Flow
-from mc2f.models.manifold.metric import MixtureMetric, UnrolledMetric
-from mc2f.models.manifold.purifier import FrozenPurifier, Purifier, path_length
+from mc2f.models.manifold.libraries import Library, in_library
+from mc2f.models.manifold.metric import MixtureMetric
+from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.manifold.space import Space
-from mc2f.models.manifold.unrolled import UnrolledDensity, UnrolledFlow
 
 _ROWS_AT_ONCE = 256  # bounds the memory that the purifier's gradients take
 
@@ -39,42 +40,38 @@ class Manifold(nn.Module):
         self.space = Space(dimensions.features, dimensions.dim)
         self.flow = Flow(dimensions.dim, dimensions.flow_hidden, dimensions.flow_blocks, dimensions.flow_steps)
         self.metric = MixtureMetric(dimensions.dim, dimensions.experts, dimensions.expert_hidden)
-        self._unrolled: dict[object, tuple[UnrolledFlow, UnrolledMetric]] = {}
 
+    @np.errstate(all="ignore")
     def log_density(self, points: Tensor) -> Tensor:
-        if not (unrolled := self._frozen()):
+        """The log-density (batch,) of `points` in the subspace, against Euclidean volume."""
+        if self._library(points) is torch:
             return self.flow.log_density(points)
-        density: Tensor = UnrolledDensity.apply(points, unrolled[0])  # type: ignore[no-untyped-call]
-        return density
+        return torch.from_numpy(self.flow.density(np)(*in_library(np, points)))
 
     def riemannian_log_density(self, points: Tensor) -> Tensor:
-        """Log-density against the metric's volume √det G dz: Eq. 3 integrated, in closed form."""
+        """The log-density of `points` against the metric's volume √det G dz: Eq. 3 integrated, in closed form."""
         return self.flow.log_density(points) - torch.logdet(self.metric.matrix(points)) / 2
 
-    def purifier(self) -> Purifier:
-        if unrolled := self._frozen():
-            return FrozenPurifier(self.log_density, self.metric, unrolled=unrolled)
-        return Purifier(self.flow.log_density, self.metric)
+    def purifier(self, library: Library = torch) -> Purifier:
+        """A purifier that computes in this `library`, with the weights as they are now."""
+        return Purifier(self.flow.density(library).with_gradient, self.metric.formulas(library))
 
+    @np.errstate(all="ignore")
     def purify(self, features: Tensor, threshold: Tensor, purifier: Purifier | None = None) -> Purified:
-        """Move each row's subspace part until its density passes its threshold; other rows come back bit for bit."""
-        solve = (purifier or self.purifier()).solve
-        starts = self.space.project(features)
-        states = list(map(solve, starts.split(_ROWS_AT_ONCE), threshold.split(_ROWS_AT_ONCE)))
-        paths = torch.cat([state.paths.points for state in states])
-        return Purified(
-            features + self.space.lift(paths[:, -1] - starts),
-            torch.cat([state.converged for state in states]),
-            torch.cat([path_length(state.paths.points.detach(), self.metric) for state in states]),
-        )
+        """Move each row of `features`, within the subspace, until its log-density passes its `threshold`.
 
-    def _frozen(self) -> tuple[UnrolledFlow, UnrolledMetric] | None:
-        """The flow and the metric in NumPy, unless they are being trained. They are kept until a weight changes."""
-        weights = list(self.parameters())
-        if any(weight.requires_grad or not weight.is_cpu for weight in weights):
-            return None
-        stamp = tuple((weight.data_ptr(), weight._version) for weight in weights)
-        if not (unrolled := self._unrolled.get(stamp)):
-            unrolled = UnrolledFlow(self.flow), UnrolledMetric(self.metric)
-            self._unrolled = {stamp: unrolled}
-        return unrolled
+        A row that passes already comes back bit for bit. A `purifier` with other settings must compute in torch.
+        """
+        starts = self.space.project(features)
+        library = torch if purifier else self._library(starts)
+        solve = (purifier or self.purifier(library)).solve
+        parts = zip(starts.split(_ROWS_AT_ONCE), threshold.split(_ROWS_AT_ONCE), strict=True)
+        states = [solve(*in_library(library, *part)) for part in parts]
+        columns = zip(*((state.points[:, -1], state.converged, state.length) for state in states), strict=True)
+        ends, converged, length = (torch.as_tensor(library.concatenate(column)) for column in columns)
+        return Purified(features + self.space.lift(ends - starts), converged, length.detach())
+
+    def _library(self, points: Tensor) -> Library:
+        """NumPy, unless a gradient has to reach the `points` or the weights."""
+        learns = torch.is_grad_enabled() and any(each.requires_grad for each in (points, *self.parameters()))
+        return torch if learns or not points.is_cpu else np

@@ -1,13 +1,12 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from torchdiffeq import odeint
 
 from mc2f.models.manifold.flow import Flow
-from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.models.manifold.unrolled import UnrolledDensity, UnrolledFlow
 
 
 def shaken(module, spread=0.25):
@@ -16,6 +15,11 @@ def shaken(module, spread=0.25):
     for weight in module.double().requires_grad_(False).parameters():
         weight += spread * torch.randn_like(weight)
     return module
+
+
+def motion(field, time, point):
+    """A point's velocity, and in a last place its divergence."""
+    return field.velocity().dynamics(time, torch.nn.functional.pad(point, (0, 1))[None])[0]
 
 
 def grid():
@@ -43,15 +47,15 @@ def test_equation_3_integrated_directly_agrees_with_the_closed_form():
     start = torch.tensor([0.4, -1.0, 0.7], dtype=torch.float64)
 
     def volume(point):
-        return manifold.metric.matrix(point).det().sqrt()
+        return manifold.metric.matrix(point[None])[0].det().sqrt()
 
     state = torch.nn.functional.pad(start, (0, 1))
     for field in manifold.flow.fields:
 
         def dynamics(time, state, field=field):
             point = state[:3]
-            flux = torch.autograd.functional.jacobian(lambda at: volume(at) * field(time, at[None])[0][0], point)
-            return torch.cat([field(time, point[None])[0][0], (flux.trace() / volume(point))[None]])
+            flux = torch.autograd.functional.jacobian(lambda at: volume(at) * motion(field, time, at)[:-1], point)
+            return torch.cat([motion(field, time, point)[:-1], (flux.trace() / volume(point))[None]])
 
         state = odeint(dynamics, state, torch.tensor([0.0, 1.0]).double(), method="dopri5", rtol=1e-8, atol=1e-8)[-1]
     base = -(state[:3].square() + math.log(2 * math.pi)).sum() / 2 - volume(state[:3]).log()
@@ -62,8 +66,8 @@ def test_the_trace_and_the_log_determinant_agree_with_autograd():
     flow, point, time = shaken(Flow(5, 16, 2, 8)), torch.randn(5, dtype=torch.float64), torch.tensor(0.3)
     jacobian = torch.autograd.functional.jacobian
     field = flow.fields[0]
-    assert field(time, point[None])[1].item() == pytest.approx(
-        jacobian(lambda at: field(time, at[None])[0][0], point).trace()
+    assert motion(field, time, point)[-1].item() == pytest.approx(
+        jacobian(lambda at: motion(field, time, at)[:-1], point).trace()
     )
     latent, density = flow(point[None])
     expected = (
@@ -78,50 +82,51 @@ def test_the_solver_agrees_with_dopri5_on_a_trained_flow(defender):
     points = torch.randn(32, flow.fields[0].inner.in_features, dtype=torch.float64)
     state = torch.nn.functional.pad(points, (0, 1))
     for field in flow.fields:
-        state = odeint(field.dynamics, state, torch.tensor([0.0, 1.0]).double(), method="dopri5", rtol=1e-9, atol=1e-9)[
-            -1
-        ]
+        state = odeint(
+            field.velocity().dynamics, state, torch.tensor([0.0, 1.0]).double(), method="dopri5", rtol=1e-9, atol=1e-9
+        )[-1]
     expected = state[:, -1] - (state[:, :-1].square() + math.log(2 * math.pi)).sum(1) / 2
     assert ((flow.log_density(points) - expected).abs() / expected.abs()).median() < 0.01
 
 
-def test_the_unrolled_density_and_its_gradient_equal_the_flows():
+@pytest.mark.parametrize("library", [torch, np])
+def test_the_density_and_its_gradient_equal_those_of_torchdiffeq_and_autograd(library):
     flow, points = shaken(Flow(5, 16, 2, 3)), torch.randn(7, 5, dtype=torch.float64, requires_grad=True)
-    fast, plain, weights = (
-        UnrolledDensity.apply(points, UnrolledFlow(flow)),
-        flow.log_density(points),
-        torch.arange(7.0),
-    )
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad((value * weights).sum(), points)[0] for value in (fast, plain)))
+    right = flow.log_density(points)
+    found = flow.density(library).with_gradient(library.asarray(points.detach()))
+    torch.testing.assert_close([*map(torch.as_tensor, found)], [right, *torch.autograd.grad(right.sum(), points)])
 
 
-def test_the_unrolled_density_follows_a_change_of_the_weights():
+def test_the_density_follows_a_change_of_the_weights():
     manifold, points = shaken(Manifold(Dimensions(10, dim=5))), torch.randn(7, 5, dtype=torch.float64)
     before = manifold.log_density(points)
     torch.testing.assert_close(shaken(manifold).log_density(points), manifold.flow.log_density(points))
     assert not torch.allclose(manifold.log_density(points), before)
 
 
-@torch.no_grad()
-def test_a_frozen_manifold_purifies_as_autograd_does_with_every_row_in_every_step():
+def test_purifying_gives_the_same_with_and_without_gradients_and_spoils_no_other_row():
     manifold = shaken(Manifold(Dimensions(10, dim=5)), spread=0.1)
-    starts, threshold = 2 * torch.randn(40, 5, dtype=torch.float64), torch.full((40,), -9.0, dtype=torch.float64)
-    plain, finished = Purifier(manifold.flow.log_density, manifold.metric), set()
-    state = plain.begin(starts, threshold)
-    for _ in range(plain.steps):
-        finished.add(int(state.done.sum()))
-        state = plain.step(state)
-    assert len(finished) > 3
-    torch.testing.assert_close(vars(manifold.purifier().solve(starts, threshold).paths), vars(state.paths))
+    features, threshold = 2 * torch.randn(40, 10, dtype=torch.float64), torch.full((40,), -9.0, dtype=torch.float64)
+    plain = manifold.purify(features, threshold)
+    assert plain.converged.all()
+    assert 10 < (plain.length > 0).sum() < 40
+    live = manifold.purify(features.requires_grad_(), threshold)
+    torch.testing.assert_close(vars(live), vars(plain))
+    assert torch.autograd.grad(live.features.sum(), features)[0].isfinite().all()
+    spoilt = manifold.purify(
+        torch.cat([features.detach()[:-2], torch.tensor([[torch.nan], [1e200]], dtype=torch.float64).expand(2, 10)]),
+        threshold,
+    )
+    torch.testing.assert_close(spoilt.features[:-2], plain.features[:-2])
+    assert not spoilt.converged[-2:].any()
 
 
-def test_the_metric_is_positive_definite_and_its_two_forms_agree():
+def test_the_metric_is_positive_definite_and_its_norm_and_gradients_follow_from_its_matrix():
     metric = shaken(Manifold(Dimensions(10, dim=5))).metric
-    at, vectors = torch.randn(2, 3, 4, 5, dtype=torch.float64)
+    at, vectors = (torch.randn(12, 5, dtype=torch.float64, requires_grad=True) for _ in range(2))
     matrices = metric.matrix(at)
     assert torch.linalg.eigvalsh(matrices).min() > 0
-    assert not torch.allclose(matrices[0, 0], matrices[0, 1])
-    torch.testing.assert_close(
-        metric.squared_norm(vectors, at=at), torch.einsum("abi,abij,abj->ab", vectors, matrices, vectors)
-    )
+    assert not torch.allclose(matrices[0], matrices[1])
+    right = torch.einsum("bi,bij,bj->b", vectors, matrices, vectors)
+    found = metric.formulas(torch).squared_norm(vectors, at)
+    torch.testing.assert_close(found, (right, *torch.autograd.grad(right.sum(), (vectors, at))))

@@ -2,19 +2,31 @@ import math
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 
-from mc2f.models.manifold.purifier import Purifier, path_length
+from mc2f.models.manifold.purifier import Purifier
+
+
+@torch.enable_grad()
+def with_gradients(function, *inputs):
+    live = [each.clone().requires_grad_() for each in inputs]
+    values = function(*live)
+    return values.detach(), *torch.autograd.grad(values.sum(), live, materialize_grads=True)
 
 
 class Given:
     def __init__(self, matrix):
         self.matrix = matrix
 
-    def squared_norm(self, vectors, *, at):
-        return torch.einsum("...i,...ij,...j->...", vectors, self.matrix(at), vectors)
+    def squared_norm(self, vectors, at):
+        return with_gradients(lambda v, at: torch.einsum("bi,bij,bj->b", v, self.matrix(at), v), vectors, at)
+
+
+def purifier_of(log_density, metric, **settings):
+    return Purifier(partial(with_gradients, log_density), metric, **settings)
 
 
 def tensor(values):
@@ -25,10 +37,10 @@ def tensor(values):
 def test_under_a_constant_metric_the_path_is_straight_and_leaves_by_the_cheap_direction():
     matrix, normal = tensor([[4.0, 1.0], [1.0, 0.5]]), tensor([1.0, 1.0])
     metric = Given(lambda at: matrix.expand(*at.shape[:-1], 2, 2))
-    state = Purifier(lambda points: points @ normal, metric, steps=300, tolerance=1e-9).solve(
+    state = purifier_of(lambda points: points @ normal, metric, steps=300, tolerance=1e-9).solve(
         tensor([[0, 0]]), tensor([3])
     )
-    (path,) = state.paths.points
+    (path,) = state.points
     assert state.converged.all()
     assert torch.cosine_similarity(path[-1], torch.linalg.solve(matrix, normal), dim=0) > 1 - 1e-6
     torch.testing.assert_close(path, torch.linspace(0, 1, 5).double()[:, None] * path[-1], atol=1e-4, rtol=0)
@@ -38,20 +50,20 @@ def test_under_a_constant_metric_the_path_is_straight_and_leaves_by_the_cheap_di
 def test_in_the_poincare_half_plane_the_path_is_a_circular_arc():
     """The shortest way from (0, 1) to the line x = c is on the circle round (c, 0), and asinh(c) long."""
     metric = Given(lambda at: torch.eye(2).double() / at[..., 1, None, None] ** 2)
-    purifier = Purifier(lambda points: points[:, 0], metric, segments=16, steps=400, tolerance=1e-9)
+    purifier = purifier_of(lambda points: points[:, 0], metric, segments=16, steps=400, tolerance=1e-9)
     state = purifier.solve(tensor([[0, 1]]), tensor([1]))
-    (path,) = state.paths.points
+    (path,) = state.points
     line = path[-1, 0].item()
     assert state.converged.all()
     assert (path - tensor([line, 0])).norm(dim=1).tolist() == pytest.approx([math.hypot(line, 1)] * 17, abs=0.01)
-    assert path_length(path[None], metric).item() == pytest.approx(math.asinh(line), abs=0.005)
+    assert state.length.item() == pytest.approx(math.asinh(line), abs=0.005)
 
 
 @torch.no_grad()
 def test_a_strongly_skewed_metric_does_not_stop_convergence():
     torch.manual_seed(0)
     matrix = torch.logspace(-2, 2, 16).double().diag()
-    purifier = Purifier(
+    purifier = purifier_of(
         lambda points: -points.square().sum(1) / 2, Given(lambda at: matrix.expand(*at.shape[:-1], 16, 16))
     )
     assert purifier.solve(3 * torch.randn(64, 16).double(), tensor([-14] * 64)).converged.all()
