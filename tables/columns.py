@@ -9,10 +9,9 @@ from typing import Any
 
 import regex
 
-from mc2f.tables.cells import as_text, is_blank
-from mc2f.tables.labels import is_mark
+from mc2f.tables.contents import SAMPLE_ROWS, Record, Table, TableError, as_text, is_blank
+from mc2f.tables.label_cells import is_mark
 from mc2f.tables.names import LABEL_NAMES, LIST_NAMES, TEXT_NAMES, as_written, fold
-from mc2f.tables.table import SAMPLE_ROWS, Record, Table, TableError
 
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|(?<!\S)\S{0,3}\p{L}")
 _PROSE_WORDS = 2.5

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mc2f.common.characters import has_surrogate, is_readable
-from mc2f.tables.cells import as_text
 from mc2f.tables.columns import Columns
-from mc2f.tables.labels import (
+from mc2f.tables.contents import Record, TableError, as_text
+from mc2f.tables.label_cells import (
     holds_several,
     is_mark,
     label_of,
@@ -20,13 +20,10 @@ from mc2f.tables.labels import (
     usual_spellings,
 )
 from mc2f.tables.names import fold
-from mc2f.tables.options import TableOptions
 from mc2f.tables.readers import open_table
-from mc2f.tables.readers.grid import REPEATED_HEADER
+from mc2f.tables.readers.headers import REPEATED_HEADER
 from mc2f.tables.sources import list_sources
-from mc2f.tables.table import Record, TableError
-
-_FENCE = "```"  # it ends a table that was copied from a chat, and would pass for a text with no label
+from mc2f.tables.table_options import TableOptions
 
 
 @dataclass(frozen=True)
@@ -213,7 +210,7 @@ def _examples(file: _File, labelling: _Labelling, needs_labels: bool, notes: lis
             extra = {name: as_text(record.get(column)) for name, column in file.extra.items()}
         except TableError as error:
             raise TableError(f"{table.place(record)}: {error}") from None
-        if not is_readable(text) or (labelling.several and text == _FENCE):
+        if not is_readable(text):
             skipped["without a text"].append(record.number)
         elif labels is None and (needs_labels or labelling.several):
             written = _plain_label(record.get(file.labels[0])) if len(file.labels) == 1 else None

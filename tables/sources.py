@@ -11,17 +11,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import IO, cast
 
 from mc2f.common.folders import real, walk
 from mc2f.common.outputs import naming_a_full_disk
-from mc2f.tables.limits import MEGABYTE, FileLimits
-from mc2f.tables.options import SUFFIXES, Format, TableOptions
-from mc2f.tables.table import TableError
+from mc2f.tables.contents import TableError
+from mc2f.tables.table_options import MEGABYTE, SUFFIXES, FileLimits, Format, TableOptions
 
 _NOT_DATA = (".", "_", "~$")  # hidden files, Spark's markers, Excel's locks
+_FENCE = re.compile(r"```\w*\s*")
 _FORMATS = ", ".join(Format)
 
 
@@ -66,7 +67,8 @@ class Source:
         """The lines, with their endings. One that is longer than a row may be is refused before it is all read."""
         longest = self.limits.row_characters + len("\r\n")
         with self.text() as stream:
-            for number, line in enumerate(iter(partial(stream.readline, longest + 1), ""), 1):
+            lines = iter(partial(stream.readline, longest + 1), "")
+            for number, line in enumerate(lines if self.format is Format.LINES else _unfenced(lines), 1):
                 if len(line) > longest:
                     raise self.limits.refusal("row_characters", f"{self.name}, line {number}")
                 yield line
@@ -114,6 +116,15 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
     name = str(path)
     books = [] if path.exists() else [name[: mark.start()] for mark in re.finditer("#", name)]
     return next(((Path(book), name[len(book) + 1 :]) for book in books if Path(book).is_file()), (path, None))
+
+
+def _unfenced(lines: Iterator[str]) -> Iterator[str]:
+    """A table that was copied from a chat stands between Markdown's fences. They count as empty lines."""
+    first = next(lines, "")
+    if not _FENCE.fullmatch(first):
+        return chain([first] if first else [], lines)
+    pairs = pairwise(chain(lines, [""]))
+    return chain("\n", ("\n" if line.strip() == "```" and not after.strip() else line for line, after in pairs))
 
 
 def _single(path: Path, options: TableOptions, spools: ExitStack) -> Source:

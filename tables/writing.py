@@ -5,17 +5,15 @@ import gzip
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from mc2f.tables.cells import as_json, as_text
-from mc2f.tables.options import Format
-from mc2f.tables.shape import EXACT_IN_A_SPREADSHEET, Column, Shape
+from mc2f.tables.contents import TableError, as_json, as_text
 from mc2f.tables.sources import format_of
-from mc2f.tables.table import TableError
+from mc2f.tables.table_options import Format
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -23,7 +21,38 @@ _TEXT_FORMATS = (Format.CSV, Format.TSV, Format.JSONL)
 _FORMULA = re.compile(r"\s*[=+@\-\uff1d\uff0b\uff20\uff0d]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _EXCEL_LIMITS = {"rows": 2**20 - 1, "columns": 2**14, "characters in a cell": 2**15 - 1}
+_EXACT_IN_A_SPREADSHEET = 10**15
 _ROW_GROUP_CHARACTERS = 2**24
+
+
+@dataclass
+class Column:
+    """`kinds` are its values' Python types, and `declared` the Arrow types that its files give it (None for none)."""
+
+    kinds: set[type] = field(default_factory=set)
+    declared: set[Any] = field(default_factory=set)
+    largest_integer: int = 0
+
+
+@dataclass
+class Shape:
+    """What a writer has to know about all the rows before it writes the first."""
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    rows: int = 0
+    longest_cell: int = 0
+
+    def add(self, cells: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+        self.rows += 1
+        for name, value in cells.items():
+            column = self.columns.get(name) or self.columns.setdefault(name, Column())
+            column.declared.add(types.get(name))
+            if value is not None:
+                column.kinds.add(type(value))
+            if isinstance(value, int):
+                column.largest_integer = max(column.largest_integer, abs(value))
+            elif isinstance(value, str | bytes | list | dict):
+                self.longest_cell = max(self.longest_cell, len(as_text(value)))
 
 
 def defused(cell: str) -> str:
@@ -103,7 +132,7 @@ def _write_workbook(path: Path, rows: Rows, shape: Shape) -> None:
             if isinstance(value, bool):
                 sheet.write_boolean(number, place, value)
             elif (isinstance(value, float) and math.isfinite(value)) or (
-                isinstance(value, int) and abs(value) < EXACT_IN_A_SPREADSHEET
+                isinstance(value, int) and abs(value) < _EXACT_IN_A_SPREADSHEET
             ):
                 sheet.write_number(number, place, value)
             elif isinstance(value, date) and value.year > 1900 and not getattr(value, "tzinfo", None):

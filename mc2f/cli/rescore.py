@@ -53,10 +53,9 @@ def rescore(
     model: ModelFlags,
 ) -> None:
     """Add a verdict to every row of a file or folder. After a kill, the same command resumes."""
-    from mc2f.common.checkpoints import digest
+    from mc2f.server.rescore.added_columns import AddedColumns, scored_table
     from mc2f.server.rescore.changes import Changes, Previous
-    from mc2f.server.rescore.columns import AddedColumns, scored_table
-    from mc2f.server.rescore.inputs import Inputs
+    from mc2f.server.rescore.input_rows import Inputs
     from mc2f.tables.sources import list_sources
     from mc2f.tables.writing import Output
 
@@ -73,7 +72,7 @@ def rescore(
         from mc2f.models.defender import Defender
         from mc2f.server.rescore.cluster import RayEngine
         from mc2f.server.rescore.job import Job
-        from mc2f.server.rescore.scoring import Engine, local_engine, self_contained, settings_of
+        from mc2f.server.rescore.scoring import Engine, local_engine, options_digest, self_contained
 
         spec = self_contained(spec)
         scorer: Engine
@@ -85,9 +84,11 @@ def rescore(
             defender = Defender.open(spec)
             scorer = local_engine(defender, readings=readings)
         name = f"{defender.name}@{defender.fingerprint}"
-        columns = AddedColumns(name, defender.labels, defender.task.exclusive, prefix, reasons, readings)
+        action = None
+        columns = AddedColumns(name, defender.labels, defender.task.exclusive, prefix, reasons, readings, action)
+        columns = columns.beside(surveyed.shape.columns, compared=bool(earlier))
         changes = Changes(earlier, columns) if earlier else None
-        job = Job(surveyed, output, columns, digest((settings_of(spec), readings)), changes)
+        job = Job(surveyed, output, columns, options_digest(spec, readings=readings), changes)
         summary = job.run(scorer, kind, overwrite)
     echo(f"Wrote {out}" + (f" and {output.sibling('changes')}" if changes else ""))
     for line in (*summary.lines(), *(changes.lines() if changes else ())):

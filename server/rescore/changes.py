@@ -9,15 +9,14 @@ from pathlib import Path
 from tempfile import gettempdir
 
 from mc2f.common.outputs import naming_a_full_disk
-from mc2f.server.rescore.columns import SEPARATOR, AddedColumns, Score
+from mc2f.server.rescore.added_columns import SEPARATOR, AddedColumns, Score
 from mc2f.tables import FileLimits, TableError, TableOptions
-from mc2f.tables.cells import as_text, is_blank
 from mc2f.tables.columns import Columns
-from mc2f.tables.labels import label_of
+from mc2f.tables.contents import Record, as_text, is_blank
+from mc2f.tables.label_cells import label_of
 from mc2f.tables.names import fold
 from mc2f.tables.readers import open_table
 from mc2f.tables.sources import list_sources
-from mc2f.tables.table import Record
 from mc2f.tables.writing import defused
 
 _LABEL = "predicted label"

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -14,10 +14,9 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.defender import Defender
 from mc2f.models.options import Device, ModelSpec, Precision, Runtime
-from mc2f.models.reader import READER_VERSION
 from mc2f.models.runtimes import Backend, resolve_backend
-from mc2f.server.rescore.columns import Score
-from mc2f.server.rescore.scoring import score_texts
+from mc2f.server.rescore.added_columns import Score
+from mc2f.server.rescore.scoring import Scored, code_version, score_texts
 
 # Ray Data takes no generator as a source, so the input goes in waves; each starts its actors anew.
 _CHUNKS_A_WAVE = 256
@@ -29,7 +28,7 @@ _SECONDS_TO_ASK_A_GPU_NODE = 60
 _MOST_ACTORS_A_GPU = 4  # each holds the model and a CUDA context in the GPU's memory
 
 _Chunks = Iterator[tuple[int, list[str]]]
-_Scored = Iterator[tuple[int, list[Score]]]
+_Scored = Iterator[Scored]
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class RayEngine:
     readings: bool
     address: str | None
     workers: int | None
-    reader_version: int = READER_VERSION
+    version: str = field(default_factory=code_version)
 
     def __call__(self, chunks: Iterable[tuple[int, list[str]]]) -> _Scored:
         address = self.address or os.environ.get("RAY_ADDRESS") or "local"
@@ -115,13 +114,13 @@ def _results(ray: Any, scored: Any, waiting: set[int]) -> _Scored:
     """The scores of the chunks that start at the `waiting` rows, as they come."""
     try:
         for row in scored.iter_rows():
-            first_row, scores, restarted = json.loads(row["json"])
+            first_row, scores, precision, restarted = json.loads(row["json"])
             if isinstance(scores, str):
                 raise UserError(f"on a Ray worker, {scores}")
             if restarted:
                 say("A Ray actor died and was restarted; its chunks are scored again.")
             waiting.discard(first_row)
-            yield first_row, [Score(*score) for score in scores]
+            yield Scored(first_row, [Score(*score) for score in scores], precision)
     except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.WorkerCrashedError):
         raise UserError(
             f"a Ray actor died {_RETRIES + 1} times on one chunk, at row {min(waiting, default=1):,} or later, "
@@ -147,10 +146,11 @@ class _Scorer:
             scores = score_texts(self._defender, texts, readings=self._engine.readings)
         except (UserError, OSError) as error:
             scores = str(error)
-        return {"json": json.dumps([first_row, scores, restarted])}
+        precision = self._defender and self._defender.runtime.precision
+        return {"json": json.dumps([first_row, scores, precision, restarted])}
 
     def _open(self) -> Defender:
-        if self._engine.reader_version != READER_VERSION:
+        if self._engine.version != code_version():
             raise UserError("mc2f is of another version; install the same one on every node")
         defender = Defender.open(self._engine.spec)
         if defender.fingerprint != self._engine.fingerprint:

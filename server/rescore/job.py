@@ -13,14 +13,11 @@ from mc2f.common.errors import UserError
 from mc2f.common.kinds import FileKind
 from mc2f.common.outputs import check_free, publish, workspace
 from mc2f.common.progress import progress, say
-from mc2f.models.reader import READER_VERSION
+from mc2f.server.rescore.added_columns import AddedColumns, Score
 from mc2f.server.rescore.changes import Changes
-from mc2f.server.rescore.columns import AddedColumns, Score
-from mc2f.server.rescore.inputs import Entry, Inputs, changed_input
-from mc2f.server.rescore.scoring import Engine
-from mc2f.tables.names import fold
-from mc2f.tables.shape import Column, Shape
-from mc2f.tables.writing import Output
+from mc2f.server.rescore.input_rows import Entry, Inputs, changed_input
+from mc2f.server.rescore.scoring import Engine, code_version
+from mc2f.tables.writing import Column, Output, Shape
 
 
 @dataclass
@@ -65,13 +62,7 @@ class Job:
     changes: Changes | None = None
 
     def __post_init__(self) -> None:
-        taken = {fold(name): name for name in self.inputs.shape.columns}
-        added = self.columns.types | (self.columns.previous_types if self.changes else {})
-        if clash := next((taken[fold(name)] for name in added if fold(name) in taken), None):
-            raise UserError(
-                f"the input already has a column {clash!r}; rename the new ones with --prefix, as in --prefix new_"
-            )
-        self.output.check(self._shape(added))
+        self.output.check(self._shape(self.columns.types | (self.columns.previous_types if self.changes else {})))
 
     def run(self, engine: Engine, kind: FileKind, overwrite: bool) -> Summary:
         """Score what is left to score on `engine`, and write the output, which is of this `kind`.
@@ -97,11 +88,11 @@ class Job:
         return summary
 
     def _saved_scores(self, folder: Path, afresh: bool) -> Checkpoints:
-        if (folder / "parts").exists():
+        if (folder / "parts").exists():  # the first release kept its scores there
             say("An earlier version of mc2f began this run, so the rows that it scored are scored again.")
             shutil.rmtree(folder / "parts")
         job = {"input": self.inputs.digest, "model": self.columns.model.rpartition("@")[2], "options": self.options}
-        return Checkpoints(folder, job, version=f"reader {READER_VERSION}", discard_any=afresh)
+        return Checkpoints(folder, job, version=code_version(), discard_any=afresh)
 
     def _score(self, engine: Engine, saved: Checkpoints, summary: Summary) -> None:
         names: dict[int, str] = {}
@@ -116,7 +107,8 @@ class Job:
                         yield chunk.first_row, [entry.text for entry in chunk.entries]
 
             started = time.perf_counter()
-            for first_row, scores in engine(missing()):
+            for first_row, scores, precision in engine(missing()):
+                _check_precision(saved, precision)
                 saved.save(names[first_row], scores, as_json=True)
                 summary.scored_now += len(scores)
                 advance(len(scores))
@@ -154,3 +146,14 @@ class Job:
     def _shape(self, added: Mapping[str, type]) -> Shape:
         shape = self.inputs.shape
         return replace(shape, columns=shape.columns | {name: Column({kind}) for name, kind in added.items()})
+
+
+def _check_precision(saved: Checkpoints, precision: str) -> None:
+    """The same command can run in another `precision` on another machine, and rounding moves some verdicts."""
+    if (earlier := saved.load("precision")) is None:
+        saved.save("precision", precision, as_json=True)
+    elif earlier != precision:
+        raise UserError(
+            f"this job's earlier rows were scored in {earlier}, and the model now runs in {precision}; "
+            f"pass --precision {earlier} to resume it, or --overwrite to start afresh"
+        )

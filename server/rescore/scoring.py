@@ -1,19 +1,38 @@
 """Scoring a chunk of texts. Both engines do it with this code."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from mc2f.common.checkpoints import digest
 from mc2f.common.errors import TextError
+from mc2f.models.bundle.manifest import STAGES
+from mc2f.models.classifier.hub import pinned_revision
 from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
 from mc2f.models.loading import load_terms
 from mc2f.models.options import ModelSpec
 from mc2f.models.verdict import Verdict
-from mc2f.server.rescore.columns import Score
+from mc2f.server.rescore.added_columns import Score
+
+
+class Scored(NamedTuple):
+    """The `scores` of the chunk that starts at `first_row`, and the `precision` that the encoder really ran in."""
+
+    first_row: int
+    scores: list[Score]
+    precision: str
+
 
 # Takes chunks of texts, each with the number of its first row, and gives each one's scores, in any order.
-Engine = Callable[[Iterable[tuple[int, list[str]]]], Iterator[tuple[int, list[Score]]]]
+Engine = Callable[[Iterable[tuple[int, list[str]]]], Iterator[Scored]]
+
+
+def code_version() -> str:
+    """What tells this release's scores from another's: the version of every stage, and the layout of a `Score`."""
+    return digest((sorted(STAGES.items()), Score._fields))
 
 
 def score_texts(defender: Defender, texts: Sequence[str], *, readings: bool) -> list[Score]:
@@ -34,28 +53,33 @@ def score_texts(defender: Defender, texts: Sequence[str], *, readings: bool) -> 
 
 def local_engine(defender: Defender, *, readings: bool) -> Engine:
     """An engine that calls `score_texts` in this process."""
-    return lambda chunks: ((row, score_texts(defender, texts, readings=readings)) for row, texts in chunks)
-
-
-def self_contained(spec: ModelSpec) -> ModelSpec:
-    """`spec` as it can be sent to another machine: with absolute paths, and the terms in place of their file."""
-    source = spec.classifier
-    return replace(
-        spec,
-        bundle=spec.bundle and spec.bundle.absolute(),
-        classifier=str(Path(source).absolute()) if source and Path(source).is_dir() else source,
-        terms=load_terms(spec.terms),
+    precision = defender.runtime.precision
+    return lambda chunks: (
+        Scored(row, score_texts(defender, texts, readings=readings), precision) for row, texts in chunks
     )
 
 
-def settings_of(spec: ModelSpec) -> list[tuple[str, object]]:
-    """All of `spec` that bears on a score, in a form that is the same in every process.
+def self_contained(spec: ModelSpec) -> ModelSpec:
+    """`spec` as another machine can use it: with absolute paths, a commit, and the terms in place of their file."""
+    spec = replace(spec, terms=spec.terms and load_terms(spec.terms))
+    if spec.classifier and (commit := pinned_revision(spec.classifier, spec.revision)):
+        return replace(spec, revision=commit)
+    if spec.classifier:
+        return replace(spec, classifier=str(Path(spec.classifier).absolute()))
+    if spec.bundle and not str(spec.bundle).startswith("builtin:"):
+        return replace(spec, bundle=spec.bundle.absolute())
+    return spec
 
-    Where the model lies is left out, since its fingerprint stands for it.
+
+def options_digest(spec: ModelSpec, *, readings: bool) -> str:
+    """A hash of all in a self-contained `spec` that bears on a score, with or without `readings`.
+
+    Every field counts unless it is named here, so that a new option cannot be forgotten. The model's fingerprint stands
+    for where it lies, and the precision that was really used stands for how it was asked to run.
     """
-    terms = load_terms(spec.terms)
-    settings = asdict(replace(spec, terms=None)) | {"keep": sorted(terms.keep), "watch": sorted(terms.watch)}
-    return [(name, value) for name, value in settings.items() if name not in {"bundle", "classifier", "revision"}]
+    left_out = {"bundle", "classifier", "revision", "device", "runtime", "precision"}
+    options = {name: value for name, value in asdict(spec).items() if name not in left_out}
+    return digest((json.dumps(options, sort_keys=True, default=sorted), readings))
 
 
 def _score(verdict: Verdict, defender: Defender, readings: bool) -> Score:
@@ -65,6 +89,7 @@ def _score(verdict: Verdict, defender: Defender, readings: bool) -> Score:
         probs=() if defender.task.exclusive else verdict.probs,
         abstained=verdict.abstained,
         reading=verdict.reading if readings else None,
+        action=verdict.action,
     )
     if not (found := verdict.detection):
         return score

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from mc2f.tables.options import Format, TableOptions
+from mc2f.tables.contents import Table
 from mc2f.tables.readers.delimited import read_delimited, read_lines
 from mc2f.tables.readers.objects import read_json, read_jsonl
 from mc2f.tables.readers.parquet import read_parquet
 from mc2f.tables.readers.workbook import read_workbook
 from mc2f.tables.sources import Source
-from mc2f.tables.table import Table
+from mc2f.tables.table_options import Format, TableOptions
 
 _READERS: dict[Format, Callable[[Source, TableOptions], Table]] = {
     Format.CSV: read_delimited,

@@ -1,4 +1,8 @@
-"""CSV, TSV and plain lines."""
+"""CSV, TSV and plain lines.
+
+The dialect is worked out here, with the header's help. Libraries that look only at the pattern of separators and
+quotes are misled by prose, and by titles above the table.
+"""
 
 import csv
 import re
@@ -8,10 +12,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Final
 
-from mc2f.tables.options import Format, TableOptions
-from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
+from mc2f.tables.contents import Record, Table, TableError, first_rows
+from mc2f.tables.readers.headers import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.sources import Source
-from mc2f.tables.table import Record, Table, TableError, first_rows
+from mc2f.tables.table_options import Format, TableOptions
 
 _SEPARATORS = {Format.CSV: ",;\t|", Format.TSV: "\t,;|"}
 _CELLS_TO_JUDGE_BY = 100_000

@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mc2f.tables.limits import DEEPEST, MEGABYTE
-from mc2f.tables.options import TableOptions
+from mc2f.tables.contents import Record, Table, TableError
 from mc2f.tables.sources import Source
-from mc2f.tables.table import Record, Table, TableError
+from mc2f.tables.table_options import DEEPEST, MEGABYTE, TableOptions
 
 _UNREADABLE = "unreadable_row"  # the column that keeps a row which is not an object
 _JSON_LINES = object()

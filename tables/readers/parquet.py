@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mc2f.tables.options import TableOptions
+from mc2f.tables.contents import Record, Table, TableError
 from mc2f.tables.sources import Source
-from mc2f.tables.table import Record, Table, TableError
+from mc2f.tables.table_options import TableOptions
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 2**26
@@ -23,7 +23,7 @@ def read_parquet(source: Source, options: TableOptions) -> Table:
                 if batch.nbytes > batch.num_rows * _row_bytes(source):
                     raise source.limits.refusal("row_characters", f"{source.name}, from row {number + 1}")
                 large = source.limits.could_be_over(batch.nbytes, batch.num_columns)
-                for row in batch.to_pylist():
+                for row in _rows(batch):
                     number += 1
                     if large:
                         source.limits.check_row(row, f"{source.name}, row {number}")
@@ -36,6 +36,29 @@ def read_parquet(source: Source, options: TableOptions) -> Table:
         metadata = file.metadata
     batch_rows = _batch_rows(source, metadata)
     return Table(source.name, "row", tuple(types), records, types=types)
+
+
+def _rows(batch: Any) -> Any:
+    try:
+        return batch.to_pylist()
+    except (ValueError, OverflowError):
+        return map(_value, batch.to_struct_array())
+
+
+def _value(scalar: Any) -> Any:
+    """A time that Python cannot hold, with nanoseconds or after the year 9999, stays an Arrow scalar."""
+    import pyarrow
+
+    try:
+        return scalar.as_py()
+    except (ValueError, OverflowError):
+        if isinstance(scalar, pyarrow.StructScalar):
+            return {name: _value(inner) for name, inner in scalar.items()}
+        if isinstance(scalar, pyarrow.ListScalar):
+            return list(map(_value, scalar.values))
+        if pyarrow.types.is_temporal(scalar.type):
+            return scalar
+        raise
 
 
 def _batch_rows(source: Source, metadata: Any) -> int:

@@ -8,138 +8,109 @@ import subprocess
 import sys
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, Self
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
-from mc2f.tables.limits import MEGABYTE
+from mc2f.tables.contents import Table, TableError
 from mc2f.tables.names import fold
-from mc2f.tables.options import TableOptions
-from mc2f.tables.readers import sheets
-from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
+from mc2f.tables.readers.headers import HEADER_SEARCH_ROWS, Line, grid_table, names_a_column
 from mc2f.tables.sources import Source
-from mc2f.tables.table import Table, TableError
+from mc2f.tables.table_options import MEGABYTE, TableOptions
 
-# The reading process gets a base of memory, and more for each unpacked byte. Where a sheet needs more than that, its
-# cells lie far apart. An .xlsx is then read row by row. Other formats have no such reader, so they get a larger base.
-_BASE_MEMORY = {True: 250 * MEGABYTE, False: 1000 * MEGABYTE}
+_READER = Path(__file__).with_name("sheets.py")
+# The reading process gets a base of memory, and more for each unpacked byte. A sheet needs more than that only if its
+# cells lie far apart, or if thousands of them repeat one huge text.
+_BASE_MEMORY = 1000 * MEGABYTE
 _MEMORY_A_BYTE = 12
 _OUT_OF_MEMORY = re.compile("MemoryError|allocat|Cell limit exceeded|capacity overflow")
-_STRAY_CELL = "a stray cell far from the table; delete any such cell, or save the sheet as .xlsx or .csv"
+_STRAY_CELL = "a stray cell far from the table; delete any such cell, which Ctrl+End finds, or save the table as .csv"
+_ZIP_FILE = b"PK"
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # how an .xls starts, and any workbook that has a password
 _BYTES_A_CHARACTER = 10  # at most, as in &#1114111;
 
 
 def read_workbook(source: Source, options: TableOptions) -> Table:
     """One sheet, which is held in memory while it is read."""
-    book = _Book.open(source)
-    visible = book.sheets()
+    book = _Book(source)
+    visible = dict(_unpickled(book.read(None)))
     name = _choose_sheet(book, visible, options)
     notes = (f"{source.name}: reading the sheet {name!r}",) if len(visible) > 1 else ()
 
-    def sheet() -> _Sheet:
-        return _latest_sheet(source, name, source.stamp())
+    def rows() -> Iterator[Line]:
+        return _unpickled(_latest_sheet(source, name, source.stamp()))
 
-    table = grid_table(source.name, "row", lambda: sheet().lines(), options, width=sheet().width)
+    margin, end = sys.maxsize, 0  # empty columns at the left are no part of the table
+    for number, cells in rows():
+        if source.limits.could_be_over(sum(len(cell) for cell in cells if isinstance(cell, str)), len(cells)):
+            source.limits.check_row(cells, f"{source.name}, row {number}")
+        margin = min(margin, next(place for place, cell in enumerate(cells) if cell is not None))
+        end = max(end, len(cells))
+
+    def lines() -> Iterator[Line]:
+        return ((number, cells[margin:]) for number, cells in rows())
+
+    table = grid_table(source.name, "row", lines, options, width=max(end - margin, 0))
     return replace(table, notes=(*notes, *table.notes))
 
 
-@dataclass(frozen=True)
-class _Sheet:
-    """The pickled rows. `margin` counts the empty columns at the left, which are no part of the table."""
-
-    pickled: bytes
-    margin: int = 0
-    width: int = 0
-
-    def batches(self) -> Iterator[Any]:
-        stream = io.BytesIO(self.pickled)
-        while stream.tell() < len(self.pickled):
-            yield pickle.load(stream)
-
-    def lines(self) -> Iterator[Line]:
-        return ((number, cells[self.margin :]) for batch in self.batches() for number, cells in batch)
-
-
-@dataclass(frozen=True)
 class _Book:
-    source: Source
-    content: bytes
-    unpacked_bytes: int
-    is_xlsx: bool
+    """A workbook's bytes. One that is over a limit is refused before any of it is parsed."""
 
-    @classmethod
-    def open(cls, source: Source) -> Self:
-        """Refuse a workbook that is over a limit, before any of it is parsed."""
+    def __init__(self, source: Source) -> None:
         most = source.limits.workbook_mb * MEGABYTE
         if source.is_over(most):
             raise _too_large(source)
         with source.binary() as stream:
-            content = stream.read()
+            self.source, self._content = source, stream.read()
+        self._unpacked_bytes = len(self._content)
+        if not self._content.startswith(_ZIP_FILE):
+            return
         try:
-            if not (content.startswith(b"PK") and is_zipfile(io.BytesIO(content))):
-                return cls(source, content, len(content), is_xlsx=False)
-            with ZipFile(io.BytesIO(content)) as archive:
-                if (size := sum(part.file_size for part in archive.infolist())) > most:
+            with ZipFile(io.BytesIO(self._content)) as archive:
+                self._unpacked_bytes = sum(part.file_size for part in archive.infolist())
+                if self._unpacked_bytes > most:
                     raise _too_large(source)
                 for part in archive.namelist():
                     _check_part(source, archive, part)
-                return cls(source, content, size, is_xlsx="xl/workbook.xml" in archive.namelist())
         except TableError:
             raise
         except (BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError) as error:
-            raise _unreadable(source, str(error)) from None
+            raise self._unreadable(str(error)) from None
 
-    def sheets(self) -> dict[str, bool]:
-        if (done := self._run(None)).returncode:
-            raise self._failure(done.stderr)
-        return dict(pickle.loads(done.stdout))
+    def read(self, sheet: str | None, most_rows: int | None = None) -> bytes:
+        """The pickled rows of a `sheet` or, without one, each sheet's name and whether it is visible."""
+        request = [_BASE_MEMORY + _MEMORY_A_BYTE * self._unpacked_bytes, sheet, most_rows]
+        command = [sys.executable, "-P", str(_READER), json.dumps(request)]
+        done = subprocess.run(command, input=self._content, capture_output=True, check=False)
+        if not done.returncode:
+            return done.stdout
+        if _OUT_OF_MEMORY.search(message := done.stderr.decode(errors="replace")):
+            raise TableError(f"{self.source.name} does not fit in memory, as with {_STRAY_CELL}")
+        if self._content.startswith(_ZIP_FILE) and "Cannot detect" in message:  # all that calamine says of a huge .ods
+            raise TableError(f"{self.source.name} is damaged, is no workbook, or has {_STRAY_CELL}")
+        raise self._unreadable(message.strip().rpartition("\n")[2].partition(": ")[2] or "it is damaged")
 
-    def sheet(self, name: str, most_rows: int | None = None) -> _Sheet:
-        done, limits = self._run(name, most_rows), self.source.limits
-        if done.returncode and self.is_xlsx and _OUT_OF_MEMORY.search(done.stderr.decode(errors="replace")):
-            done = self._run(name, most_rows, sparse=True)
-        if done.returncode:
-            raise self._failure(done.stderr)
-        margin, end = sys.maxsize, 0
-        for batch in _Sheet(done.stdout).batches():
-            if batch is None:
-                raise _too_large(self.source)
-            for number, cells in batch:
-                if limits.could_be_over(sum(len(cell) for cell in cells if isinstance(cell, str)), len(cells)):
-                    limits.check_row(cells, f"{self.source.name}, row {number}")
-                first = next(place for place, cell in enumerate(cells) if cell is not None)
-                margin, end = min(margin, first), max(end, len(cells))
-        return _Sheet(done.stdout, margin, max(end - margin, 0))
-
-    def _run(
-        self, sheet: str | None, most_rows: int | None = None, *, sparse: bool = False
-    ) -> subprocess.CompletedProcess[bytes]:
-        request = {
-            "memory": _BASE_MEMORY[self.is_xlsx and not sparse] + _MEMORY_A_BYTE * self.unpacked_bytes,
-            "sheet": sheet,
-            "sparse": sparse,
-            "most_rows": most_rows,
-            "most_characters": self.source.limits.workbook_mb * MEGABYTE,
-        }
-        command = [sys.executable, "-P", sheets.__file__, json.dumps(request)]
-        return subprocess.run(command, input=self.content, capture_output=True, check=False)
-
-    def _failure(self, stderr: bytes) -> TableError:
-        """calamine gives the cause for an .xlsx. For the other formats it often says only that it knows none."""
-        if _OUT_OF_MEMORY.search(message := stderr.decode(errors="replace")):
-            return TableError(f"{self.source.name} does not fit in memory, as with {_STRAY_CELL}")
-        if self.content.startswith(b"PK") and is_zipfile(io.BytesIO(self.content)) and not self.is_xlsx:
-            return TableError(f"{self.source.name} is damaged, is no workbook, or has {_STRAY_CELL}")
-        cause = message.strip().rpartition("\n")[2].partition(": ")[2] or "it is damaged"
-        return _unreadable(self.source, cause, locked=self.content.startswith(_COMPOUND_FILE))
+    def _unreadable(self, cause: str) -> TableError:
+        cure = "save it again without a password" if self._content.startswith(_COMPOUND_FILE) else "save it again"
+        return TableError(
+            f"{self.source.name} cannot be read as a workbook ({' '.join(cause.split())[:200]}); {cure}, "
+            "or pass --format if it is another kind of file"
+        )
 
 
 @lru_cache(maxsize=1)
-def _latest_sheet(source: Source, name: str, stamp: object) -> _Sheet:
+def _latest_sheet(source: Source, name: str, stamp: object) -> bytes:
     """A table is read several times over. `stamp` makes sure that a file which has changed is read anew."""
-    return _Book.open(source).sheet(name)
+    return _Book(source).read(name)
+
+
+def _unpickled(content: bytes) -> Iterator[Any]:
+    stream = io.BytesIO(content)
+    while stream.tell() < len(content):
+        yield pickle.load(stream)
 
 
 def _check_part(source: Source, archive: ZipFile, name: str) -> None:
@@ -157,14 +128,6 @@ def _too_large(source: Source) -> TableError:
     return source.limits.refusal("workbook_mb", source.name, "save it as CSV")
 
 
-def _unreadable(source: Source, cause: str, *, locked: bool = False) -> TableError:
-    cure = "save it again without a password" if locked else "save it again"
-    return TableError(
-        f"{source.name} cannot be read as a workbook ({' '.join(cause.split())[:200]}); {cure}, "
-        "or pass --format if it is another kind of file"
-    )
-
-
 def _choose_sheet(book: _Book, is_visible: dict[str, bool], options: TableOptions) -> str:
     source = book.source
     if source.sheet is not None:
@@ -174,7 +137,7 @@ def _choose_sheet(book: _Book, is_visible: dict[str, bool], options: TableOption
         visible = [name for name in is_visible if is_visible[name]]
         if len(visible) == 1:
             return visible[0]
-        tops = {name: list(book.sheet(name, HEADER_SEARCH_ROWS).lines()) for name in visible}
+        tops = {name: list(_unpickled(book.read(name, HEADER_SEARCH_ROWS))) for name in visible}
         candidates = [name for name in visible if tops[name]] or visible[:1]
         headed = [name for name in candidates if any(names_a_column(cells, options) for _, cells in tops[name])]
         chosen = headed or candidates

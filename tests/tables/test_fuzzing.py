@@ -15,7 +15,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from mc2f.server.rescore.inputs import Inputs
+from mc2f.server.rescore.input_rows import Inputs
 from mc2f.tables import TableError, TableOptions, read_dataset, read_synonyms, read_terms
 from mc2f.tables.sources import list_sources
 from mc2f.tables.writing import Output

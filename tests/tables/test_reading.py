@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mc2f.tables import Format, TableError, TableOptions, read_dataset, read_synonyms
+from mc2f.tables import Format, TableError, TableOptions, read_dataset, read_synonyms, read_terms
 
 ROWS = [
     ("A fine, warm film; go see it", "good"),
@@ -45,6 +45,8 @@ FILES = {
     "hinted.csv": "sep=;\r\n" + delimited(delimiter=";"),
     "marked.CSV": "\ufeff" + delimited(header=(" Text", "LABEL ")),
     "titled.csv": "Export of reviews,\n\n" + delimited() + ",\n\n",
+    "fenced.csv": "```csv\n" + delimited() + "```\n",
+    "fenced.jsonl": "\n".join(["```", *map(json.dumps, RECORDS), "```"]),
     "spaced.csv": delimited(
         [(label, text if "," in text or '"' in text else f" {text}") for text, label in ROWS], ("label", " text")
     ),
@@ -77,6 +79,30 @@ def test_parquet_workbooks_folders_and_standard_input(tmp_path, monkeypatch):
     assert read(tmp_path) == ROWS
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(delimited().encode())))
     assert read(Path("-"), format=Format.CSV) == ROWS
+
+
+@pytest.mark.parametrize("layout", ["# Exported today\n# Source: the shop\n{}", "```\n{}```\n\n"])
+def test_what_stands_round_a_single_column_is_no_text(layout, tmp_path):
+    texts = ["#blessed", "```", *dict(ROWS)]
+    path = saved(tmp_path, "a.csv", layout.format(delimited([[text] for text in texts], ["text"])))
+    assert read_dataset([path], TableOptions(), labelled=False).texts == texts
+
+
+def test_terms_and_synonyms_are_read_from_the_sheet_that_the_refusal_advises(tmp_path):
+    book = openpyxl.Workbook()
+    for name, rows in {
+        "Terms": ["term action", "Acme keep"],
+        "Old": ["term action", "x keep"],
+        "#2": ["good fine"],
+    }.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row.split())
+    book.save(tmp_path / "two.xlsx")
+    with pytest.raises(TableError, match=r"two\.xlsx#SHEET"):
+        read_terms(tmp_path / "two.xlsx")
+    assert list(read_terms(tmp_path / "two.xlsx#Terms"))[:2] == [{"Acme"}, set()]
+    assert read_synonyms(tmp_path / "two.xlsx##2") == {"good": ("fine",)}
 
 
 def test_a_number_is_one_label_however_it_is_written(tmp_path):

@@ -1,13 +1,17 @@
 """The columns that depend on the model's task, or come on request."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from mc2f.models.bundle import storage
+from mc2f.models.options import ModelSpec
+from mc2f.server.rescore.scoring import self_contained
 from tests import toy
-from tests.running import run
+from tests.running import run, serving
 from tests.server.rescore.test_rescore import ADDED, read_back, write_csv
 
 TEXTS = [text for text, _ in toy.reviews(40, seed=9)]
@@ -86,3 +90,25 @@ def test_the_confidence_is_that_of_the_label_which_a_threshold_gave(toy_bundle, 
     source, out = write_csv(tmp_path / "in.csv", [(1, "a good film")]), tmp_path / "out.jsonl"
     assert run("rescore", source, "--out", out, "--bundle", toy_bundle, "--threshold", "negative=1e-9") == 0
     assert [(row["predicted_label"], row["confidence"] < 0.5) for row in read_back(out)] == [("negative", True)]
+
+
+@pytest.mark.slow
+def test_our_own_audit_file_is_rescored_beside_what_was_served(toy_bundle, tmp_path):
+    with serving(toy_bundle, "--audit-file", audit := tmp_path / "audit.jsonl", "--audit-sample", 1) as server:
+        assert server.classify(["a good film", "a b o r i n g film"]).is_success
+    records = read_back(audit)
+    for name in ("out.jsonl", "out.csv", "out.parquet", "out.xlsx"):
+        assert run("rescore", audit, "--out", tmp_path / name, "--bundle", toy_bundle, "--reasons") == 0
+        rows = read_back(tmp_path / name)
+        assert [(row["served_label"], row["new_predicted_label"]) for row in rows] == [
+            ("positive", "positive"),
+            ("negative", "negative"),
+        ]
+    assert all(
+        record.items() <= row.items() for record, row in zip(records, read_back(tmp_path / "out.jsonl"), strict=True)
+    )
+
+
+@pytest.mark.parametrize("name", ["builtin:sentiment", "builtin:abuse"])
+def test_the_name_of_a_shipped_bundle_reaches_every_worker_as_it_is(name):
+    assert self_contained(ModelSpec(bundle=Path(name))) == ModelSpec(bundle=Path(name))

@@ -95,6 +95,49 @@ def test_types_late_columns_and_broken_rows_survive(rescore, tmp_path):
     assert (rows[-1]["late"], "surrogate" in rows[-1]["error"]) == (1, True)
 
 
+WITHOUT_PANDAS = """
+import sys
+
+class NoPandas:
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, NoPandas)
+from pathlib import Path
+from mc2f.server.rescore.input_rows import Inputs
+from mc2f.tables import TableOptions
+from mc2f.tables.sources import list_sources
+from mc2f.tables.writing import Output
+
+with list_sources([source := Path(sys.argv[1])], TableOptions()) as listing:
+    inputs = Inputs.survey(listing, TableOptions(), 100)
+    for name in sys.argv[2:]:
+        Output(Path(name)).write((entry.cells for entry in inputs.entries()), inputs.shape, source.parent)
+"""
+
+
+@pytest.mark.slow
+def test_times_that_python_cannot_hold_come_out_whole_without_pandas(tmp_path):
+    moments, moment = [1_700_000_000_123_456_789, 1_700_000_000 * 10**9, None], pyarrow.timestamp("ns")
+    columns = {
+        "text": ["good", "bad", "dull"],
+        "at": pyarrow.array(moments, moment),
+        "utc": pyarrow.array(moments, pyarrow.timestamp("ns", "UTC")),
+        "took": pyarrow.array([1, 1000, None], pyarrow.duration("ns")),
+        "log": pyarrow.array([{"at": moments}] * 3, pyarrow.struct({"at": pyarrow.list_(moment)})),
+        "seen": pyarrow.array([[("at", moments[0])]] * 3, pyarrow.map_(pyarrow.string(), moment)),
+        "expires": pyarrow.array([3_000_000, 0, None], pyarrow.date32()),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), source := tmp_path / "in.parquet")
+    outputs = ["out.parquet", "out.jsonl", "out.csv", "out.xlsx"]
+    subprocess.run([sys.executable, "-c", WITHOUT_PANDAS, source, *outputs], check=True)
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet") == pyarrow.parquet.read_table(source)
+    assert [read_back(tmp_path / name)[0]["at"] for name in outputs[1:]] == ["2023-11-14T22:13:20.123456789"] * 3
+    nested = ["2023-11-14T22:13:20.123456789", "2023-11-14T22:13:20", None]
+    assert read_back(tmp_path / "out.jsonl")[0]["log"] == {"at": nested}
+
+
 def test_what_would_lose_something_is_refused(rescore, tmp_path):
     source = write_csv(tmp_path / "in.csv", [["1", "good " * 7000]], ("Flagged", "text"))
     assert "--prefix" in rescore(source, tmp_path / "out.csv")

@@ -1,13 +1,17 @@
 """The columns that a re-scored row gains."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from mc2f.common.errors import UserError
 from mc2f.common.kinds import FileKind
+from mc2f.common.progress import say
+from mc2f.models.verdict import Action
 from mc2f.tables import FileLimits, Format, TableError, TableOptions
+from mc2f.tables.names import fold
 from mc2f.tables.readers import open_table
 from mc2f.tables.sources import list_sources
 
@@ -23,7 +27,8 @@ BASIC_TYPES: dict[str, type] = {
     "bundle": str,
     "error": str,
 }
-_OPTIONAL = ("predicted_labels", "reasons", "reading", "previous_label", "previous_labels", "previous_flagged")
+_OPTIONAL = ("action", "predicted_action", "predicted_labels", "reasons", "reading")
+_PREVIOUS = ("previous_label", "previous_labels", "previous_flagged")
 _LABEL_SCORE = "score_"
 
 
@@ -42,6 +47,7 @@ class Score(NamedTuple):
     purified: bool | None = None
     reasons: Sequence[str] = ()
     reading: str | None = None
+    action: str | None = None
     error: str | None = None
 
 
@@ -51,6 +57,7 @@ class AddedColumns:
 
     `model` is `name@fingerprint`, and `labels` are the model's. Unless they are `exclusive`, each gets a column for its
     score. `reasons` and `readings` say whether the user asked for those, and `prefix` goes before every name.
+    `action` names the column of actions, which only a model with a harmful label has.
     """
 
     model: str
@@ -59,10 +66,30 @@ class AddedColumns:
     prefix: str = ""
     reasons: bool = False
     readings: bool = False
+    action: str | None = None
+
+    def beside(self, columns: Collection[str], *, compared: bool) -> Self:
+        """These columns, named so that none clashes with the input's `columns`. `compared` adds `previous_types`.
+
+        Two clashes are too common to refuse: that with our own audit file, and with a moderation export's `action`.
+        """
+        taken = {fold(name): name for name in columns}
+        added = self.types | (self.previous_types if compared else {})
+        if not (clash := next((taken[fold(name)] for name in added if fold(name) in taken), None)):
+            return self
+        if not self.prefix and "served_label" in columns:
+            say("The input holds the verdicts that were served, so the new columns begin with new_.")
+            return replace(self, prefix="new_").beside(columns, compared=compared)
+        if self.action == "action" and fold(clash) == fold(self.prefix + self.action):
+            say(f"The input has a column {clash!r}, so the new one is {self.prefix}predicted_action.")
+            return replace(self, action="predicted_action").beside(columns, compared=compared)
+        raise UserError(
+            f"the input already has a column {clash!r}; rename the new ones with --prefix, as in --prefix v2_"
+        )
 
     @cached_property
     def types(self) -> dict[str, type]:
-        types = dict(BASIC_TYPES)
+        types = BASIC_TYPES | ({self.action: str} if self.action else {})
         if not self.exclusive:
             types |= {"predicted_labels": str} | {_LABEL_SCORE + label: float for label in self.labels}
         types |= {name: str for name, wanted in (("reasons", self.reasons), ("reading", self.readings)) if wanted}
@@ -77,6 +104,8 @@ class AddedColumns:
     def cells(self, score: Score) -> dict[str, Any]:
         cells: list[Any] = [next(iter(score.labels), None), score.confidence, score.flagged, score.abstained]
         cells += [score.p_value, score.purified, self.model, score.error]
+        if self.action:
+            cells.append(score.action or Action.HOLD.value)  # a row that could not be judged is held
         if not self.exclusive:
             cells.append(None if score.error else SEPARATOR.join(score.labels))
             cells += [None] * len(self.labels) if score.error else score.probs
@@ -118,4 +147,5 @@ def _ends_in_added_columns(names: Sequence[str]) -> bool:
     prefix = names[starts[-1]].removesuffix("predicted_label")
     added = [name.removeprefix(prefix) for name in names[starts[-1] :]]
     basic, further = added[: len(BASIC_TYPES)], added[len(BASIC_TYPES) :]
-    return basic == list(BASIC_TYPES) and all(name in _OPTIONAL or name.startswith(_LABEL_SCORE) for name in further)
+    known = (name in _OPTIONAL + _PREVIOUS or name.startswith(_LABEL_SCORE) for name in further)
+    return basic == list(BASIC_TYPES) and all(known)

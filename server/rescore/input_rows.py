@@ -10,11 +10,11 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import Advance, progress, say
 from mc2f.tables import FileLimits, TableError, TableOptions
 from mc2f.tables.columns import Columns
+from mc2f.tables.contents import Table, size_of
 from mc2f.tables.dataset import text_of
 from mc2f.tables.readers import open_table
-from mc2f.tables.shape import Column, Shape
 from mc2f.tables.sources import Listing, Source
-from mc2f.tables.table import Table, size_of
+from mc2f.tables.writing import Column, Shape
 
 CHUNK_ROWS = 1024
 _CHUNK_CHARACTERS = 250_000

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mc2f.tables.cells import as_text
-from mc2f.tables.options import Format, TableOptions
+from mc2f.tables.contents import TableError, as_text
 from mc2f.tables.readers import open_table
-from mc2f.tables.readers.grid import HEADER_SEARCH_ROWS
+from mc2f.tables.readers.headers import HEADER_SEARCH_ROWS
 from mc2f.tables.readers.objects import load_json
 from mc2f.tables.sources import Source, format_of, list_sources
-from mc2f.tables.table import TableError
+from mc2f.tables.table_options import Format, TableOptions
 
 _WORD = re.compile(r"[^\s,;|]+")
 _LONGEST_WORD = 200

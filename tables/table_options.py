@@ -1,19 +1,45 @@
-"""How large the parts of a file may be. A small file can unpack to gigabytes, so each reader stops at these."""
+"""What a user can say about a table: its format, its columns, and how large its parts may be."""
 
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
 from typing import Any, Self
 
 from mc2f.common.errors import UserError
-from mc2f.tables.table import TableError
+from mc2f.tables.contents import TableError
 
 MEGABYTE = 10**6
 DEEPEST = 100  # lists and objects inside each other; Python cannot print some that it can parse
 
 
+class Format(StrEnum):
+    CSV = "csv"
+    TSV = "tsv"
+    JSONL = "jsonl"
+    JSON = "json"
+    PARQUET = "parquet"
+    EXCEL = "excel"
+    LINES = "lines"
+
+
+SUFFIXES = {
+    ".csv": Format.CSV,
+    **dict.fromkeys([".tsv", ".tab"], Format.TSV),
+    **dict.fromkeys([".jsonl", ".ndjson"], Format.JSONL),
+    ".json": Format.JSON,
+    **dict.fromkeys([".parquet", ".pq"], Format.PARQUET),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], Format.EXCEL),
+    ".txt": Format.LINES,
+}
+
+
 @dataclass(frozen=True)
 class FileLimits:
-    """Each is set by a flag such as `--max-cell-characters`, or by a variable such as `MC2F_MAX_CELL_CHARACTERS`."""
+    """A small file can unpack to gigabytes, so each reader stops at these limits.
+
+    Each is set by a flag such as `--max-cell-characters`, or by a variable such as `MC2F_MAX_CELL_CHARACTERS`.
+    """
 
     cell_characters: int = 10_000_000
     row_characters: int = 20_000_000
@@ -25,7 +51,7 @@ class FileLimits:
     def configured(cls, **given: int | None) -> Self:
         """The limits that are `given`, then those of the environment, then the defaults."""
         limits = {}
-        for name in (field.name for field in fields(cls)):
+        for name in (limit.name for limit in fields(cls)):
             value = str(given.get(name) or os.environ.get(_variable(name)) or getattr(cls, name)).strip()
             if not (value.isdecimal() and len(value) < 19 and int(value) > 0):
                 raise UserError(f"{_variable(name)} is {value!r}; give a whole number above 0")
@@ -63,6 +89,25 @@ class FileLimits:
     def could_be_over(self, characters: int, cells: int) -> bool:
         """Whether a flat row of this size needs `check_row`. Few do, so this keeps reading fast."""
         return characters > self.cell_characters or characters > self.row_characters or cells > self.columns
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """A column is a name or a position counted from 1. Left at None, a column or the format is worked out.
+
+    `label_column` names several columns if each label has its own.
+    """
+
+    text_column: str | None = None
+    label_column: str | Sequence[str] | None = None
+    header: bool = True
+    format: Format | None = None
+    encoding: str | None = None
+    limits: FileLimits = field(default_factory=FileLimits.configured)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label_column,) if isinstance(self.label_column, str) else tuple(self.label_column or ())
 
 
 def _variable(name: str) -> str:
