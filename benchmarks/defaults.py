@@ -30,12 +30,12 @@ from mc2f.training import pipeline
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.driver import Rules, run_attack
 from mc2f.training.attacks.meaning.judge import Judge
+from mc2f.training.attacks.targets import LocalTarget
 from mc2f.training.data.inputs import Data
 from mc2f.training.data.labels import examples_of, new_classes
 from mc2f.training.data.splits import Example, distinct, interleaved
 from mc2f.training.evaluation.figures.shares import Json
-from mc2f.training.evaluation.targets import LocalTarget
-from mc2f.training.floor import ngram_answers
+from mc2f.training.ngram_baseline import ngram_answers
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 from mc2f.training.summary import describe_choice

@@ -24,12 +24,12 @@ from mc2f.models.options import Device, OnFlag, Runtime
 from mc2f.models.policy import Policy
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.attacks import goals
-from mc2f.training.attacks.arena import Attack
-from mc2f.training.attacks.candidates.synonyms import Synonyms
+from mc2f.training.attacks.candidates.word_swaps import Synonyms
 from mc2f.training.attacks.driver import Rules, Target, run_attack
+from mc2f.training.attacks.search_space import Attack
 from mc2f.training.attacks.searches.greedy import Greedy
+from mc2f.training.attacks.targets import LocalTarget, Remembering
 from mc2f.training.data.splits import Example
-from mc2f.training.evaluation.targets import LocalTarget, Remembering
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 from mc2f.training.shared_runtime import SharedRuntime

@@ -2,73 +2,73 @@
 
 `classify` reads from top to bottom:
 
-1. `tokenize`: the reader reads the text, the word mover moves its unlikely words, and it is cut into rows.
-2. `begin` and `encode`: the classifier scores the rows, and then passages and the unmoved words if those matter.
+1. `tokenize`: the reader reads the text, the word mover moves its unlikely words, and each version is cut into rows.
+2. `begin` and `encode`: the screen lets a plainly harmless text leave early, and the classifier scores another's views.
 3. `detect`: the detector says whether the text looks attacked.
-4. `resolve`: the features of flagged texts are purified if that helps this bundle, and each text gets its verdict.
+4. `resolve`: the purifier gives an unlikely text one more view, and the rule turns the views into a verdict.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from torch import Tensor
 
 from mc2f.common.arrays import Array
 from mc2f.common.errors import EncoderError, UserError
-from mc2f.models import decision
+from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.bundle.storage import Bundle
-from mc2f.models.classifier.network import POOLED, Features
-from mc2f.models.classifier.rows import Row, RowMaker, TextRows
+from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.rows import RowMaker, TextRows
 from mc2f.models.classifier.task import TASKS, Task
-from mc2f.models.detection.detector import Detector, Finding, observe
-from mc2f.models.detection.rules import by_rules, with_moves
+from mc2f.models.detection.detector import Detector, measure
+from mc2f.models.detection.rules import WATCHED_TERM, is_foreign, with_moves, with_rules
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoding import EncoderJob, ScoredText, advance, finish
+from mc2f.models.job import EncoderJob, Pass, advance, finish
 from mc2f.models.loading import load_model
-from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms
+from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms, TextFormat, choice
 from mc2f.models.policy import Policy
-from mc2f.models.purification import purify_texts
 from mc2f.models.reader.normalisation import identity
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.unmoved import rows_to_compare
-from mc2f.models.verdict import Detection, Verdict
+from mc2f.models.screen.exits import MISS_BOUND, Exits
+from mc2f.models.screen.network import Screen
+from mc2f.models.verdict import Action, Detection, Enforced, Verdict, View
+from mc2f.models.views.purified import purify_texts
+from mc2f.models.views.rule import DEFAULT_PENALTIES, Decision, Penalties, decide
+from mc2f.models.views.scoring import ScoredText, Scorer
 
-_WARM_UP = "an everyday text with a typo, such as wram, and a d1sguised word, and long enough to be cut into passages"
+Job = EncoderJob[ScoredText]
+
+_TEXTS_AT_ONCE = 512  # bounds the memory that paused rows take
+_WARM_UP = "an everyday text with a typo, such as wram, and long enough to be cut into passages"
+_INNOCENT = ("The meeting has been moved to Tuesday afternoon.", "Thanks, that makes sense.", "It may rain later.")
+_UNSCORED = Detection(False, (), None, None, None)
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """A text that has been encoded and judged, but not purified. `needs_solve` says that resolving it will be slow."""
+    """A `scored` text with its `detection`. If it is to be purified, `goal` is the log-likelihood to move it to."""
 
-    encoded: ScoredText
-    finding: Finding | None
-    needs_solve: bool
+    scored: ScoredText
+    detection: Detection | None
+    goal: float | None = None
+
+    @property
+    def needs_solve(self) -> bool:
+        return self.goal is not None
 
     @property
     def failed(self) -> bool:
-        return not self.encoded.finite
-
-    @property
-    def reading(self) -> ScoredText:
-        """The name of `encoded` in version 0.1."""
-        return self.encoded
+        return not self.scored.finite
 
     @property
     def features(self) -> Tensor:
-        return self.encoded.features[POOLED]
-
-    @property
-    def window(self) -> int:
-        """The index of the most suspicious window."""
-        return self.finding.window if self.finding else 0
-
-    @property
-    def detection(self) -> Detection | None:
-        return self.finding.detection if self.finding else None
+        """What the head read of each window. Only a text that went to full depth has any."""
+        return self.scored.features[POOLED]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +83,7 @@ class Defender:
     bundle: Bundle | None
     policy: Policy
     task_name: TaskName = TaskName.SINGLE_LABEL
+    manifest: Manifest | None = None  # as it was loaded, also for a classifier without a bundle
 
     @classmethod
     def load(
@@ -95,31 +96,32 @@ class Defender:
         defence: bool = True,
         on_flag: str = "purify",
         protect: str | Sequence[str] = (),
+        harmless: str | Sequence[str] = (),
         thresholds: Mapping[str, float] | None = None,
         terms: str | Path | Terms | None = None,
         language: str | None = None,
     ) -> Self:
-        """Load the `bundle` in a folder, or the shipped English sentiment bundle.
+        """Load the `bundle` in a folder, "builtin:abuse", or by default "builtin:sentiment".
 
         `device`, `runtime` and `precision` say how the encoder runs. Without `defence`, the classifier answers alone.
-        `on_flag` is "purify", "abstain" or "observe". `protect` names labels that the defence never takes away, and
-        `thresholds` gives a label the probability from which it is given. `terms` is a file of the operator's own
-        words, and `language` the code of the reader's lexicon.
+        `on_flag` is "purify", "abstain" or "observe". `protect` names harmful labels, which the defence never takes
+        away, and `harmless` those that only describe a text. `thresholds` gives a label the probability from which it
+        applies. `terms` is a file of the operator's own words, and `language` the code of the traffic's main language.
         """
-        return cls.open(
-            ModelSpec(
-                bundle=None if bundle is None else Path(bundle),
-                device=device,
-                runtime=runtime,
-                precision=precision,
-                defence=defence,
-                on_flag=on_flag,
-                protect=protect,
-                thresholds=thresholds or {},
-                terms=_terms(terms),
-                language=language,
-            )
+        spec = ModelSpec(
+            bundle=None if bundle is None else Path(bundle),
+            device=device,
+            runtime=runtime,
+            precision=precision,
+            defence=defence,
+            on_flag=on_flag,
+            protect=protect,
+            harmless=harmless,
+            thresholds=thresholds or {},
+            terms=Path(terms) if isinstance(terms, str) else terms,
+            language=language,
         )
+        return cls.open(spec)
 
     @classmethod
     def from_classifier(
@@ -132,177 +134,203 @@ class Defender:
         device: str = "auto",
         runtime: str = "auto",
         precision: str = "auto",
-        defence: bool = False,
-        on_flag: str = "purify",
+        defence: bool | None = None,
+        on_flag: str | None = None,
         protect: str | Sequence[str] = (),
+        harmless: str | Sequence[str] = (),
         thresholds: Mapping[str, float] | None = None,
         terms: str | Path | Terms | None = None,
         language: str | None = None,
     ) -> Self:
         """Load the Hugging Face sequence classifier `source`, a hub id or a folder, at a `revision`.
 
-        With `defence`, it runs behind the stages that need no fitting: the reader and the passages. `task` overrules
-        the config's ("single-label", "multi-label" or "one-logit"), and `label_map` renames labels such as LABEL_0.
-        The other arguments are those of `load`.
+        With `defence`, it runs behind the stages that need no fitting. That is also the default once `on_flag`,
+        `protect`, `terms` or `language` is given. `task` overrules the config's ("single-label", "multi-label" or
+        "one-logit"), and `label_map` renames labels such as LABEL_0. The other arguments are those of `load`.
         """
-        return cls.open(
-            ModelSpec(
-                classifier=str(source),
-                revision=revision,
-                task=task,
-                label_map=label_map or {},
-                device=device,
-                runtime=runtime,
-                precision=precision,
-                defence=defence,
-                on_flag=on_flag,
-                protect=protect,
-                thresholds=thresholds or {},
-                terms=_terms(terms),
-                language=language,
-            )
+        spec = ModelSpec(
+            classifier=str(source),
+            revision=revision,
+            task=task,
+            label_map=label_map or {},
+            device=device,
+            runtime=runtime,
+            precision=precision,
+            defence=any((on_flag, protect, terms, language)) if defence is None else defence,
+            on_flag=on_flag or OnFlag.PURIFY,
+            protect=protect,
+            harmless=harmless,
+            thresholds=thresholds or {},
+            terms=Path(terms) if isinstance(terms, str) else terms,
+            language=language,
         )
+        return cls.open(spec)
 
     @classmethod
     def open(cls, spec: ModelSpec) -> Self:
         """Load the bundle or classifier that `spec` describes."""
         model = load_model(spec)
-        name, labels, task = model.manifest.name, model.manifest.labels, model.manifest.task
-        return cls(name, model.fingerprint, labels, model.row_maker, model.runtime, model.bundle, model.policy, task)
+        manifest = model.manifest
+        parts = model.row_maker, model.runtime, model.bundle, model.policy
+        return cls(manifest.name, model.fingerprint, manifest.labels, *parts, manifest.task, manifest)
 
-    def classify(self, texts: Iterable[str]) -> list[Verdict]:
-        """A verdict for each of the `texts`. Raises `TextError` for one with nothing to read."""
+    def classify(self, texts: Iterable[str], text_format: str | None = None, full_depth: bool = False) -> list[Verdict]:
+        """A verdict for each of the `texts`. Raises `TextError` for one with nothing to read.
+
+        `text_format` is "text", "html" or "markdown". With `full_depth`, no verdict is given early.
+        """
         if isinstance(texts, str):
             raise TypeError("classify takes a list of texts; for one text, call classify([text])")
-        return self.resolve(self.assess([self.tokenize(text) for text in texts]))
+        verdicts, items = list[Verdict](), (self.tokenize(text, text_format, full_depth) for text in texts)
+        while batch := list(islice(items, _TEXTS_AT_ONCE)):
+            verdicts += self.resolve(self.assess(batch))
+        return verdicts
 
-    def tokenize(self, text: str) -> TextRows:
-        """Read a `text`, and cut it into rows."""
-        if not self.policy.defence:
-            return self.row_maker.raw(text)
-        keep_raw = self.policy.on_flag is OnFlag.OBSERVE or bool(self.task.guarded(len(self.labels)))
-        return self.row_maker(text, keep_raw=keep_raw)
+    def tokenize(self, text: str, text_format: str | None = None, full_depth: bool = False) -> TextRows:
+        """Read a `text`, and cut it into rows. `text_format` and `full_depth` are as for `classify`."""
+        return self.tokenizer_step(text, text_format, full_depth)
 
-    def assess(self, items: Sequence[TextRows], features: Features | None = None) -> list[Assessment]:
-        """Encode tokenized `items` and judge them. If the `features` of their `all_rows` are known, pass them."""
-        encoding = self.begin(items)
-        if features:
-            advance(self.runtime, {encoding: encoding.take_all()}, features)
-        return self.detect(finish(self.runtime, encoding))
+    @cached_property
+    def tokenizer_step(self) -> Callable[[str, str | None, bool], TextRows]:
+        """`tokenize` as a function that can be sent to another process."""
+        return partial(_tokenize, self.row_maker, self.policy, self._languages)
 
-    def begin(self, items: Sequence[TextRows]) -> EncoderJob:
-        """The rows of tokenized `items`, for a caller who wants them encoded a few at a time."""
-        return EncoderJob(items, self._follow_up)
+    def begin(self, items: Sequence[TextRows]) -> Job:
+        """The job of scoring tokenized `items`, for a caller who wants their rows encoded a few at a time."""
+        return EncoderJob(map(self.scorer.steps, items), self.layers)
 
-    def encode(self, batch: Mapping[EncoderJob, Sequence[Row]]) -> None:
-        """Encode a `batch` of rows that were taken from any number of encodings."""
-        advance(self.runtime, batch)
+    def encode(self, batch: Mapping[Job, Sequence[Pass]]) -> None:
+        """Make a `batch` of passes that were taken from any number of jobs."""
+        advance(self.runtime, self.screen, batch)
+
+    def score(self, items: Sequence[TextRows]) -> list[ScoredText]:
+        """`begin` and `encode` for tokenized `items`, to the end."""
+        return finish(self.runtime, self.screen, self.begin(items))
+
+    def assess(self, items: Sequence[TextRows]) -> list[Assessment]:
+        """`score` and `detect` for tokenized `items`."""
+        return self.detect(self.score(items))
 
     def detect(self, texts: Sequence[ScoredText]) -> list[Assessment]:
-        """Judge how suspicious each of the encoded `texts` is."""
+        """Judge how suspicious each of the scored `texts` is."""
         if not self.policy.defence:
-            return [Assessment(text, None, False) for text in texts]
-        if not (self.signals and self.detector):
-            return [Assessment(text, Finding(by_rules(text.reading), 0), False) for text in texts]
-        findings = map(self.detector.judge, observe(texts, self.signals, self.task))
-        return [
-            Assessment(text, finding, self._purifies(text, finding.detection))
-            for text, finding in zip(texts, findings, strict=True)
-        ]
+            return [Assessment(text, None) for text in texts]
+        signals, detector, assessments = self.signals, self.detector, []
+        measured = iter(measure([text for text in texts if not text.early], signals, self.task) if signals else ())
+        for text in texts:
+            if early := text.early:
+                found = Detection(False, (), early.p_value, early.log_likelihood, early.threshold)
+            else:
+                found = detector.judge(next(measured)) if detector else _UNSCORED
+            found = with_rules(found, text.reading, self._languages)
+            assessments.append(Assessment(text, found, self._goal(text, found)))
+        return assessments
 
     def resolve(self, assessed: Sequence[Assessment]) -> list[Verdict]:
         """Purify those of the `assessed` texts that need it, as one batch, and give all their verdicts."""
         if any(item.failed for item in assessed):
             raise EncoderError("the encoder's output for a text is not finite")
-        verdicts = [self._with_words_purified(item.encoded, item.detection) for item in assessed]
-        flagged = {
-            index: (item.encoded, item.finding)
-            for index, item in enumerate(assessed)
-            if item.finding and item.needs_solve
-        }
-        if flagged and self.signals:
-            purified = purify_texts(list(flagged.values()), self.signals.manifold, self.runtime.head)
-            for index, (moved, detection) in zip(flagged, purified, strict=True):
-                before, guarded = self._logits(assessed[index].encoded), self.task.guarded(len(self.labels))
-                logits = self.task.raise_labels(self._logits(moved), before[None], guarded)
-                earlier = verdicts[index].detection or detection
-                label = earlier.label_before_purification if earlier.purified else verdicts[index].label
-                found = replace(detection, spans=earlier.spans, more_spans=earlier.more_spans)
-                verdicts[index] = self._verdict(moved, logits, replace(found, label_before_purification=label))
-        return verdicts
+        return [self._verdict(item.scored, item.detection) for item in self.purify(assessed)]
 
-    def _follow_up(self, text: ScoredText) -> dict[Enum, list[Row]]:
-        parts = {} if self.policy.on_flag is OnFlag.OBSERVE else decision.parts_to_score(text, self.task)
-        rows = rows_to_compare(text, self.task, self.row_maker)
-        for part, texts in parts.items():
-            items = self.row_maker.windows(texts, text.reading.moved) if texts and text.reading else ()
-            # A passage only points, and its first row does for that. The windows read every token.
-            rows[part] = [row for item in items for row in item.rows[: 1 if part is decision.Part.PASSAGES else None]]
-        return rows
-
-    def _logits(self, text: ScoredText) -> Array:
-        return (decision.as_sent if self.policy.on_flag is OnFlag.OBSERVE else decision.decide)(text, self.task)
-
-    def _purifies(self, text: ScoredText, found: Detection) -> bool:
-        """The purifier can only raise a likelihood, so a text that was flagged for another reason is left alone."""
-        if not self.purifies_features or found.log_likelihood is None or found.threshold is None:
-            return False
-        unlikely = found.flagged and found.log_likelihood < found.threshold
-        return unlikely and set(self.task.protected).isdisjoint(self.task.given(self._logits(text)))
-
-    def _with_words_purified(self, text: ScoredText, detection: Detection | None) -> Verdict:
-        """The verdict on a `text`. It shows the moved words if the text is flagged, or if they turned its answer."""
-        logits, moves = self._logits(text), self.row_maker.moves
-        if not (detection and moves and text.reading and text.reading.moved) or self.policy.on_flag is OnFlag.OBSERVE:
-            return self._verdict(text, logits, detection)
-        unmoved = decision.without_moves(text, self.task)
-        before = self.task.given(logits if unmoved is None else unmoved)
-        if detection.flagged or set(before) != set(self.task.given(logits)):
-            detection = with_moves(detection, text.reading)
-        if detection.flagged and unmoved is not None and self.policy.on_flag is OnFlag.PURIFY:
-            detection = replace(
-                detection,
+    def purify(self, assessed: Sequence[Assessment]) -> list[Assessment]:
+        """The `assessed` texts. Each that needed a solve has its purified view, and says so in its detection."""
+        done = list(assessed)
+        goals = {index: item.goal for index, item in enumerate(assessed) if item.goal is not None}
+        if not (goals and self.signals):
+            return done
+        texts = [assessed[index].scored for index in goals]
+        paths = purify_texts(texts, list(goals.values()), self.signals.manifold, self.runtime.head)
+        for index, text, path in zip(goals, texts, paths, strict=True):
+            before = self._labels(self.decide(text).logits)
+            found = replace(
+                assessed[index].detection or _UNSCORED,
                 purified=True,
-                converged=True,
-                geodesic_length=sum(map(moves.length, text.reading.moved)),
-                label_before_purification=self.labels[before[0]] if before else None,
+                converged=path.converged,
+                geodesic_length=path.length,
+                label_before_purification=before[0] if before else None,
             )
-        return self._verdict(text, logits, detection)
+            done[index] = Assessment(replace(text, views={**text.views, View.PURIFIED: path.logits}), found)
+        return done
 
-    def _verdict(self, text: ScoredText, logits: Array, detection: Detection | None) -> Verdict:
-        labels = tuple(self.labels[index] for index in self.task.given(logits))
-        held = self.policy.on_flag is OnFlag.ABSTAIN and set(self.policy.protect).isdisjoint(labels)
+    def decide(self, text: ScoredText) -> Decision:
+        """What the rule makes of the views of a scored `text`."""
+        if len(text.views) == 1:
+            ((view, rows),) = text.views.items()
+            return Decision(self.task.combine(rows), view)
+        views = {view: self.task.combine(rows) for view, rows in text.views.items()}
+        return decide(views, self.task, self.penalties, text.words)
+
+    def _goal(self, text: ScoredText, found: Detection) -> float | None:
+        """The log-likelihood to which a `text` with this detection is to be moved, if it is to be moved."""
+        if not self.purifies_features or text.early or found.log_likelihood is None:
+            return None
+        if found.flagged and self.policy.on_flag is OnFlag.ABSTAIN:
+            return None
+        calibration = self.require_bundle().manifest.calibration
+        goal = calibration.purify_below if calibration and calibration.purify_below is not None else found.threshold
+        return goal if goal is not None and found.log_likelihood < goal else None
+
+    def _verdict(self, text: ScoredText, detection: Detection | None) -> Verdict:
+        decision, would_be, observes = self.decide(text), None, self.policy.on_flag is OnFlag.OBSERVE
+        if detection and text.reading and View.WORDS_MOVED in text.views and self._shows_moves(text, detection):
+            detection = with_moves(detection, text.reading)
+        labels, flagged = self._labels(decision.logits), bool(detection and detection.flagged)
+        abstained = flagged and self.policy.on_flag is OnFlag.ABSTAIN and set(self.harmful).isdisjoint(labels)
+        action = self._action(labels, held=abstained or bool(detection and WATCHED_TERM in detection.reasons))
+        if detection and observes:
+            would_be = Enforced(labels, self._probs(decision.logits), action)
+            decision = Decision(self.task.combine(text.views[View.AS_SENT]), View.AS_SENT)
+            labels = self._labels(decision.logits)
+            action = self._action(labels, held=False)
         return Verdict(
             label=labels[0] if labels else None,
-            probs=tuple(self.task.probabilities(logits).tolist()),
-            abstained=held and detection is not None and detection.flagged,
+            probs=self._probs(decision.logits),
+            abstained=abstained,
             windows=text.windows,
             detection=detection,
             labels=labels,
             reading=text.reading.text if text.reading else None,
+            action=action,
+            would_be=would_be,
+            view=decision.view,
+            depth=text.early.depth if text.early else self.layers,
+            language=text.reading.language if text.reading else None,
         )
+
+    def _shows_moves(self, text: ScoredText, detection: Detection) -> bool:
+        """The moved words of a `text` are shown if it is flagged, or if they are known to have turned its answer."""
+        if detection.flagged or (unmoved := text.views.get(text.item.as_read)) is None:
+            return detection.flagged
+        decision = self.decide(text)
+        turned = set(self.task.given(decision.logits)) != set(self.task.given(self.task.combine(unmoved)))
+        return turned and decision.view is View.WORDS_MOVED
+
+    def _labels(self, logits: Array) -> tuple[str, ...]:
+        return tuple(self.labels[index] for index in self.task.given(logits))
+
+    def _probs(self, logits: Array) -> tuple[float, ...]:
+        return tuple(self.task.probabilities(logits).tolist())
+
+    def _action(self, labels: Sequence[str], *, held: bool) -> Action | None:
+        if not self.harmful:
+            return None
+        return Action.BLOCK if any(label in self.harmful for label in labels) else Action.HOLD if held else Action.ALLOW
 
     def warm_up(self) -> None:
         """Run every stage once, so that one that cannot run on this machine fails now and not on a request."""
-        (item,) = assessed = self.assess([self.tokenize(_WARM_UP)])
+        *_, item = assessed = self.assess([self.tokenize(_WARM_UP), self.tokenize(f"{_WARM_UP} d1sguised")])
         self.resolve(assessed)
         if self.signals and self.purifies_features:
-            manifold, features = self.signals.manifold, item.features
+            manifold, features = self.signals.manifold, self.runtime.encode(item.scored.item.rows)[POOLED]
             manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
 
     def with_policy(self, policy: Policy) -> Self:
         """The same loaded model under another `policy`."""
-        return replace(self, policy=policy.checked(self.labels, self.bundle.manifest.thresholds if self.bundle else {}))
+        return replace(self, policy=policy.checked(self.labels, self.bundle.manifest.policy if self.bundle else None))
 
     def undefended(self) -> Self:
-        """The classifier alone, with the same thresholds and protected labels."""
+        """The classifier alone, with the same thresholds and harmful labels."""
         return replace(self, policy=replace(self.policy, defence=False, on_flag=OnFlag.PURIFY))
-
-    def judge(self, reading: ScoredText, detector: Detector) -> Assessment:
-        """Judge the `reading` of a assessed text again, with another `detector`."""
-        bundle = self.require_bundle()
-        other = replace(bundle, defence=replace(bundle.defence, detector=detector))
-        return replace(self, bundle=other).detect([reading])[0]
 
     def require_bundle(self) -> Bundle:
         """The bundle, for work that needs a fitted detector."""
@@ -316,17 +344,64 @@ class Defender:
         known = (self.bundle.defence.trained, self.bundle.defence.calibrated) if self.bundle else ()
         return any(keys.searchsorted(key, "right") > keys.searchsorted(key) for keys in known)
 
+    def expected_tokens(self, item: TextRows) -> int:
+        """About what a tokenized `item` costs the encoder if it does not leave early."""
+        return self.scorer.expected_tokens(item)
+
+    @cached_property
+    def harmful(self) -> tuple[str, ...]:
+        """The labels that block a text. There are none if neither the policy nor their names tell."""
+        return self.policy.harmful(self.labels, exclusive=TASKS[self.task_name].exclusive)
+
     @cached_property
     def task(self) -> Task:
-        """The head's task, with the policy's protected labels and thresholds."""
+        """The head's task, with the policy's harmful labels and thresholds."""
         thresholds = {self.labels.index(label): value for label, value in self.policy.thresholds.items()}
-        return TASKS[self.task_name](tuple(map(self.labels.index, self.policy.protect)), thresholds)
+        return TASKS[self.task_name](tuple(map(self.labels.index, self.harmful)), thresholds)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        observes = self.policy.on_flag is OnFlag.OBSERVE
+        depth = self.screen.depths[-1] if self.screen else None
+        scorer = Scorer(self.row_maker, self.task, self.layers, self.penalties, 0.0, depth, self.exits, observes)
+        if not (self.harmful and self.policy.defence):
+            return scorer
+        features = self.runtime.encode([self.row_maker.raw(text).rows[0] for text in _INNOCENT])[POOLED]
+        return replace(scorer, innocent=float(np.min(scorer.harm(self.runtime.head(features).numpy()))))
+
+    @cached_property
+    def screen(self) -> Screen | None:
+        """The bundle's screen, if the runtime can pause for it and it was fitted to all of the harmful labels."""
+        if not (self.bundle and (record := self.bundle.manifest.screen)):
+            return None
+        usable = set(record.depths) <= set(self.runtime.stops) and set(self.harmful) <= set(record.harmful)
+        return self.bundle.defence.screen if usable else None
+
+    @cached_property
+    def exits(self) -> Exits | None:
+        """None if no text leaves early. In shadow none does, since its labels are those of the whole classifier."""
+        if self.policy.full_depth or not self.policy.defence or self.policy.on_flag is OnFlag.OBSERVE:
+            return None
+        if not (self.screen and self.bundle and self.fpr):
+            return None
+        record, scores = self.bundle.manifest.screen, self.bundle.defence.screen_scores
+        return (
+            Exits.place(record.depths, scores, self.task, self.fpr, record.most_tokens) if record and scores else None
+        )
+
+    @property
+    def miss_bound(self) -> float | None:
+        """The share of the full-depth defence's catches that early verdicts may lose, or None if there are none."""
+        return MISS_BOUND if self.exits else None
+
+    @property
+    def penalties(self) -> Penalties:
+        return {**DEFAULT_PENALTIES, **self.bundle.manifest.penalties} if self.bundle else DEFAULT_PENALTIES
 
     @property
     def purifies_features(self) -> bool:
-        """Whether an unlikely text's features are moved along a geodesic: only in a bundle where that has helped."""
-        stages = self.bundle.manifest.stages if self.bundle else {}
-        return "purifier" in stages and self.policy.defence and self.policy.on_flag is OnFlag.PURIFY
+        """Whether an unlikely text's features are moved along a geodesic."""
+        return bool(self.bundle and "purifier" in self.bundle.manifest.stages and self.policy.defence)
 
     @property
     def signals(self) -> Signals | None:
@@ -342,10 +417,26 @@ class Defender:
         return self.detector.fpr if self.detector else None
 
     @property
+    def layers(self) -> int:
+        """The encoder's, which is the depth of a verdict that is not early."""
+        return self.runtime.layers
+
+    @property
     def window(self) -> int:
         """The most tokens that the encoder reads at once."""
         return self.row_maker.window
 
+    @property
+    def _languages(self) -> tuple[str, ...]:
+        return self.bundle.manifest.languages if self.bundle else ()
 
-def _terms(terms: str | Path | Terms | None) -> Path | Terms | None:
-    return Path(terms) if isinstance(terms, str) else terms
+
+def _tokenize(
+    row_maker: RowMaker, policy: Policy, languages: Sequence[str], text: str, text_format: str | None, full_depth: bool
+) -> TextRows:
+    """A text in another language than the traffic's goes to full depth, since the screen has never met its words."""
+    chosen = choice(TextFormat, text_format) if text_format else policy.text_format
+    if not policy.defence:
+        return row_maker.raw(text)
+    item = row_maker(text, chosen, full_depth=full_depth)
+    return replace(item, full_depth=True) if is_foreign(item.reading, languages) else item

@@ -8,11 +8,12 @@ from mc2f.common.progress import say
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.rows import RowMaker
-from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
-from mc2f.models.policy import Policy, class_names
+from mc2f.models.classifier.task import TASKS
+from mc2f.models.options import NO_TERMS, Device, ModelSpec, Precision, Runtime, Terms, choice
+from mc2f.models.policy import Policy
 from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Backend, EncoderRuntime, open_runtime
-from mc2f.tables import TableError, read_terms
+from mc2f.tables import read_terms
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Model:
 def load_model(spec: ModelSpec) -> Model:
     """Load what `spec` describes. Mistakes in it are found before the slow part, which is opening the runtime."""
     backend = Backend(choice(Device, spec.device), choice(Runtime, spec.runtime), choice(Precision, spec.precision))
-    on_flag, terms = choice(OnFlag, spec.on_flag), load_terms(spec.terms)
+    policy, terms = Policy.of(spec), None if spec.terms is None else load_terms(spec.terms)
     if spec.classifier:
         from mc2f.models.bundle.unfitted import Unfitted  # it brings in the hub's client
 
@@ -39,8 +40,8 @@ def load_model(spec: ModelSpec) -> Model:
     else:
         bundle = Bundle.open(spec.bundle)
         manifest, defence, weights = bundle.manifest, bundle.defence, bundle.weights
-    policy = Policy(spec.defence, on_flag, class_names(spec.protect, manifest.labels), spec.thresholds)
-    policy = policy.checked(manifest.labels, manifest.thresholds)
+    policy = policy.checked(manifest.labels, manifest.policy)
+    _say_harmful(manifest, policy)
     row_maker = _with_choices(defence.row_maker, spec.language, terms)
     if spec.defence and manifest.calibration and manifest.reader_version not in {None, READER_VERSION}:
         say(
@@ -50,22 +51,26 @@ def load_model(spec: ModelSpec) -> Model:
     if manifest.classifier.pooling == "model":
         say(f"note: {manifest.name} is of a family that runs on the generic path, which is slower and has no int8.")
     runtime = open_runtime(weights, backend)
-    return Model(
-        manifest, manifest.fingerprint if bundle else weights.fingerprint[:12], row_maker, runtime, bundle, policy
-    )
+    return Model(manifest, manifest.fingerprint, row_maker, runtime, bundle, policy)
 
 
 def load_terms(terms: Path | Terms | None) -> Terms:
     """The operator's `terms`, read from their file if that is what was given."""
-    try:
-        return Terms(*read_terms(terms)) if isinstance(terms, Path) else terms or NO_TERMS
-    except TableError as error:
-        raise UserError(str(error)) from None
+    return Terms(*read_terms(terms)) if isinstance(terms, Path) else terms or NO_TERMS
 
 
-def _with_choices(row_maker: RowMaker, language: str | None, terms: Terms) -> RowMaker:
-    if not language and terms == NO_TERMS:
+def _say_harmful(manifest: Manifest, policy: Policy) -> None:
+    """Tell the operator of harmful labels that were worked out from their names."""
+    harmful = policy.harmful(manifest.labels, exclusive=TASKS[manifest.task].exclusive)
+    if set(harmful) - set(policy.protect):
+        say(f"The harmful labels of {manifest.name} are {', '.join(harmful)}; --protect and --harmless change that.")
+
+
+def _with_choices(row_maker: RowMaker, language: str | None, terms: Terms | None) -> RowMaker:
+    """The bundle's `row_maker`, with the `language` and the `terms` that were given in place of its own."""
+    if not language and terms is None:
         return row_maker
     if (reader := row_maker.reader) is None:
         raise UserError("this bundle was made with --preset paper and has no reader; drop --terms and --language")
+    terms = reader.terms if terms is None else terms
     return row_maker.with_reader(Reader(reader.lexicon, language=language or reader.language, terms=terms))

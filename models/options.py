@@ -87,6 +87,7 @@ class ModelSpec:
     defence: bool = True
     on_flag: str = OnFlag.PURIFY
     protect: Sequence[str] = ()
+    harmless: Sequence[str] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)
     terms: Path | Terms | None = None
     language: str | None = None

@@ -1,6 +1,6 @@
 """What the product says about one text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -11,6 +11,18 @@ class Action(StrEnum):
     ALLOW = "allow"
     HOLD = "hold"
     BLOCK = "block"
+
+
+class View(StrEnum):
+    """A version of a text that the classifier scores."""
+
+    AS_SENT = "as_sent"
+    AS_READ = "as_read"  # with its disguises undone and its markup rendered
+    WORDS_MOVED = "words_moved"
+    PURIFIED = "purified"  # its features after a geodesic
+    HIDDEN = "hidden"  # only what its markup hides from a person
+    WITHOUT_PADDING = "without_padding"
+    STRONGEST_PASSAGE = "strongest_passage"
 
 
 @dataclass(frozen=True)
@@ -29,8 +41,8 @@ class Detection:
 
     `p_value` is the share of clean calibration texts that looked at least as suspicious. `log_likelihood` is the
     flow's density there (None if it overflowed) and `threshold` the density below which a text is flagged. Without a
-    fitted flow, all three are None. The three fields after `purified` are None unless the text was purified.
-    `more_spans` counts the spans that are not listed.
+    fitted flow, all three are None. `purified` says that a geodesic was solved for the text; if none was, the three
+    fields after it are None. `more_spans` counts the spans that are not listed.
     """
 
     flagged: bool
@@ -44,6 +56,10 @@ class Detection:
     label_before_purification: str | None = None
     spans: tuple[Span, ...] = ()
     more_spans: int = 0
+
+    def as_fields(self) -> dict[str, Any]:
+        """This detection as it stands in a reply."""
+        return vars(self) | {"spans": [dict(vars(span)) for span in self.spans]}
 
 
 @dataclass(frozen=True)
@@ -74,12 +90,13 @@ class Verdict:
     reading: str | None = None
     action: Action | None = None
     would_be: Enforced | None = None
-    view: str = "as_sent"
+    view: View = View.AS_SENT
     depth: int = 0
     language: str | None = None
 
     def as_item(self, index: int) -> dict[str, Any]:
         """This verdict as item number `index` of `data` in a `/classify` reply."""
-        fields = asdict(self)
-        del fields["reading"]
-        return {"index": index, "num_classes": len(self.probs), **fields}
+        fields = {"index": index, "num_classes": len(self.probs), **vars(self)}
+        del fields["reading"], fields["would_be"]
+        fields["detection"] = self.detection and self.detection.as_fields()
+        return fields | {"would_be": dict(vars(self.would_be))} if self.would_be else fields

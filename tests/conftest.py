@@ -7,7 +7,6 @@ import pytest
 # The models here are tiny: a second thread gains nothing, and costs a great deal on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MC2F_JUDGE", "rules")  # the default judge is a download of 1.6 GB
-os.environ.setdefault("MC2F_THESAURUS", "wordnet")  # deriving the default one takes a download and a minute
 
 
 def pytest_runtest_setup(item):

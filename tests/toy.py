@@ -2,7 +2,6 @@
 
 import random
 import string
-from unittest.mock import patch
 
 import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -16,7 +15,6 @@ from mc2f.training import pipeline
 from mc2f.training.data.inputs import Data
 from mc2f.training.data.splits import Labelled
 from mc2f.training.data.traffic import Traffic
-from mc2f.training.defence import fitting
 from mc2f.training.hardening.trainer import Schedule, Trainer, clean_loss
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
@@ -125,9 +123,8 @@ def save_trained_model(folder, task="single-label"):
 
 
 def save_bundle(folder, classifier):
-    """A bundle around the single-label classifier in that folder. It purifies features, whether or not that helps."""
+    """A bundle around the single-label classifier in that folder, with the stages that default settings give it."""
     texts, labels = map(list, zip(*reviews(1200, seed=101), strict=True))
     data = Data(Dataset(texts, labels, []), calibration=Traffic([text for text, _ in reviews(600, seed=102)]))
     settings = Settings(classifier=str(classifier), recipe="none", pair_count=100, flow_steps=60)
-    with patch.multiple(fitting, fit_moves=lambda *_: None, tried_features=lambda defender, *_: defender):
-        pipeline.train(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), data)
+    pipeline.train(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), data)

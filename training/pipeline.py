@@ -20,33 +20,31 @@ from mc2f.common.progress import say
 from mc2f.models.bundle.unfitted import renamed
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
+from mc2f.training.attacks.pairs import export_pairs
 from mc2f.training.data.inputs import Data
 from mc2f.training.data.label_sets import check_learnable, check_ranks_better_than_chance
 from mc2f.training.data.labels import Classes, check_better_than_chance
-from mc2f.training.data.pairs import export_pairs
 from mc2f.training.data.splits import Labelled, Splits, in_turns
 from mc2f.training.data.traffic import Traffic, split_traffic
 from mc2f.training.defence.calibration import Calibrated
 from mc2f.training.defence.features import FrozenClassifier
 from mc2f.training.defence.fitting import Material, fit_defence, freeze
-from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.defence.readers import reader_maker
 from mc2f.training.defence.thresholds import checked_rates
-from mc2f.training.hardening.catalogue import recipe_named
-from mc2f.training.hardening.check.choice import Choice, choose
-from mc2f.training.hardening.check.foreign import innocent_labels
-from mc2f.training.hardening.check.trials import Trials
 from mc2f.training.hardening.recipe import Recipe
-from mc2f.training.hardening.swap.recipe import SWAP
+from mc2f.training.hardening.recipe_names import recipe_named
+from mc2f.training.hardening.selection.choice import Choice, choose
+from mc2f.training.hardening.selection.foreign import innocent_labels
+from mc2f.training.hardening.selection.trials import Trials
+from mc2f.training.hardening.swap.swap_recipe import SWAP
 from mc2f.training.hardening.trainer import Schedule, Trainer
 from mc2f.training.run import Run
-from mc2f.training.settings import MAX_CLEAN_LOSS, Preset
+from mc2f.training.settings import MAX_CLEAN_LOSS
 
 OnPlain = Callable[[Pretrained], None]
 
 _TEXTS_TO_CHECK_LABELS = 200
 _TEXTS_TO_CHECK_ANSWERS = 1000
-QUICK_METHOD = Method(causal_stride=5)
 
 
 def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits, Choice | None]:
@@ -80,7 +78,7 @@ def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits
 
         held_out = data.calibration.sources if data.calibration else ()
         material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
-        fit_defence(run, material, folder, checkpoints, PUBLISHED if settings.preset is Preset.PAPER else QUICK_METHOD)
+        fit_defence(run, material, folder, checkpoints)
         if run.export_pairs:  # last, since a file that exists would stop the same command from resuming
             export_pairs(run.export_pairs, splits.training, attacked, model)
         checkpoints.clear()
@@ -96,7 +94,7 @@ def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
     with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
         rarest = min([settings.fpr, *(rate for rate in run.label_rates.values() if rate > 0)])
         texts, held_out = split_traffic(
-            traffic, run.general_reader, fpr=settings.fpr, rarest=rarest, seed=settings.seed
+            traffic, run.general_reader, run.serving.text_format, fpr=settings.fpr, rarest=rarest, seed=settings.seed
         )
         model = load_classifier(settings.base, settings.revision, settings.task)
         model = replace(model, labels=renamed(model.labels, settings.label_map))
@@ -120,7 +118,7 @@ def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
         splits = Splits(examples, sure, held_out)
         material = Material(model, splits, make_reader, epochs, traffic.sources, traffic.sources, from_traffic=True)
         opened = None if settings.hardens else (weights, frozen)
-        calibrated = fit_defence(run, material, folder, checkpoints, QUICK_METHOD, opened)
+        calibrated = fit_defence(run, material, folder, checkpoints, opened)
         checkpoints.clear()
     return calibrated, choice
 
@@ -148,9 +146,9 @@ def _harden_and_check(
     blend.keep(0)
     if on_plain:
         on_plain(model)
-    innocent = innocent_labels(
-        model.labels, run.policy(model.labels).protect, exclusive=model.classifier.task.exclusive
-    )
+    exclusive = model.classifier.task.exclusive
+    harmful = run.policy(model.labels).harmful(model.labels, exclusive=exclusive)
+    innocent = innocent_labels(model.labels, harmful, exclusive=exclusive)
     trials = Trials.of(model, held_out, innocent, run.synonyms, settings.seed)
     limit = MAX_CLEAN_LOSS if settings.max_clean_loss is None else settings.max_clean_loss
     choice = choose(blend.keep, SWAP.shares(from_scratch=trainer.from_scratch), trials, limit)

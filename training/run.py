@@ -12,13 +12,13 @@ from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.loading import load_terms
-from mc2f.models.options import NO_TERMS, Device, ModelSpec, OnFlag, Precision, Runtime, Terms, choice
-from mc2f.models.policy import Policy, class_names
+from mc2f.models.options import NO_TERMS, Device, ModelSpec, Precision, Runtime, Terms, choice
+from mc2f.models.policy import Policy
 from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.training.settings import Preset, Settings
 
-_STATE_VERSION = 2, READER_VERSION  # raise the number if a saved state comes to mean something else
+_STATE_VERSION = 3, READER_VERSION  # raise the number if a saved state comes to mean something else
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,12 @@ class Run:
 
     def policy(self, labels: tuple[str, ...]) -> Policy:
         """The policy of `serving`, for a head with these `labels`."""
-        spec = self.serving
-        protect = class_names(spec.protect, labels)
-        return Policy(spec.defence, choice(OnFlag, spec.on_flag), protect, spec.thresholds).checked(labels, {})
+        return Policy.of(self.serving).checked(labels)
 
     def checkpoints(self, folder: Path, model: Pretrained, data: object) -> Checkpoints:
         """The saved states in the work `folder`, if they are those of this run on this `model` and `data`."""
         terms = sorted(self.terms.keep), sorted(self.terms.watch)
-        protect = self.serving.protect if self.settings.checks_hardening else ()  # it says which texts are innocent
+        protect = self.serving.protect, self.serving.harmless
         settings = self.settings, self.language, terms, protect, resolve_backend(self.backend)
         job = digest((settings, data, self.synonyms, model.classifier.fingerprint(), model.classifier.task.name))
         return Checkpoints(folder, job, version=_STATE_VERSION, discard_other=self.overwrite)

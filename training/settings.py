@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mc2f.common.errors import UserError
 from mc2f.models.options import TaskName
-from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE, PLAIN_RECIPE, RECIPES
+from mc2f.training.hardening.recipe_names import DEFAULT_RECIPE, NO_RECIPE, PLAIN_RECIPE, RECIPES
 
 MAX_CLEAN_LOSS = 1.0  # points
 

@@ -1,12 +1,11 @@
 """A runtime with a memory, for offline work that meets the same rows again and again."""
 
-from collections.abc import Iterable, Sequence
-
 import torch
 
 from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.classifier.rows import Row
-from mc2f.models.runtimes import EncoderRuntime
+from mc2f.models.runtimes import EncoderRuntime, Paused
+from mc2f.models.runtimes.base import Batch, tokens_of
 
 _REMEMBERED_ROWS = 40_000
 
@@ -15,17 +14,21 @@ class SharedRuntime(EncoderRuntime):
     """Encodes a row once, whichever system asks: the reader maps many texts to one row, and leaves most alone."""
 
     def __init__(self, inner: EncoderRuntime) -> None:
-        super().__init__(inner.head, inner.device, inner.precision)
+        super().__init__(inner.head, inner.device, inner.precision, layers=inner.layers, stops=inner.stops)
         self.name, self._inner = inner.name, inner
         self._features: dict[Row, torch.Tensor] = {}
 
-    def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        return [list(range(len(rows)))]
+    def encode(self, rows: Batch) -> Features:
+        return {name: values.double() for name, values in self.run(rows).items()}
 
-    def run(self, rows: Sequence[Row]) -> Features:
+    def pause(self, rows: Batch, depth: int) -> list[Paused]:
+        return self._inner.pause(rows, depth)
+
+    def run(self, batch: Batch) -> Features:
         if len(self._features) > _REMEMBERED_ROWS:
             self._features = dict(list(self._features.items())[_REMEMBERED_ROWS // 2 :])
-        if new := [row for row in dict.fromkeys(rows) if row not in self._features]:
-            features = self._inner.encode(new)
+        if new := {tokens_of(row): row for row in batch if tokens_of(row) not in self._features}:
+            features = self._inner.encode(list(new.values()))
             self._features.update(zip(new, torch.stack([features[name] for name in FEATURES], 1).float(), strict=True))
-        return dict(zip(FEATURES, torch.stack([self._features[row] for row in rows]).unbind(1), strict=True))
+        stacked = torch.stack([self._features[tokens_of(row)] for row in batch])
+        return dict(zip(FEATURES, stacked.unbind(1), strict=True))

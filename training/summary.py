@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.verdict import Verdict
-from mc2f.training.hardening.check.choice import Choice
+from mc2f.training.hardening.selection.choice import Choice
 
 _MOST_LABELS = 20
 

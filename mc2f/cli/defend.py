@@ -14,13 +14,13 @@ from mc2f.cli.flags.model import ModelFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE
 from mc2f.models.options import TaskName
-from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE
+from mc2f.training.hardening.recipe_names import DEFAULT_RECIPE, NO_RECIPE
 from mc2f.training.settings import Settings
 
 _FLOW_STEPS = 120
 
 
-@with_groups(hidden={"no_defence"})
+@with_groups(without={"no_defence"})
 def defend(
     ctx: Context,
     classifier: Annotated[str, Argument(help="A Hugging Face sequence classifier: its id, or its folder.")],
@@ -76,6 +76,4 @@ def defend(
     echo(f"Wrote {out} ({made.manifest.fingerprint}), calibrated on {len(made.verdicts)} texts.")
     for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
         echo(f"  {line}")
-    if model.terms or model.protect:
-        echo("A bundle does not store --terms and --protect; give them again wherever you run it.")
     echo("Serve it with `mc2f serve`, and measure it under attack with `mc2f evaluate`.")

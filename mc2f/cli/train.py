@@ -14,12 +14,12 @@ from mc2f.cli.flags.model import ModelFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE, PAIRS
 from mc2f.models.options import ModelSpec, TaskName
-from mc2f.training.hardening.catalogue import DEFAULT_RECIPE, NO_RECIPE, RECIPES
+from mc2f.training.hardening.recipe_names import DEFAULT_RECIPE, NO_RECIPE, RECIPES
 from mc2f.training.settings import Preset, Settings
 
 if TYPE_CHECKING:
     from mc2f.training.data.splits import Splits
-    from mc2f.training.hardening.check.choice import Choice
+    from mc2f.training.hardening.selection.choice import Choice
 
 _MODEL = "ID_OR_PATH"
 _HELD_OUT = "cut from DATA"
@@ -121,7 +121,7 @@ def _summarise(bundle: Path, serving: ModelSpec, splits: "Splits", choice: "Choi
     from mc2f.models.defender import Defender
     from mc2f.training import summary
     from mc2f.training.defence.thresholds import classify_all
-    from mc2f.training.floor import ngram_answers
+    from mc2f.training.ngram_baseline import ngram_answers
 
     defender, texts = Defender.open(serving), [text for text, _ in splits.held_out]
     verdicts = classify_all(defender, texts, "Validating")

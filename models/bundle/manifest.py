@@ -12,18 +12,30 @@ from mc2f.models.classifier.network import FEATURES, Pooling
 from mc2f.models.detection.signals import SIGNALS
 from mc2f.models.manifold.srcnf import Dimensions
 from mc2f.models.options import Precision, TaskName
+from mc2f.models.policy import Policy
 from mc2f.models.reader import READER_VERSION
+from mc2f.models.verdict import View
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 WEIGHT_FILES = ("config.json", "model.safetensors", "head.safetensors")
 DELTAS = "changes.safetensors"
 
 # The newest version of each stage. Thresholds hold only for the stages that they were calibrated with, so a stage
-# that changes gets a new version and the old one keeps working. The exception is the reader, stored as "cleaning":
-# there is only the newest. A bundle without "lexicon" has no reader at all. "words" is the word mover and
-# "purifier" that of the features; a bundle lists each only if it helped.
-STAGES = {"cleaning": READER_VERSION, "lexicon": 2, "words": 1, "windows": 1, "flow": 1, "detector": 1, "purifier": 1}
+# that changes gets a new version and the old one keeps working. The exceptions are the reader, stored as "cleaning",
+# and the rule over "views": of each there is only the newest. A bundle without "lexicon" has no reader at all.
+# "words" is the word mover, and "purifier" the geodesic one.
+STAGES = {
+    "cleaning": READER_VERSION,
+    "lexicon": 2,
+    "words": 1,
+    "windows": 1,
+    "views": 1,
+    "screen": 1,
+    "flow": 1,
+    "detector": 1,
+    "purifier": 1,
+}
 FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)
 
 
@@ -52,7 +64,11 @@ class TrainingRecord(_Record):
 
 
 class CalibrationRecord(_Record):
-    """`tokens` and `windows` are the shortest, median and longest among the calibration texts."""
+    """`tokens` and `windows` are the shortest, median and longest among the calibration texts.
+
+    The share `purified` of them lies under the log-likelihood `purify_below`, to which the purifier moves a text.
+    Without these two, it moves those under the detector's threshold, as the paper does.
+    """
 
     fpr: float
     signals: tuple[str, ...]
@@ -61,12 +77,23 @@ class CalibrationRecord(_Record):
     texts: int
     tokens: tuple[int, int, int]
     windows: tuple[int, int, int]
+    purified: float | None = None
+    purify_below: float | None = None
+
+
+class ScreenRecord(_Record):
+    """The screen reads the states after `depths` layers. It knows the `harmful` labels, in up to `most_tokens`."""
+
+    depths: tuple[int, ...]
+    harmful: tuple[str, ...]
+    most_tokens: int
 
 
 class Manifest(_Record):
-    """A field that format 1 lacks has the default that describes a bundle of that format.
+    """A field that an earlier format lacks has the default that describes a bundle of that format.
 
     `manifold`, `training` and `calibration` are None where nothing was fitted, as in a packed `--classifier`.
+    `language` is the reader's first, and `languages` are those of the texts that the defence was fitted to.
     """
 
     format_version: int = FORMAT_VERSION
@@ -75,14 +102,24 @@ class Manifest(_Record):
     labels: tuple[str, ...]
     task: TaskName = TaskName.SINGLE_LABEL
     thresholds: dict[str, float] = {}
+    protect: tuple[str, ...] = ()
+    harmless: tuple[str, ...] = ()
+    penalties: dict[View, tuple[float, ...]] = {}
     language: str = "en"
+    languages: tuple[str, ...] = ()
     classifier: ClassifierRecord
     stages: dict[str, int] = STAGES
     features: dict[str, int] = FEATURE_VERSIONS
     manifold: Dimensions | None = None
     training: TrainingRecord | None = None
     calibration: CalibrationRecord | None = None
+    screen: ScreenRecord | None = None
     checksums: dict[str, str] = {}
+
+    @property
+    def policy(self) -> Policy:
+        """The choices that the bundle was fitted with, which apply unless others are given."""
+        return Policy(protect=self.protect, harmless=self.harmless, thresholds=self.thresholds)
 
     @property
     def packed(self) -> bool:

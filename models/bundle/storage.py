@@ -2,32 +2,39 @@
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from hashlib import file_digest
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
+import torch
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from mc2f.common.errors import BundleError
-from mc2f.models.bundle import migrations
 from mc2f.models.bundle.manifest import DELTAS, MANIFEST, WEIGHT_FILES, Manifest, damaged, write_manifest
 from mc2f.models.classifier.deltas import Deltas, apply_deltas
 from mc2f.models.classifier.moves import Moves
 from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.patches import Patches
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import TASKS
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.detection.detector import Detector, Fusion
 from mc2f.models.detection.signals import Signals
+from mc2f.models.options import NO_TERMS, Terms
 from mc2f.models.reader import Lexicon, Reader
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.reference import Reference
+from mc2f.models.screen.exits import ScreenScores
+from mc2f.models.screen.network import Screen
 
-SHIPPED = Path(__file__).with_name("sentiment")
+BUILTIN = {f"builtin:{name}": Path(__file__).with_name(name) for name in ("sentiment", "abuse")}
+SHIPPED = BUILTIN["builtin:sentiment"]
 
 _TOKENIZER = "tokenizer.json"
 _LEXICON = "lexicon.json"
@@ -35,7 +42,10 @@ _MOVES = "moves.safetensors"
 _SIGNALS = "sensors.safetensors"
 _CALIBRATION = "calibration.safetensors"
 _REFERENCE = "reference.safetensors"
-_DEFENCE_FILES = (_TOKENIZER, _LEXICON, _MOVES, _SIGNALS, _CALIBRATION, _REFERENCE)
+_TERMS = "terms.json"
+_SCREEN = "screen.safetensors"
+_SCREEN_SCORES = "screen_scores.safetensors"
+_DEFENCE_FILES = (_TOKENIZER, _LEXICON, _TERMS, _MOVES, _SIGNALS, _CALIBRATION, _REFERENCE, _SCREEN, _SCREEN_SCORES)
 _FILES = (*_DEFENCE_FILES, DELTAS, *WEIGHT_FILES)
 
 
@@ -56,6 +66,8 @@ class Defence:
     detector: Detector | None = None
     trained: NDArray[np.int64] = field(default_factory=_no_texts)
     calibrated: NDArray[np.int64] = field(default_factory=_no_texts)
+    screen: Screen | None = None
+    screen_scores: ScreenScores | None = None
 
 
 @dataclass(frozen=True)
@@ -66,8 +78,10 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | Path | None = None) -> Self:
-        """Check and read the bundle at `path`, or the shipped one. The classifier's weights are left for later."""
-        folder = SHIPPED if path is None else Path(path)
+        """Check and read the bundle at `path`, or a built-in one. The classifier's weights are left for later."""
+        if str(path).startswith("builtin:") and str(path) not in BUILTIN:
+            raise BundleError(f"there is no bundle {path}; the built-in ones are {' and '.join(BUILTIN)}")
+        folder = SHIPPED if path is None else BUILTIN.get(str(path), Path(path))
         manifest = Manifest.read(folder)
         for name in filter(manifest.checksums.__contains__, _FILES):
             if not (folder / name).is_file():
@@ -91,7 +105,9 @@ class Bundle:
             classifier = pretrained.load_weights(self.folder, record.pooling)
         else:
             classifier = pretrained.load_classifier(record.base, record.revision, self.manifest.task).classifier
-            apply_deltas(classifier, safetensors.torch.load_file(self.folder / DELTAS) if DELTAS in stored else {})
+            changes = safetensors.torch.load_file(self.folder / DELTAS) if DELTAS in stored else {}
+            apply_deltas(classifier, changes)
+            classifier.head.patches = Patches.among(changes)
         if classifier.fingerprint() != record.fingerprint:
             raise BundleError(
                 f"the defence in {self.folder} was fitted to another classifier than the weights that it now loads; "
@@ -118,7 +134,10 @@ class Bundle:
 def _read_defence(folder: Path, manifest: Manifest) -> Defence:
     lexicon = Lexicon.load(folder / _LEXICON) if _LEXICON in manifest.checksums else None
     moves = Moves.load(folder / _MOVES) if _MOVES in manifest.checksums else None
-    reader = Reader(lexicon, language=manifest.language) if manifest.reader_version else None
+    terms = (
+        TypeAdapter(Terms).validate_json((folder / _TERMS).read_bytes()) if _TERMS in manifest.checksums else NO_TERMS
+    )
+    reader = Reader(lexicon, language=manifest.language, terms=terms) if manifest.reader_version else None
     tokenizer = Tokenizer.open((folder / _TOKENIZER).read_text("utf-8"))
     trained = bool(manifest.training and manifest.training.epochs)
     row_maker = RowMaker(tokenizer, manifest.classifier.window, reader, trained, moves)
@@ -126,11 +145,19 @@ def _read_defence(folder: Path, manifest: Manifest) -> Defence:
     if not (manifest.calibration and manifest.manifold):
         return Defence(row_maker, reference)
     names, stored = manifest.calibration.signals, safetensors.numpy.load_file(folder / _CALIBRATION)
-    weights = migrations.signal_weights(safetensors.torch.load_file(folder / _SIGNALS), manifest.format_version)
+    weights = safetensors.torch.load_file(folder / _SIGNALS)
+    if manifest.format_version == 1:  # it had another name for the only signal with weights
+        weights = {key.replace("probe.", "suspect_wording."): weight for key, weight in weights.items()}
     fusion = Fusion(names, stored["centres"], stored["spreads"])
     detector = Detector(fusion, manifest.calibration.fpr, stored["scores"], stored["classes"], stored["bands"])
     signals = Signals.restore(manifest.manifold, names, weights)
-    return Defence(row_maker, reference, signals, detector, stored["trained"], stored["calibrated"])
+    defence = Defence(row_maker, reference, signals, detector, stored["trained"], stored["calibrated"])
+    if manifest.screen is None:
+        return defence
+    screen = Screen.restore(manifest.screen.depths, safetensors.torch.load_file(folder / _SCREEN))
+    return replace(
+        defence, screen=screen, screen_scores=ScreenScores(**safetensors.numpy.load_file(folder / _SCREEN_SCORES))
+    )
 
 
 def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Classifier | Deltas | None) -> None:
@@ -143,6 +170,8 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
     defence.reference.save(folder / _REFERENCE)
     if defence.row_maker.reader and defence.row_maker.reader.lexicon:
         defence.row_maker.reader.lexicon.save(folder / _LEXICON)
+    if defence.row_maker.reader and (terms := defence.row_maker.reader.terms) != NO_TERMS:
+        (folder / _TERMS).write_text(json.dumps({action: sorted(words) for action, words in vars(terms).items()}))
     if defence.row_maker.moves:
         defence.row_maker.moves.save(folder / _MOVES)
     if defence.signals and (detector := defence.detector):
@@ -155,13 +184,19 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
             "trained": np.sort(defence.trained),
             "calibrated": np.sort(defence.calibrated),
         }
-        # safetensors would write a strided array's buffer as it lies.
-        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        safetensors.numpy.save_file(contiguous, folder / _CALIBRATION)
-        state = {name: weight.contiguous() for name, weight in defence.signals.state_dict().items()}
-        safetensors.torch.save_file(state, folder / _SIGNALS)
+        _save(folder / _CALIBRATION, arrays)
+        _save(folder / _SIGNALS, defence.signals.state_dict())
+    if manifest.screen and defence.screen and defence.screen_scores:
+        _save(folder / _SCREEN, defence.screen.state_dict())
+        _save(folder / _SCREEN_SCORES, vars(defence.screen_scores))
     _write_weights(folder, weights)
     manifest.model_copy(update={"checksums": _seal(folder)}).write(folder)
+
+
+def _save(path: Path, arrays: Mapping[str, Any]) -> None:
+    # safetensors would write a strided array's buffer as it lies.
+    tensors = {name: torch.as_tensor(array).cpu().contiguous() for name, array in arrays.items()}
+    safetensors.torch.save_file(tensors, path)
 
 
 def _clear(folder: Path) -> None:

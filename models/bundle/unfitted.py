@@ -74,7 +74,7 @@ class Unfitted:
                 window=model.row_maker.window,
                 fingerprint=weights.fingerprint,
             ),
-            stages={name: STAGES[name] for name in ("cleaning", "lexicon", "windows")},
+            stages={name: STAGES[name] for name in ("cleaning", "lexicon", "windows", "views")},
         )
         return cls(manifest, Defence(model.row_maker.with_reader(Reader()), weights.reference), weights)
 

@@ -3,6 +3,9 @@
 It is the idea of GRACE (Hartvigsen et al. 2023), applied to the features that the head reads.
 """
 
+from collections.abc import Mapping
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +23,12 @@ class Patches(nn.Module):
             nn.Parameter(values.contiguous(), requires_grad=False)
             for values in (mean, whitening, centres, radii, shifts)
         )
+
+    @classmethod
+    def among(cls, weights: Mapping[str, Tensor]) -> Self | None:
+        """The patches among a head's or a bundle's stored `weights`, if there are any."""
+        found = {name.removeprefix("patches."): value for name, value in weights.items() if name.startswith("patches.")}
+        return cls(**found) if found else None
 
     def points(self, features: Tensor) -> Tensor:
         """Where rows of `features` lie in the space of the centres."""

@@ -1,20 +1,19 @@
 """From a text to encoder rows: every token is read, in overlapping windows where one is not enough."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
 from typing import Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from mc2f.models.classifier.moves import Moves, MovingTokenizer
 from mc2f.models.classifier.tokenizer import Tokenizer
+from mc2f.models.options import TextFormat
 from mc2f.models.reader import Reader, Reading
 from mc2f.models.reader.normalisation import Prepared, plain_form, prepare
+from mc2f.models.verdict import View
 
 Row = tuple[int, ...]
 
@@ -23,24 +22,26 @@ Row = tuple[int, ...]
 class TextRows:
     """A text's windows as `rows`, and its length in `tokens` with the special ones counted once.
 
-    With a reader, the windows are those of the `reading`. `sure_rows` are those of the reading without its guesses,
-    and `raw_rows` those of the text as it was sent. Each is empty where it would be the same, or is not needed.
+    `views` has the rows of the text as it was sent, and those of each version of its `reading` that differs from the
+    one before. `rows` are those of the last, which is the `main` view. With `full_depth`, no verdict is given early.
     """
 
     rows: tuple[Row, ...]
     tokens: int
+    views: Mapping[View, tuple[Row, ...]]
+    main: View = View.AS_SENT
     reading: Reading | None = None
-    sure_rows: tuple[Row, ...] = ()
-    raw_rows: tuple[Row, ...] = ()
+    full_depth: bool = False
 
     @property
-    def all_rows(self) -> tuple[Row, ...]:
-        return self.rows + self.sure_rows + self.raw_rows
+    def as_read(self) -> View:
+        """The view that holds the reading with no word moved."""
+        return View.AS_READ if View.AS_READ in self.views else View.AS_SENT
 
     @property
     def cost(self) -> int:
-        """Tokens that the encoder has to read, before any passages."""
-        return sum(map(len, self.all_rows))
+        """Tokens in the rows of the main view."""
+        return sum(map(len, self.rows))
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,23 @@ class RowMaker:
     trained: bool = False
     moves: Moves | None = None
 
-    def __call__(self, text: str, *, keep_raw: bool = False) -> TextRows:
-        """The rows of a `text`. `keep_raw` asks for those of the text as it was sent, too."""
+    def __call__(self, text: str, text_format: str = TextFormat.TEXT, *, full_depth: bool = False) -> TextRows:
+        """The rows of a `text` that is written in a `text_format`. `full_depth` is passed on with them."""
         prepared = prepare(text)
-        if self.reader is None:
-            return self.windows([prepared.text])[0]
-        reading = self.reader.read(prepared, self.moves.toward if self.moves else None)
-        read = list(dict.fromkeys([reading.text, reading.sure_text]))
-        items = self.windows(read, reading.moved)
-        item, sure = items[0], items[-1]
-        sent = self._as_sent(text, prepared) if keep_raw else None
-        raw = item if sent is None or (sent == plain_form(reading.text) and not reading.moved) else self._cut([sent])[0]
-        sure_rows, raw_rows = (() if other.rows == item.rows else other.rows for other in (sure, raw))
-        return TextRows(item.rows, item.tokens, reading, sure_rows, raw_rows)
+        toward = self.moves.toward if self.moves else None
+        reading = self.reader.read(prepared, toward, text_format) if self.reader else None
+        sent, read = self._as_sent(text, prepared), plain_form(reading.text if reading else prepared.text)
+        main = self._cut([sent])[0]
+        views, name = {View.AS_SENT: main.rows}, View.AS_SENT
+        if (apart := self.tokenizer.with_words_apart(read)) != sent and (
+            other := self._cut([apart])[0]
+        ).rows != main.rows:
+            main, name, views[View.AS_READ] = other, View.AS_READ, other.rows
+        if reading and reading.moved and (other := self.windows([read], reading.moved)[0]).rows != main.rows:
+            main, name, views[View.WORDS_MOVED] = other, View.WORDS_MOVED, other.rows
+        if reading and reading.hidden_text:
+            views[View.HIDDEN] = self.windows([reading.hidden_text])[0].rows
+        return TextRows(main.rows, main.tokens, views, name, reading, full_depth)
 
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, reader=reader)
@@ -82,7 +87,7 @@ class RowMaker:
 
     def windows(self, texts: Sequence[str], moved: Collection[str] = ()) -> list[TextRows]:
         """The rows of `texts` that have been prepared or read already, with the `moved` words purified."""
-        plain = list(map(plain_form, texts))
+        plain = [self.tokenizer.with_words_apart(plain_form(text)) for text in texts]
         if not (self.moves and moved):
             return self._cut(plain)
         moving = MovingTokenizer(self.tokenizer, {word: self.moves.token_of[word] for word in moved})
@@ -98,7 +103,7 @@ class RowMaker:
         prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
         width = self.window - len(prefix) - len(suffix)
         rows = tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width))
-        return TextRows(rows, len(prefix) + len(ids) + len(suffix))
+        return TextRows(rows, len(prefix) + len(ids) + len(suffix), {View.AS_SENT: rows})
 
 
 def window_starts(length: int, width: int) -> list[int]:
@@ -136,33 +141,3 @@ def pad(rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
     longest = int(lengths.max())
     ids = torch.tensor([row + (0,) * (longest - len(row)) for row in rows])
     return ids, (torch.arange(longest) < lengths[:, None]).long()
-
-
-def pad_to_fixed_shape(rows: Sequence[Row], most_tokens: int) -> tuple[Tensor, Tensor]:
-    """As `pad`, in one of a few shapes, so that a GPU needs few CUDA graphs."""
-    ids, mask = pad([*rows, *[rows[-1]] * (_step_up(len(rows)) - len(rows))])
-    margin = 0, min(_step_up(max(ids.shape[1], 16)), most_tokens) - ids.shape[1]
-    return torch.nn.functional.pad(ids, margin), torch.nn.functional.pad(mask, margin)
-
-
-def _step_up(size: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
-    step = 1 << max((size - 1).bit_length() - 2, 0)
-    return math.ceil(size / step) * step
-
-
-def pack(rows: Sequence[Row]) -> dict[str, NDArray[np.int64]]:
-    """Rows end to end. A run of equal lengths is its first and end token, first and end row, and number of rows."""
-    lengths = np.array([len(row) for row in rows])
-    firsts = lengths.cumsum() - lengths
-    runs, row = [], 0
-    for length, members in groupby(lengths):
-        size = len(list(members))
-        runs.append((firsts[row], firsts[row] + size * length, row, row + size, size))
-        row += size
-    return {
-        "ids": np.fromiter(chain.from_iterable(rows), np.int64),
-        "positions": np.arange(lengths.sum()) - firsts.repeat(lengths),
-        "firsts": firsts,
-        "runs": np.array(runs)[:, :, None],
-    }

@@ -6,7 +6,7 @@ serve training, attacks and signals, and take a batch (rows, labels).
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -23,11 +23,11 @@ CONFIDENT = 0.9  # the probability from which an answer counts as confident
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """`protected` holds the labels that the defence never takes away, and `thresholds` the operator's, by index."""
+    """`harmful` holds the labels that block a text, and `thresholds` the operator's, by index."""
 
     name: ClassVar[TaskName]
     exclusive: ClassVar[bool]  # whether a text gets exactly one label
-    protected: tuple[int, ...] = ()
+    harmful: tuple[int, ...] = ()
     thresholds: Mapping[int, float] = field(default_factory=dict, hash=False)
 
     @abstractmethod
@@ -38,24 +38,38 @@ class Task(ABC):
         """The labels that a text gets, best first."""
 
     @abstractmethod
-    def guarded(self, labels: int) -> tuple[int, ...]:
-        """Those of so many `labels` for which one passage or one reading of a text suffices."""
-
-    @abstractmethod
     def deciding_row(self, rows: Array) -> int:
         """The row that says most about a text's verdict."""
 
     @abstractmethod
+    def raised(self, logits: Array, rows: Array) -> Array:
+        """`logits`, but where one of the `rows` speaks more strongly for a harmful label. No such label is lost."""
+
+    @abstractmethod
+    def log_odds(self, rows: Array) -> Array:
+        """The log-odds of each label in each of the `rows`: (rows, labels)."""
+
     def combine(self, rows: Array) -> Array:
-        """A text's logits from those of its windows. Neither their order nor neutral ones change the result."""
+        """A text's logits from the `rows` of its windows. Neither their order nor neutral ones change the result."""
+        return np.asarray(rows[0]) if len(rows) == 1 else self._combine(rows)
 
-    @abstractmethod
-    def support(self, rows: Array, labels: Sequence[int]) -> Array:
-        """Each row's log-odds for the likeliest of the `labels`: (rows,)."""
+    def _combine(self, rows: Array) -> Array:
+        return self.raised(rows[self.deciding_row(rows)], rows)
 
-    @abstractmethod
-    def raise_labels(self, logits: Array, rows: Array, labels: Sequence[int]) -> Array:
-        """`logits`, changed where one of the `rows` speaks more strongly for one of the `labels`."""
+    def harm(self, rows: Array) -> Array:
+        """How far each of the `rows` lies past the threshold of its strongest harmful label, in log-odds: (rows,)."""
+        return np.asarray((self.log_odds(rows) - self.cuts(rows.shape[1]))[:, list(self.harmful)].max(axis=1))
+
+    def cuts(self, labels: int) -> Array:
+        """The threshold of each of so many `labels`, in log-odds."""
+        cuts = np.zeros(labels)
+        for label, threshold in self.thresholds.items():
+            cuts[label] = math.log(threshold / max(1 - threshold, 1e-16))
+        return cuts
+
+    def blocks(self, logits: Array) -> bool:
+        """Whether a text with these `logits` gets a harmful label."""
+        return not set(self.harmful).isdisjoint(self.given(logits))
 
     @abstractmethod
     def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool: ...
@@ -102,31 +116,24 @@ class SingleLabel(Task):
             if label not in self.thresholds:
                 return 0, False, logits[label]
             reached = probabilities[label] >= self.thresholds[label]
-            return 1 if reached else -1, reached and label in self.protected, logits[label]
+            return 1 if reached else -1, reached and label in self.harmful, logits[label]
 
         return (max(range(len(logits)), key=rank),)
-
-    def guarded(self, labels: int) -> tuple[int, ...]:
-        return self.protected
 
     def deciding_row(self, rows: Array) -> int:
         return int(np.diff(np.sort(rows, axis=1)[:, -2:]).argmax()) if len(rows) > 1 else 0
 
-    def combine(self, rows: Array) -> Array:
-        if len(rows) == 1:
-            return np.asarray(rows[0])
-        return self.raise_labels(rows[self.deciding_row(rows)], rows, self.protected)
-
-    def raise_labels(self, logits: Array, rows: Array, labels: Sequence[int]) -> Array:
-        if not labels:
+    def raised(self, logits: Array, rows: Array) -> Array:
+        if not self.harmful:
             return logits
-        allowed = {*labels, *self.given(logits)}  # no row may bring in a third class
+        # A harmful label stands, and no row may turn one harmless class into another.
+        allowed = {*self.given(logits), *(() if self.blocks(logits) else self.harmful)}
         candidates = [logits, *(row for row in rows if self.given(row)[0] in allowed)]
-        return max(candidates, key=lambda row: (self.given(row)[0] in labels, self.support(row[None], labels)[0]))
+        return max(candidates, key=lambda row: (self.blocks(row), self.harm(row[None])[0]))
 
-    def support(self, rows: Array, labels: Sequence[int]) -> Array:
-        odds = [rows[:, label] - np.logaddexp.reduce(np.delete(rows, label, axis=1), axis=1) for label in labels]
-        return np.asarray(np.max(odds, axis=0))
+    def log_odds(self, rows: Array) -> Array:
+        others = np.where(np.eye(rows.shape[1], dtype=bool), -np.inf, rows[:, None])
+        return np.asarray(rows - np.logaddexp.reduce(others, axis=2))
 
     def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool:
         return bool(self.probabilities(logits).max() >= probability)
@@ -159,26 +166,23 @@ class MultiLabel(Task):
         return np.exp(-np.logaddexp(0, -logits))
 
     def given(self, logits: Array) -> tuple[int, ...]:
-        probabilities = self.probabilities(logits)
-        ranked = (-logits).argsort(kind="stable").tolist()
-        return tuple(label for label in ranked if probabilities[label] >= self.thresholds.get(label, 0.5))
-
-    def guarded(self, labels: int) -> tuple[int, ...]:
-        return self.protected or tuple(range(labels))
+        probabilities = self.probabilities(logits).tolist()
+        reached = [label for label, value in enumerate(probabilities) if value >= self.thresholds.get(label, 0.5)]
+        return tuple(sorted(reached, key=lambda label: -logits[label]))
 
     def deciding_row(self, rows: Array) -> int:
         return int(rows.max(axis=1).argmax())
 
-    def combine(self, rows: Array) -> Array:
+    def _combine(self, rows: Array) -> Array:
         return np.asarray(rows.max(axis=0))
 
-    def raise_labels(self, logits: Array, rows: Array, labels: Sequence[int]) -> Array:
-        raised = logits.copy()
-        raised[list(labels)] = np.maximum(logits, rows.max(axis=0))[list(labels)]
+    def raised(self, logits: Array, rows: Array) -> Array:
+        raised, harmful = logits.copy(), list(self.harmful)
+        raised[harmful] = np.maximum(logits, rows.max(axis=0))[harmful]
         return raised
 
-    def support(self, rows: Array, labels: Sequence[int]) -> Array:
-        return np.asarray(rows[:, list(labels)].max(axis=1))
+    def log_odds(self, rows: Array) -> Array:
+        return rows
 
     def is_confident(self, logits: Array, probability: float = CONFIDENT) -> bool:
         return bool(abs(logits.max()) >= math.log(probability / (1 - probability)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from mc2f.common.arrays import Array
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.task import Task
-from mc2f.models.detection.rules import by_rules
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals
-from mc2f.models.encoding import ScoredText
 from mc2f.models.reader import Reading
 from mc2f.models.verdict import Detection
+from mc2f.models.views.scoring import ScoredText
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,17 @@ class SignalScores:
     reading: Reading | None
 
     @property
+    def windows(self) -> int:
+        return len(self.signals[LowLikelihood.name])
+
+    @property
     def band(self) -> int:
         """The text's length: 0 for one window, 1 for two, 2 for up to four, 3 for up to eight, and so on."""
-        return (len(self.signals[LowLikelihood.name]) - 1).bit_length()
+        return (self.windows - 1).bit_length()
 
 
-def observe(texts: Sequence[ScoredText], signals: Signals, task: Task) -> list[SignalScores]:
-    """Measure the `signals` of encoded `texts`."""
+def measure(texts: Sequence[ScoredText], signals: Signals, task: Task) -> list[SignalScores]:
+    """Measure the `signals` of scored `texts`, for a head with this `task`."""
     plain = type(task)()  # the calibration must hold whatever the operator protects
     return [
         SignalScores(scores, plain.group(plain.combine(text.logits)), text.reading)
@@ -91,14 +94,6 @@ class Fusion:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A text's detection, with the index of its most suspicious window."""
-
-    detection: Detection
-    window: int
-
-
-@dataclass(frozen=True)
 class Detector:
     """`scores` are those of the clean calibration texts, sorted, each with its predicted class and length band."""
 
@@ -107,7 +102,7 @@ class Detector:
     scores: Array
     classes: NDArray[np.int64]
     bands: NDArray[np.int64]
-    _groups: dict[tuple[int, int], tuple[Array, float]] = field(default_factory=dict, init=False, compare=False)
+    _groups: dict[tuple[int, int], tuple[Array, int]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def fit(cls, texts: Sequence[SignalScores], signals: tuple[str, ...], fpr: float) -> Self:
@@ -121,34 +116,50 @@ class Detector:
         order = scores.argsort()
         return cls(fusion, fpr, scores[order], classes[order], bands[order])
 
-    def judge(self, text: SignalScores) -> Finding:
-        peers, cut = self._group(text.group, text.band)
+    def judge(self, text: SignalScores) -> Detection:
+        """What the signals say of a `text`, by its most suspicious window."""
+        if (key := (text.group, text.band)) not in self._groups:
+            self._groups[key] = self._peers(*key)
+        peers, band = self._groups[key]
+        # Each further window is one more chance to look suspicious, so a text with more needs a rarer score.
+        chances = 1.0 if band == text.band else text.windows / (2**band // 2 + 1)
+        rate = self.fpr if chances == 1 else 1 - (1 - self.fpr) ** (1 / chances)
+        flagging_ranks = math.floor(rate * (len(peers) + 1) + 1e-9)
+        cut = float(peers[-flagging_ranks] if flagging_ranks else _beyond(peers, rate))
         scaled = self.fusion.scaled(text)
         window = int(scaled.max(axis=1).argmax())
         score = float(scaled[window].max())
+        p_value = (1 + len(peers) - int(peers.searchsorted(score))) / (len(peers) + 1)
+        reasons = tuple(name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut)
+        if chances != 1:
+            p_value = 1 - (1 - (min(p_value, rate) if reasons else p_value)) ** chances
+            p_value = min(p_value, self.fpr) if reasons else p_value  # rounding must not part the two
         log_likelihood = -float(text.signals[LowLikelihood.name][window])
-        reasons = [name for name, value in zip(self.fusion.signals, scaled[window], strict=True) if value > cut]
-        detection = replace(
-            by_rules(text.reading, reasons),
-            p_value=(1 + len(peers) - int(peers.searchsorted(score))) / (len(peers) + 1),
+        return Detection(
+            flagged=bool(reasons),
+            reasons=reasons,
+            p_value=p_value,
             log_likelihood=log_likelihood if math.isfinite(log_likelihood) else None,
             threshold=-self.fusion.unscaled(LowLikelihood.name, cut),
         )
-        return Finding(detection, window)
 
-    def _group(self, predicted: int, band: int) -> tuple[Array, float]:
-        """The scores that a text is compared with, and the cut above which its p-value is at most the rate."""
-        if (predicted, band) not in self._groups:
-            peers = self._peers(predicted, band)
-            flagging_ranks = np.count_nonzero(np.arange(1, len(peers) + 1) / (len(peers) + 1) <= self.fpr)
-            self._groups[predicted, band] = peers, float(peers[-flagging_ranks])
-        return self._groups[predicted, band]
+    def _peers(self, predicted: int, band: int) -> tuple[Array, int]:
+        """The scores that a text is compared with, and their band.
 
-    def _peers(self, predicted: int, band: int) -> Array:
-        """The same class and band if enough texts share them; else that band, a shorter one, or all the texts."""
+        They share its class and band if enough texts do; else only that band, or a shorter one, or nothing.
+        """
         for nearest in range(band, -1, -1):
             in_band = self.bands == nearest
             for members in (in_band & (self.classes == predicted), in_band):
                 if np.count_nonzero(members) >= 2 / self.fpr:
-                    return self.scores.compress(members)
-        return self.scores
+                    return self.scores.compress(members), nearest
+        return self.scores, min(band, int(self.bands.max()))
+
+
+def _beyond(peers: Array, rate: float) -> float:
+    """The score that a share `rate` of clean texts exceeds, if no one of the sorted `peers` is that rare.
+
+    The scores' tail is taken to be exponential, with the spread of their highest tenth.
+    """
+    tail = peers[-max(len(peers) // 10, 2) :]
+    return float(peers[-1] + (tail[1:] - tail[0]).mean() * math.log(1 / (rate * (len(peers) + 1))))

@@ -9,16 +9,28 @@ from mc2f.models.verdict import Detection
 
 OBFUSCATION = "obfuscation"
 WATCHED_TERM = "watched_term"
-RULES = (OBFUSCATION, WATCHED_TERM)
+OTHER_LANGUAGE = "other_language"
+RULES = (OBFUSCATION, WATCHED_TERM, OTHER_LANGUAGE)
 
 
-def by_rules(reading: Reading | None, reasons: Sequence[str] = ()) -> Detection:
-    """A detection without scores, from a text's `reading` and the `reasons` that the signals gave."""
+def is_foreign(reading: Reading | None, languages: Sequence[str]) -> bool:
+    """Whether a text with this `reading` is surely in none of the `languages` that a model knows, if any are known."""
+    return bool(languages and reading and reading.language and reading.language not in languages)
+
+
+def with_rules(detection: Detection, reading: Reading | None, languages: Sequence[str]) -> Detection:
+    """The signals' `detection`, with the reasons and spans of a text's `reading`.
+
+    A text in none of the model's `languages` looks odd to every signal, so its language is the reason in their place.
+    """
     if reading is None:
-        return Detection(bool(reasons), tuple(reasons), None, None, None)
-    reasons = (*reasons, *[OBFUSCATION] * reading.disguised, *[WATCHED_TERM] * reading.watched)
+        return detection
+    signals = (OTHER_LANGUAGE,) if is_foreign(reading, languages) else detection.reasons
+    reasons = (*signals, *[OBFUSCATION] * reading.disguised, *[WATCHED_TERM] * reading.watched)
+    if not (reasons or reading.spans):
+        return detection
     spans = tuple(span for span in reading.spans if reasons or span.kind != UNUSUAL)
-    return Detection(bool(reasons), reasons, None, None, None, spans=spans, more_spans=reading.more_spans)
+    return replace(detection, flagged=bool(reasons), reasons=reasons, spans=spans, more_spans=reading.more_spans)
 
 
 def with_moves(detection: Detection, reading: Reading) -> Detection:

@@ -30,11 +30,14 @@ class Words:
     def text(self, passage: range | list[int]) -> str:
         return "".join(self.words[index] for index in passage).strip()
 
+    def sentences(self) -> list[range]:
+        ends = {index + 1 for index, word in enumerate(self.words) if _SENTENCE_END.search(word)}
+        return [range(start, end) for start, end in pairwise(sorted({0, *ends, len(self)}))]
+
     def passages(self, size: int) -> list[range]:
         """The sentences, in order. One that is much longer than `size` words is covered by passages of that size."""
-        ends = {index + 1 for index, word in enumerate(self.words) if _SENTENCE_END.search(word)}
         passages = []
-        for start, end in pairwise(sorted({0, *ends, len(self)})):
-            width = end - start if end - start <= size + size // 3 else size
-            passages += [range(start + at, start + at + width) for at in spread_starts(end - start, width, width)]
+        for sentence in self.sentences():
+            width = len(sentence) if len(sentence) <= size + size // 3 else size
+            passages += [sentence[at : at + width] for at in spread_starts(len(sentence), width, width)]
         return passages

@@ -7,8 +7,7 @@ import pytest
 from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
-from mc2f.training.data.pair_attack import PairAttack
-from mc2f.training.data.pairs import Budget
+from mc2f.training.attacks.pairs import Budget, PairAttack
 from mc2f.training.data.splits import distinct_texts
 from mc2f.training.defence import fitting, purifiers
 from tests import toy
@@ -60,7 +59,7 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
 @pytest.mark.parametrize("task", ["single-label", "multi-label"])
 def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, toy_heads, tmp_path, capsys, monkeypatch):
     # A toy word has arbitrary neighbours, so the trial with unseen swaps would be a matter of chance.
-    monkeypatch.setattr("mc2f.training.hardening.check.trials.unseen_swaps", lambda *_: lambda word: ())
+    monkeypatch.setattr("mc2f.training.hardening.selection.trials.unseen_swaps", lambda *_: lambda word: ())
     swaps = toy.write_tsv(tmp_path / "swaps.tsv", [(word, "qq") for word in toy.POSITIVE])
     data, out = write(tmp_path / "traffic.csv", traffic(800, 1, task)), tmp_path / "out"
     assert run("defend", toy_heads(task), data, "--out", out, "--harden", "--synonyms", swaps, *QUICK) == 0

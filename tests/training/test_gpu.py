@@ -8,7 +8,7 @@ from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.attacks.adaptive import Gradients, Route
 from mc2f.training.attacks.meaning.entailment import Entailment
 from mc2f.training.hardening import trainer
-from mc2f.training.hardening.catalogue import DEFAULT_RECIPE
+from mc2f.training.hardening.recipe_names import DEFAULT_RECIPE
 from tests import toy
 from tests.running import run
 

@@ -7,9 +7,9 @@ from mc2f import Defender
 from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.reader.normalisation import identity
-from mc2f.training.hardening.catalogue import RECIPES
 from mc2f.training.hardening.finetuning import FineTune
-from mc2f.training.hardening.swap.recipe import SwapRecipe
+from mc2f.training.hardening.recipe_names import RECIPES
+from mc2f.training.hardening.swap.swap_recipe import SwapRecipe
 from tests import toy
 from tests.running import MC2F, run, serving
 

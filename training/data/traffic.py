@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from mc2f.common.progress import progress, say
 from mc2f.models.detection.detector import texts_needed
 from mc2f.models.reader import Reader
 from mc2f.models.reader.normalisation import prepare
-from mc2f.tables import Format, TableOptions, read_dataset
+from mc2f.tables import TableOptions, read_dataset
+from mc2f.tables.audit import is_audit_file, read_model
 from mc2f.training.data.splits import distinct_texts
 
-_AUDIT_FIELDS = ("kept", "reasons", "model_name")
 FEWEST_TEXTS = 100
 _USUAL_MOST = 5000  # of the texts to fit to, and of those to calibrate on
 _HONEST_SHARE = 0.2  # of the false positives: what the rules are taken to cost on honest texts, at most
@@ -22,74 +22,43 @@ _HONEST_SHARE = 0.2  # of the false positives: what the rules are taken to cost 
 
 @dataclass(frozen=True)
 class Traffic:
-    """`sources` are file names, for the manifest. `from_audit` says that some `texts` are an audit file's sample."""
+    """`sources` are the names of the files that the `texts` are from, for the manifest."""
 
     texts: list[str]
     sources: tuple[str, ...] = ()
-    from_audit: bool = False
 
 
 def read_traffic(paths: Sequence[Path], options: TableOptions, model_name: str | None = None) -> Traffic:
     """The texts at `paths`, read with these `options`.
 
     Of an audit file, only the random sample of the model called `model_name` is fair; its other records were kept for
-    what they are. An audit file of version 0.1 holds no such sample, and serves only if there is nothing else.
+    what they are, and rates that were set on them would not hold for ordinary traffic.
     """
-    plain, sampled, flagged, audit = _sort_records(paths, options, model_name)
-    if audit and not (sampled or plain):
+    audits, texts = list(filter(is_audit_file, paths)), list[str]()
+    for path in audits:
+        model = read_model(path, model_name)
+        say(f"Of the {len(model.records)} texts in {path.name}, the {len(model.sample)} sampled at random are used.")
+        texts += [record.text for record in model.sample]
+    if tables := [path for path in paths if path not in audits]:
+        dataset = read_dataset(tables, options, labelled=False)
+        for note in dataset.notes:
+            say(note)
+        texts += dataset.texts
+    if not texts:
         raise UserError(
-            "the audit file holds no random sample of the traffic; let the server keep one, or give a table"
+            "the audit file holds no random sample of the traffic, and rates set on flagged texts would be wrong; "
+            "let the server keep a sample, or give a table of ordinary texts"
         )
-    if audit:
-        say(f"Of the {audit} audit records, only the {len(sampled)} that were sampled at random are used.")
-    if flagged and (plain or sampled):
-        say(f"Left out: {len(flagged)} records of an older audit file, which holds only flagged texts.")
-    elif flagged:
-        say("warning: this audit file holds only flagged texts, so rates set on it will not hold for ordinary traffic.")
-    return Traffic(plain + sampled or flagged, tuple(path.name for path in paths), bool(sampled))
-
-
-def audit_sample(path: Path, model_name: str | None) -> list[str]:
-    """The random sample of the model `model_name` in the audit file at `path`, which may have none."""
-    return _sort_records([path], TableOptions("text", format=Format.JSONL), model_name)[1]
-
-
-def _sort_records(
-    paths: Sequence[Path], options: TableOptions, model_name: str | None
-) -> tuple[list[str], list[str], list[str], int]:
-    """The texts of plain tables, of audit files' samples and of older audit files; and the number of audit records."""
-    dataset = read_dataset(paths, options, labelled=False, extra_columns=_AUDIT_FIELDS)
-    for note in dataset.notes:
-        say(note)
-    columns = (dataset.extra.get(name) or [""] * len(dataset.texts) for name in _AUDIT_FIELDS)
-    plain: list[str] = []
-    flagged: list[str] = []
-    audit = []
-    for text, kept, reasons, model in zip(dataset.texts, *columns, strict=True):
-        if kept.startswith("[") and reasons.startswith("["):
-            audit.append((text, kept, model))
-        else:
-            (flagged if reasons.startswith('["') else plain).append(text)
-    chosen = choose_model((model for *_, model in audit), model_name)
-    sampled = [text for text, kept, model in audit if '"sampled"' in kept and model == chosen]
-    return plain, sampled, flagged, len(audit)
-
-
-def choose_model(names: Iterable[str], asked: str | None) -> str:
-    """Among the `names` of the models that served some records, the one `asked` for, or else the only one."""
-    found = sorted(set(filter(None, names)))
-    if found and (asked not in found if asked else len(found) > 1):
-        choices = ", ".join(repr(name[:40]) for name in found[:12])
-        raise UserError(f"the records were served by {choices}; choose one of those with --model-name")
-    return (asked or found[0]) if found else ""
+    return Traffic(texts, tuple(path.name for path in paths))
 
 
 def split_traffic(
-    traffic: Traffic, reader: Reader | None, *, fpr: float, rarest: float, seed: int
+    traffic: Traffic, reader: Reader | None, text_format: str, *, fpr: float, rarest: float, seed: int
 ) -> tuple[list[str], list[str]]:
     """Distinct texts of the `traffic` that the `reader` finds ordinary: half to fit to, and half to calibrate on.
 
-    There must be enough for `fpr`. Of a large file, `seed` draws a sample that is ample for the `rarest` rate.
+    They are written in a `text_format`, and there must be enough for `fpr`. Of a large file, `seed` draws a sample that
+    is ample for the `rarest` rate.
     """
     needed = max(FEWEST_TEXTS, 2 * texts_needed(fpr))
     texts = distinct_texts(traffic.texts)
@@ -97,7 +66,7 @@ def split_traffic(
         say(f"Left out: {repeats} repeated texts.")
     random.Random(seed).shuffle(texts)
     most = _USUAL_MOST + max(_USUAL_MOST, round(20 / rarest))
-    texts = ordinary(texts, reader, fpr=fpr, most=most) if reader else texts[:most]
+    texts = ordinary(texts, reader, text_format, fpr=fpr, most=most) if reader else texts[:most]
     if len(texts) < needed:
         cure = "give more, or raise --fpr" if needed > FEWEST_TEXTS else "give more"
         raise UserError(
@@ -109,8 +78,8 @@ def split_traffic(
     return texts[:fitted], texts[fitted:]
 
 
-def ordinary(texts: Sequence[str], reader: Reader, *, fpr: float, most: int) -> list[str]:
-    """The first of the `texts`, up to `most`, without those that the `reader` shows to be attacks.
+def ordinary(texts: Sequence[str], reader: Reader, text_format: str, *, fpr: float, most: int) -> list[str]:
+    """The first of the `texts` in a `text_format`, up to `most`, without those that the `reader` shows to be attacks.
 
     A text that a rule flags counts toward `fpr`, so a campaign of disguised texts would use up all the flags. Only as
     many stay as honest writers might have produced.
@@ -121,7 +90,7 @@ def ordinary(texts: Sequence[str], reader: Reader, *, fpr: float, most: int) -> 
         for text in texts:
             if len(kept) == most:
                 break
-            reading = reader.read(prepare(text))
+            reading = reader.read(prepare(text), None, text_format)
             if reading.watched or (reading.disguised and disguised >= math.floor(_HONEST_SHARE * fpr * len(kept))):
                 dropped += 1
                 continue

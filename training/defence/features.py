@@ -1,11 +1,9 @@
 """Running the frozen classifier over many texts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from mc2f.common.checkpoints import Checkpoints
@@ -14,11 +12,11 @@ from mc2f.common.progress import progress
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import EncoderJob, ScoredText, finish
+from mc2f.models.defender import Defender
+from mc2f.models.job import EncoderJob, finish
 from mc2f.models.reader import Reader
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.unmoved import rows_to_compare
-from mc2f.training.attacks.gradients import Margin, Question
+from mc2f.models.views.scoring import ScoredText, Scorer
 from mc2f.training.data.splits import Labelled
 
 _TEXTS_AT_ONCE = 256
@@ -33,22 +31,14 @@ class FrozenClassifier:
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, row_maker=self.row_maker.with_reader(reader))
 
-    def encode(
-        self, texts: Sequence[str], title: str, *, start: int = 0, compare: bool = False
-    ) -> Iterator[ScoredText]:
-        """The `texts` from number `start` on, without their passages. `title` names the progress bar.
+    def encode(self, texts: Sequence[str], title: str, *, start: int = 0) -> Iterator[ScoredText]:
+        """The main view of each of the `texts` from number `start` on. `title` names the progress bar."""
+        scorer = Scorer(self.row_maker, type(self.task)(), self.runtime.layers)
 
-        With `compare`, they have the unmoved rows that the detector reads.
-        """
-        follow_up = partial(rows_to_compare, task=self.task, row_maker=self.row_maker) if compare else None
-        with progress(title, len(texts), done=start) as advance:
-            for first in range(start, len(texts), _TEXTS_AT_ONCE):
-                items = [self.row_maker(text) for text in texts[first : first + _TEXTS_AT_ONCE]]
-                encoded = finish(self.runtime, EncoderJob(items, follow_up))
-                if not all(text.finite for text in encoded):
-                    raise UserError("the classifier's output is not finite; check its weights")
-                yield from encoded
-                advance(len(items))
+        def score(part: Sequence[str]) -> list[ScoredText]:
+            return finish(self.runtime, None, EncoderJob(map(scorer.steps, map(self.row_maker, part)), scorer.layers))
+
+        return _in_parts(score, texts, title, start)
 
     def features(self, texts: Sequence[str], title: str, checkpoints: Checkpoints) -> list[Tensor]:
         """The (windows, hidden) features of each of the `texts`, saved among the `checkpoints` as `title`."""
@@ -79,11 +69,21 @@ class FrozenClassifier:
             Labelled(text, tuple(sorted(self.task.given(own)))) for text, own in answers if self.task.is_confident(own)
         ]
 
-    def margins(self, questions: Sequence[Question]) -> list[Margin]:
-        """Answers to an attack's `questions`, through the reader and on the runtime that will serve. No gradients."""
-        items, margins = [self.row_maker(question.text) for question in questions], []
-        for question, item, text in zip(questions, items, finish(self.runtime, EncoderJob(items)), strict=True):
-            logits = self.task.combine(text.logits)
-            value = float(self.task.margin(torch.from_numpy(logits)[None], torch.tensor([question.label])))
-            margins.append(Margin(value, question.label not in self.task.given(logits), [], item.cost))
-        return margins
+
+def score_all(
+    defender: Defender, texts: Sequence[str], title: str, text_format: str | None = None
+) -> Iterator[ScoredText]:
+    """The `defender`'s views of any number of `texts` in a `text_format`. `title` names the progress bar."""
+    return _in_parts(lambda part: defender.score([defender.tokenize(text, text_format) for text in part]), texts, title)
+
+
+def _in_parts(
+    score: Callable[[Sequence[str]], list[ScoredText]], texts: Sequence[str], title: str, start: int = 0
+) -> Iterator[ScoredText]:
+    with progress(title, len(texts), done=start) as advance:
+        for first in range(start, len(texts), _TEXTS_AT_ONCE):
+            scored = score(texts[first : first + _TEXTS_AT_ONCE])
+            if not all(text.finite for text in scored):
+                raise UserError("the classifier's output is not finite; check its weights")
+            yield from scored
+            advance(len(scored))

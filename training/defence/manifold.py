@@ -19,8 +19,9 @@ from mc2f.training.optimiser import descend
 
 _CLEAN_PER_STEP = 256
 _PURIFIED_PER_STEP = 16
-_UNROLLED_STEPS = 4
+_UNROLLED_STEPS = 3
 _LEARNING_RATE = 1e-2
+_DENSITY_STEPS = 150
 _MOST_PASSES = 40  # over the clean features; beyond that a flow learns a small file by heart
 
 
@@ -44,7 +45,7 @@ class Terms:
 class Method:
     """The published weights of the terms. To study a part's worth, take it away: without `flow` the density is a
     Gaussian, and without `metric` geodesics are straight. The causal term, which is most of a step's work, is taken in
-    one step of every `causal_stride`.
+    one step of every `causal_stride`, on texts among the share `purified` of the least likely, or else those flagged.
     """
 
     likelihood: float = 1.0
@@ -53,6 +54,7 @@ class Method:
     flow: bool = True
     metric: bool = True
     causal_stride: int = 1
+    purified: float | None = None
 
     def total(self, terms: Terms) -> Tensor:
         return self.likelihood * terms.likelihood + self.topological * terms.topological + self.causal * terms.causal
@@ -139,7 +141,7 @@ def fit_manifold(
     The `head` and its `task` give the causal loss, on the attacked texts that a false-positive rate of `fpr` flags.
     """
     clean, attacked, logits = embeddings.clean.float(), embeddings.attacked.float(), embeddings.original_logits.float()
-    objective = Objective(start_manifold(clean, seed, method), head, task, fpr)
+    objective = Objective(start_manifold(clean, seed, method), head, task, method.purified or fpr)
     parts = (objective.manifold.flow, method.flow), (objective.manifold.metric, method.metric)
 
     def backward(step: int) -> None:
@@ -162,3 +164,26 @@ def fit_manifold(
         boosts={},
     )
     return objective.manifold.double().requires_grad_(False)
+
+
+@_one_thread()
+def fit_density(clean: Tensor, dimensions: Dimensions, seed: int, checkpoints: Checkpoints) -> Manifold:
+    """An SR-CNF of these `dimensions` that only scores: its flow is fitted to the `clean` features, from a `seed`."""
+    torch.manual_seed(seed)
+    manifold = Manifold(dimensions)
+    points = manifold.space.fit(clean).project(clean)
+
+    def backward(_: int) -> None:
+        (-manifold.flow.log_density(points[torch.randperm(len(points))[:_CLEAN_PER_STEP]]).mean()).backward()
+
+    descend(
+        manifold.flow,
+        backward,
+        title="Fitting the screen's flow",
+        steps=_DENSITY_STEPS,
+        learning_rate=_LEARNING_RATE,
+        seed=seed,
+        checkpoints=checkpoints,
+        boosts={},
+    )
+    return manifold.double().requires_grad_(False)

@@ -8,8 +8,7 @@ from mc2f.models.classifier.deltas import Deltas, apply_deltas, deltas_between
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier
 from mc2f.models.manifold.srcnf import Dimensions
-from mc2f.training.data.pair_attack import Pair
-from mc2f.training.data.pairs import successes
+from mc2f.training.attacks.pairs import Pair, successes
 from mc2f.training.run import Run
 
 
@@ -43,10 +42,13 @@ def training_record(run: Run, epochs: int, sources: Sequence[str], texts: int, p
 
 
 def new_manifest(
-    run: Run, model: Pretrained, fingerprint: str, training: TrainingRecord, sizes: Dimensions
+    run: Run, model: Pretrained, fingerprint: str, training: TrainingRecord, sizes: Dimensions, purifies: bool
 ) -> Manifest:
-    """Of a `run`'s `model`, whose weights have this `fingerprint` after this `training`. `sizes` are the SR-CNF's."""
-    present = {"lexicon": model.row_maker.reader, "words": model.row_maker.moves}
+    """Of a `run`'s `model`, whose weights have this `fingerprint` after this `training`.
+
+    `sizes` are those of the SR-CNF, which `purifies` or only scores.
+    """
+    present = {"lexicon": model.row_maker.reader, "words": model.row_maker.moves, "purifier": purifies}
     return Manifest(
         name=run.out.resolve().name,
         labels=model.labels,

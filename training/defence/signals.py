@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import say
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals, Windows
-from mc2f.models.encoding import ScoredText
+from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.reader.normalisation import identity
-from mc2f.training.data.pair_attack import Pair
+from mc2f.models.views.scoring import ScoredText
+from mc2f.training.attacks.pairs import Pair
 from mc2f.training.data.splits import Labelled
 from mc2f.training.defence.features import FrozenClassifier
 from mc2f.training.defence.manifold import Embeddings, Method, fit_manifold
@@ -22,46 +24,54 @@ _MOST_UNPAIRED_TEXTS = 2000
 _FOLDS = 4
 
 
+def fit_manifolds(
+    frozen: FrozenClassifier,
+    examples: Sequence[Labelled],
+    pairs: Sequence[tuple[str, str]],
+    methods: Sequence[Method],
+    settings: Settings,
+    checkpoints: Checkpoints,
+) -> dict[float, Manifold]:
+    """For the causal weight of each of the `methods`, the SR-CNF of a `frozen` classifier's clean `examples`.
+
+    Each of the `pairs` is a text and its attacked version.
+    """
+    embeddings, head = _embed(frozen, examples, pairs, checkpoints), frozen.runtime.head
+    how = partial(
+        fit_manifold, steps=settings.flow_steps, fpr=settings.fpr, seed=settings.seed, checkpoints=checkpoints
+    )
+    return {method.causal: how(embeddings, head, frozen.task, method=method) for method in methods}
+
+
 def fit_signals(
     frozen: FrozenClassifier,
+    manifold: Manifold,
     examples: Sequence[Labelled],
     pairs: Sequence[Pair],
     make_reader: ReaderMaker,
     settings: Settings,
-    checkpoints: Checkpoints,
-    method: Method,
 ) -> Signals:
-    """The signals of a `frozen` classifier, from clean `examples` and the `pairs` that were made of them.
+    """The signals of a `frozen` classifier with this `manifold`, from clean `examples` and the `pairs` made of them.
 
-    `make_reader` gives the reader of any part of the examples, and `method` the weights of the SR-CNF's losses.
+    `make_reader` gives the reader of any part of the examples.
     """
-    manifold = fit_manifold(
-        _embed(frozen, examples, pairs, checkpoints),
-        frozen.runtime.head,
-        frozen.task,
-        steps=settings.flow_steps,
-        fpr=settings.fpr,
-        seed=settings.seed,
-        checkpoints=checkpoints,
-        method=method,
-    )
     if settings.preset is Preset.PAPER:
         return Signals(manifold, [LowLikelihood()])
     sides = _clean_and_attacked(frozen, examples, pairs, make_reader)
     fitted = {name: signal.fit(*sides) for name, signal in SIGNALS.items()}
     for name in (name for name, signal in fitted.items() if signal is None):
         say(
-            f"warning: too few attacked texts for the signal {name!r}; give more texts that get a label, or --synonyms."
+            f"There are too few attacked texts for the signal {name!r}, so it is left out; "
+            "give more texts that get a label, or --synonyms."
         )
     return Signals(manifold, [signal for signal in fitted.values() if signal is not None])
 
 
 def _embed(
-    frozen: FrozenClassifier, examples: Sequence[Labelled], pairs: Sequence[Pair], checkpoints: Checkpoints
+    frozen: FrozenClassifier, examples: Sequence[Labelled], fooled: Sequence[tuple[str, str]], checkpoints: Checkpoints
 ) -> Embeddings:
-    fooled = [(pair.original, pair.adversarial) for pair in pairs if pair.adversarial]
-    clean = list(dict.fromkeys([text for text, _ in [*examples[:_MOST_FLOW_TEXTS], *fooled]]))
-    texts = clean + [adversarial for _, adversarial in fooled]
+    clean = [text for text, _ in examples[:_MOST_FLOW_TEXTS]]
+    texts = list(dict.fromkeys([*clean, *(text for pair in fooled for text in pair)]))
     features = dict(zip(texts, frozen.features(texts, "Embedding", checkpoints), strict=True))
     rows = torch.cat([features[text] for text in clean])
     originals, attacked = (
@@ -89,8 +99,8 @@ def _clean_and_attacked(
         unseen = frozen.with_reader(make_reader([example for example in examples if example.text not in held]))
         attacked = [pair.attacked for pair in pairs if pair.original in held]
         for side, texts in zip(sides, (list(held), attacked), strict=True):
-            for text in unseen.encode(texts, "Fitting the signals", compare=True):
+            for text in unseen.encode(texts, "Fitting the signals"):
                 window = [frozen.task.deciding_row(text.logits)]
                 features = {name: values[window] for name, values in text.features.items()}
-                side.append(replace(text, features=features, logits=text.logits[window]))
+                side.append(replace(text, features=features, views={**text.views, text.item.main: text.logits[window]}))
     return Windows.of(sides[0], frozen.task), Windows.of(sides[1], frozen.task)

@@ -58,7 +58,12 @@ class ModelFlags:
         OnFlag.PURIFY
     )
     protect: Annotated[
-        list[str] | None, _running("A label that the defence never takes away. Repeatable.", metavar="CLASS")
+        list[str] | None,
+        _running("A harmful label, which the defence never takes away. Repeatable.", metavar="CLASS"),
+    ] = None
+    harmless: Annotated[
+        list[str] | None,
+        _running("A label that only describes a text, and never blocks it. Repeatable.", metavar="CLASS"),
     ] = None
     threshold: Annotated[
         list[str] | None, _running("Give this label from this probability on. Repeatable.", metavar="LABEL=P")
@@ -82,6 +87,7 @@ class ModelFlags:
             defence=not self.no_defence,
             on_flag=self.on_flag,
             protect=tuple(self.protect or ()),
+            harmless=tuple(self.harmless or ()),
             thresholds=parse_fractions(self.threshold, "--threshold"),
             terms=self.terms,
             language=self.language,

@@ -12,8 +12,8 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.detection.signals.base import Signal, Windows
 from mc2f.models.detection.signals.density import HighResidual, LowLikelihood
 from mc2f.models.detection.signals.probe import SuspectWording
-from mc2f.models.encoding import ScoredText
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
+from mc2f.models.views.scoring import ScoredText
 
 __all__ = ["SIGNALS", "LowLikelihood", "Signal", "Signals", "Windows"]
 

@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoding import ScoredText
 from mc2f.models.manifold.srcnf import Manifold
-from mc2f.models.unmoved import reaction
+from mc2f.models.views.scoring import ScoredText, is_compared
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,25 @@ class Windows:
         features = {name: torch.cat([text.features[name] for text in texts]) for name in FEATURES}
         like = features[FEATURES[0]]
         logits = like.new_tensor(np.concatenate([text.logits for text in texts]))
-        by_text = [(*reaction(text, task), *text.reading.evidence) if text.reading else () for text in texts]
+        by_text = [(*_reaction(text, task), *text.reading.evidence) if text.reading else () for text in texts]
         evidence = [own for text, own in zip(texts, by_text, strict=True) for _ in range(text.windows)]
         return cls(features, task.confidence(logits), like.new_tensor(evidence))
 
     def __len__(self) -> int:
         return len(self.confidence)
+
+
+def _reaction(text: ScoredText, task: Task) -> tuple[float, float]:
+    """How much surer the moves made the answer for a `text`, and how far they shifted it, in log-odds.
+
+    Both are 0 for a text that is not compared with its words unmoved.
+    """
+    if not is_compared(text, task):
+        return 0.0, 0.0
+    logits = torch.from_numpy(np.stack([task.combine(text.logits), task.combine(text.views[text.item.as_read])]))
+    moved, unmoved = task.confidence(logits).tolist()
+    before, after = task.margin(logits, logits[0].argmax().repeat(2)).tolist()
+    return moved - unmoved, abs(after - before)
 
 
 class Signal(nn.Module):

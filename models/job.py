@@ -1,0 +1,151 @@
+"""Texts on their way through the encoder, all at once or a few rows at a time.
+
+What a text needs next depends on its scores so far. So each text is a generator of `Steps`, which yields the rows that
+it wants and is sent their outputs. A job runs the generators of its texts in rounds.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.network import POOLED, Features
+from mc2f.models.classifier.rows import Row
+from mc2f.models.runtimes import EncoderRuntime, Paused
+from mc2f.models.screen.network import Screen
+
+Result = TypeVar("Result")
+
+
+class Ask(NamedTuple):
+    """`rows` that are to be scored after `depth` layers: by the head after the last, and by the screen before it."""
+
+    rows: Sequence[Row]
+    depth: int
+
+
+class Output(NamedTuple):
+    """A row's `logits`. The last layer also gives `features`, and the screen the `log_likelihood` of its own."""
+
+    logits: Array
+    features: Features | None = None
+    log_likelihood: float = 0.0
+
+
+Steps = Generator[Ask, list[Output], Result]
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """A `row` to take to a `depth`. Its length is its cost: the tokens that would take as long through all layers."""
+
+    row: Row | Paused
+    depth: int
+    cost: int = field(compare=False)
+
+    def __len__(self) -> int:
+        return self.cost
+
+
+class EncoderJob(Generic[Result]):
+    """The `steps` of some texts, for an encoder of so many `layers`. A server takes passes from many jobs at once.
+
+    `tokens_left` is the cost of the passes that wait in this round. It can rise again from 0, until the job is `done`
+    and `texts` has each generator's result. No row is taken through a layer twice.
+    """
+
+    def __init__(self, steps: Iterable[Steps[Result]], layers: int) -> None:
+        self.texts: list[Result] = []
+        self.done = False
+        self.tokens_left = 0
+        self._layers = layers
+        self._running = dict(enumerate(steps))
+        self._asks: dict[int, Ask] = {}
+        self._results: dict[int, Result] = {}
+        self._outputs: dict[tuple[Row, int], Output] = {}
+        self._paused: dict[Row, Paused] = {}
+        self._waiting: deque[Pass] = deque()
+        self._taken = 0
+        self._next_round()
+
+    def take(self) -> Pass:
+        """The next pass to make."""
+        self._taken += 1
+        self.tokens_left -= self._waiting[0].cost
+        return self._waiting.popleft()
+
+    def take_all(self) -> list[Pass]:
+        return [self.take() for _ in range(len(self._waiting))]
+
+    def receive(self, passes: Sequence[Pass], made: Mapping[Pass, tuple[Output, Paused | None]]) -> None:
+        """Keep what was `made` of the `passes` that were taken last."""
+        if len(passes) != self._taken:  # so that a retry cannot leave a round with rows missing
+            raise RuntimeError("a job was given other passes than were taken from it")
+        self._taken = 0
+        for each in passes:
+            row = each.row.row if isinstance(each.row, Paused) else each.row
+            self._outputs[row, each.depth], paused = made[each]
+            if paused:
+                self._paused[row] = paused
+        self._next_round()
+
+    def _next_round(self) -> None:
+        while self._running and not self._waiting:
+            for index, steps in list(self._running.items()):
+                ask = self._asks.pop(index, None)
+                try:
+                    outputs = ask and [self._outputs[row, ask.depth] for row in ask.rows]
+                    self._asks[index] = next(steps) if outputs is None else steps.send(outputs)
+                except StopIteration as end:
+                    self._results[index] = end.value
+                    del self._running[index]
+            wanted = dict.fromkeys((row, depth) for rows, depth in self._asks.values() for row in rows)
+            self._waiting.extend(self._pass(*key) for key in wanted if key not in self._outputs)
+            self._paused = {}  # the states that are still needed have gone into their passes
+            self.tokens_left = sum(each.cost for each in self._waiting)
+        if not self._running:
+            self.texts, self.done = [result for _, result in sorted(self._results.items())], True
+
+    def _pass(self, row: Row, depth: int) -> Pass:
+        paused = self._paused.get(row)
+        start = paused.depth if paused and paused.depth < depth else 0
+        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self._layers))
+
+
+@torch.no_grad()
+def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[EncoderJob[Result], Sequence[Pass]]) -> None:
+    """Make a `batch` of passes on a `runtime`, and hand each job its outputs. Early ones come from the `screen`."""
+    by_depth: dict[int, list[Pass]] = defaultdict(list)
+    for each in dict.fromkeys(each for passes in batch.values() for each in passes):
+        by_depth[each.depth].append(each)
+    made: dict[Pass, tuple[Output, Paused | None]] = {}
+    for depth, passes in by_depth.items():
+        rows = [each.row for each in passes]
+        if screen is None or depth == runtime.layers:
+            made |= {each: (output, None) for each, output in zip(passes, _whole(runtime, rows), strict=True)}
+        else:
+            paused = runtime.pause(rows, depth)
+            logits, likelihoods = screen.estimate(paused)
+            outputs = (Output(own, None, value) for own, value in zip(logits, likelihoods.tolist(), strict=True))
+            made.update(zip(passes, zip(outputs, paused, strict=True), strict=True))
+    for job, taken in batch.items():
+        job.receive(taken, made)
+
+
+def _whole(runtime: EncoderRuntime, rows: Sequence[Row | Paused]) -> list[Output]:
+    features = runtime.encode(rows)
+    logits = runtime.head(features[POOLED]).numpy()
+    logits[~np.isfinite(features[POOLED].numpy()).all(axis=1)] = np.nan  # a head's tanh would hide an infinity
+    by_row = zip(*(values.split(1) for values in features.values()), strict=True)
+    return [Output(own, dict(zip(features, values, strict=True))) for own, values in zip(logits, by_row, strict=True)]
+
+
+def finish(runtime: EncoderRuntime, screen: Screen | None, job: EncoderJob[Result]) -> list[Result]:
+    """Make all the passes that are left of a `job`, on a `runtime` with its `screen`, and give its texts."""
+    while not job.done:
+        advance(runtime, screen, {job: job.take_all()})
+    return job.texts

@@ -1,0 +1,1 @@
+"""Early verdicts: plainly harmless texts leave the encoder after a few layers."""

@@ -1,0 +1,116 @@
+"""When a text may leave early. The cuts follow the operator's thresholds, so they are placed when a bundle is loaded.
+
+A *catch* is a text to which the full-depth defence gives a label other than the harmless one. Each cut lies under the
+screen's score of all but a few of the catches among the calibration texts. How few comes from a distribution-free
+tolerance bound (Wilks 1941).
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate, count
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.task import Task
+
+# The shares of the catches that may be lost, among ordinary and among rewritten texts, and the confidence in each.
+MISS_BOUND, REWRITTEN_MISS_BOUND, CONFIDENCE = 0.01, 0.03, 0.9
+_CLEARANCE = 1.0  # in log-odds: an estimate that is nearer to a threshold is never the verdict
+
+
+@dataclass(frozen=True)
+class ScreenScores:
+    """What the screen and the full-depth defence said of calibration texts, of which some were `rewritten`.
+
+    `final` logits are (texts, labels), `estimates` are (depths, texts, labels), and `likelihoods` (depths, texts).
+    """
+
+    final: Array
+    estimates: Array
+    likelihoods: Array
+    rewritten: NDArray[np.bool_]
+
+
+class Early(NamedTuple):
+    """A text left after `depth` layers, with this `log_likelihood` and its `p_value`. `threshold` is the least."""
+
+    depth: int
+    log_likelihood: float
+    p_value: float
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Exits:
+    """For each of the `depths`: the `cuts` on a text's risk, and the ordinary texts' `likelihoods`, sorted.
+
+    A text's risk is its `watching` task's `harm`. One of more than `most_tokens` is longer than any that set the cuts.
+    """
+
+    depths: tuple[int, ...]
+    cuts: tuple[float, ...]
+    likelihoods: Array
+    thresholds: tuple[float, ...]
+    watching: Task
+    most_tokens: int
+
+    @classmethod
+    def place(
+        cls, depths: tuple[int, ...], scores: ScreenScores, task: Task, fpr: float, most_tokens: int
+    ) -> Self | None:
+        """The exits that the `scores` allow for a `task`, or None if they are too few to show the bounds.
+
+        A text whose early features are among the share `fpr` that is least likely does not leave.
+        """
+        if (watching := watched(task, scores.final.shape[1])) is None:
+            return None
+        final, cuts = watching.harm(scores.final), np.full(len(depths), -_CLEARANCE)
+        risks = np.array([watching.harm(estimates) for estimates in scores.estimates])
+        caught = np.array([watching.blocks(logits) for logits in scores.final])
+        for members, bound in ((~scores.rewritten, MISS_BOUND), (scores.rewritten, REWRITTEN_MISS_BOUND)):
+            # Where catches are too few, the texts that came nearest make up the number. They are harder to tell.
+            size = max(int(caught[members].sum()), fewest_catches(len(depths), bound))
+            if size > members.sum():
+                return None
+            catches = np.lexsort((-final[members], ~caught[members]))[:size]
+            rank = _spare_catches(size, bound) // len(depths) - 1
+            cuts = np.minimum(cuts, np.sort(risks[:, members][:, catches], axis=1)[:, rank])
+        likelihoods = np.sort(scores.likelihoods[:, ~scores.rewritten], axis=1)
+        thresholds = likelihoods[:, max(math.floor(fpr * (likelihoods.shape[1] + 1)) - 1, 0)]
+        return cls(depths, tuple(cuts.tolist()), likelihoods, tuple(thresholds.tolist()), watching, most_tokens)
+
+    def leaving(self, stage: int, logits: Array, log_likelihood: float) -> Early | None:
+        """How a text with estimated `logits` and a `log_likelihood` leaves at this `stage`, or None if it goes on."""
+        if not (log_likelihood >= self.thresholds[stage] and self.watching.harm(logits[None])[0] < self.cuts[stage]):
+            return None
+        if self.watching.blocks(logits):  # among many classes, one can win far below a probability of a half
+            return None
+        peers = self.likelihoods[stage]
+        p_value = (1 + int(peers.searchsorted(log_likelihood, "right"))) / (len(peers) + 1)
+        return Early(self.depths[stage], log_likelihood, p_value, self.thresholds[stage])
+
+
+def watched(task: Task, labels: int) -> Task | None:
+    """The `task` for which any label but the harmless one counts, or None if so many `labels` have no such one."""
+    if not task.exclusive:
+        return replace(task, harmful=tuple(range(labels))) if task.harmful else None
+    return task if len(task.harmful) == labels - 1 else None
+
+
+@cache
+def fewest_catches(depths: int, bound: float) -> int:
+    """The fewest catches that show a screen with so many `depths` to lose at most the share `bound`."""
+    return next(size for size in count(depths) if _spare_catches(size, bound) >= depths)
+
+
+def _spare_catches(size: int, bound: float) -> int:
+    """How many of `size` catches may lie at or under a cut: the binomial's quantile at one less the confidence."""
+    chances = (
+        math.exp(math.log(math.comb(size, lost)) + lost * math.log(bound) + (size - lost) * math.log1p(-bound))
+        for lost in range(size + 1)
+    )
+    return next(lost for lost, total in enumerate(accumulate(chances)) if total > 1 - CONFIDENCE)

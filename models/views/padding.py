@@ -1,0 +1,51 @@
+"""Seeing through padding: harmless words that are added to dilute what a text says.
+
+A text's short passages are scored first. Their scores only locate the harm, since a passage out of context would raise
+too many false alarms. The views are the text without its long runs of inert passages, and the strongest passage.
+"""
+
+from itertools import groupby
+
+import numpy as np
+
+from mc2f.common.arrays import Array
+from mc2f.models.views.passages import Words
+
+PASSAGE_WORDS = 6
+
+_SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a sentence
+_SENTENCE_WORDS = 24  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
+_INERT_DISTANCE = 0.75  # in log-odds, from the score of a text that is plainly innocent
+
+# A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
+# of 0.01, and up to `_LONG` words, they do not make the whole text inert.
+_SHORT, _UNLIKELY, _LONG = 28, -4.6, 70
+
+
+def may_be_padded(words: int, harm: float, innocent: float) -> bool:
+    """Whether padding could explain the `harm` of a text of so many `words`. A plain one's is `innocent`."""
+    if words <= _SHORTEST_RUN or (words <= _SHORT and harm < _UNLIKELY):
+        return False
+    return words > _LONG or harm > innocent + _INERT_DISTANCE
+
+
+def inert_passages(harm: Array) -> list[bool]:
+    """For each passage with this `harm`, whether it says no more than the innocent quarter of its text."""
+    return list((harm <= np.sort(harm)[(len(harm) - 1) // 4] + _INERT_DISTANCE).tolist())
+
+
+def without_padding(words: Words, passages: list[range], inert: list[bool]) -> list[int]:
+    """The indices of the `words` that are in no long run of the `passages` that are `inert`."""
+    filler = {word for passage, is_inert in zip(passages, inert, strict=True) if is_inert for word in passage}
+    for sentence in words.sentences():
+        if len(sentence) <= _SENTENCE_WORDS and not filler.issuperset(sentence):
+            filler.difference_update(sentence)
+    runs = (list(run) for _, run in groupby(range(len(words)), filler.__contains__))
+    return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] not in filler for word in run]
+
+
+def strongest_passage(passages: list[range], harm: Array, inert: list[bool]) -> range:
+    """The one of the `passages` with the most `harm`, together with its neighbours unless they are `inert`."""
+    best = int(harm.argmax())
+    near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index])]
+    return range(passages[min(near)].start, passages[max(near)].stop)

@@ -1,0 +1,66 @@
+"""The one rule that turns the scores of a text's views into the text's own.
+
+A harmful label gets the highest of the views' logits, each less a penalty for the view's kind and the text's length.
+The text as sent has no penalty, so it keeps what the bare classifier gives it. All else comes from one view.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.task import Task
+from mc2f.models.verdict import View
+
+# Each view's penalty in log-odds, for each band of lengths. A view that is not listed has none.
+Penalties = Mapping[View, Sequence[float]]
+
+BAND_STARTS, LONGEST_FITTED = (25, 70), 200  # in words
+NEW_LABEL_SHARE = 0.005  # of the ordinary texts in each band, at most
+
+# For a model that was not fitted to traffic. `benchmarks/penalties.py` fits them to toxic-bert and a forum's comments.
+DEFAULT_PENALTIES: Penalties = {
+    View.WITHOUT_PADDING: (0.0, 0.1, 0.5),
+    View.STRONGEST_PASSAGE: (2.5, 3.0, 3.5),
+}
+
+_ALWAYS_ENOUGH = math.log(99)  # no length alone makes a text's penalty outweigh a view at a probability of 0.99
+_PARTS = View.WITHOUT_PADDING, View.STRONGEST_PASSAGE
+_WHOLES = View.PURIFIED, View.WORDS_MOVED, View.AS_READ, View.AS_SENT
+
+
+class Decision(NamedTuple):
+    """A text's `logits`, and the `view` that explains them."""
+
+    logits: Array
+    view: View
+
+
+def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words: int) -> Decision:
+    """From the logits of the `views` of a text of so many `words`, for a `task` with its `penalties`."""
+    main = next(view for view in _WHOLES if view in views)
+    if not task.harmful or len(views) == 1:
+        return Decision(views[main], main)
+    names, rows = list(views), np.array(list(views.values()))
+    rows[:, list(task.harmful)] -= np.array([[penalty(penalties, view, words)] for view in names])
+    if task.exclusive and task.blocks(views[View.AS_SENT]):
+        main = View.AS_SENT  # there is only one label, and no other may take this one's place
+    logits = task.raised(rows[names.index(main)], rows)
+    strongest = task.harmful[int((logits - task.cuts(len(logits)))[list(task.harmful)].argmax())]
+    return Decision(logits, names[int((rows[:, strongest] == logits[strongest]).argmax())])
+
+
+def penalty(penalties: Penalties, view: View, words: int) -> float:
+    """What a `view` of a text of so many `words` loses under these `penalties`."""
+    fitted = penalties[view][band_of(words)] if view in penalties else 0.0
+    if view in _PARTS and words > LONGEST_FITTED:  # twice the words are twice the chances of a false alarm
+        return max(fitted, min(fitted + math.log(words / LONGEST_FITTED), _ALWAYS_ENOUGH))
+    return fitted
+
+
+def band_of(words: int) -> int:
+    """The band of lengths that a text of so many `words` is in."""
+    return bisect_right(BAND_STARTS, words)

@@ -1,0 +1,173 @@
+"""Which views of a text are scored, and in which order. A view is scored only where it could matter."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import torch
+
+from mc2f.common.arrays import Array
+from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.rows import Row, RowMaker, TextRows
+from mc2f.models.classifier.task import Task
+from mc2f.models.job import Ask, Output, Steps
+from mc2f.models.reader import Reading
+from mc2f.models.screen.exits import Early, Exits
+from mc2f.models.verdict import View
+from mc2f.models.views import padding
+from mc2f.models.views.passages import Words
+from mc2f.models.views.rule import Penalties, penalty
+
+_SURE = 0.8  # under this probability, the detector wants to know what the word mover did to the answer
+_WITHIN_REACH = 2.0  # in log-odds: a view seldom scores further above its strongest passage
+
+
+@dataclass(frozen=True)
+class ScoredText:
+    """An `item` after the classifier. `views` has the (rows, labels) logits of each view, and `rows` its rows.
+
+    `features` are the main view's (windows, hidden). A text that left `early` has none, and only the screen's logits.
+    """
+
+    item: TextRows
+    views: Mapping[View, Array]
+    rows: Mapping[View, tuple[Row, ...]]
+    features: Features = field(default_factory=dict)
+    early: Early | None = None
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.item.reading
+
+    @property
+    def logits(self) -> Array:
+        """Those of the main view's windows."""
+        return self.views[self.item.as_read if self.early else self.item.main]
+
+    @property
+    def windows(self) -> int:
+        return len(self.logits)
+
+    @cached_property
+    def words(self) -> int:
+        return len(Words.of(self.reading.text)) if self.reading else 0
+
+    @property
+    def finite(self) -> bool:
+        return all(np.isfinite(logits).all() for logits in self.views.values())
+
+
+def is_compared(text: ScoredText, task: Task) -> bool:
+    """Whether the detector compares a `text` with its words unmoved: if its wording is suspect or its answer unsure.
+
+    That must not depend on the operator's choices, so of the `task` only the kind counts.
+    """
+    if text.item.main is not View.WORDS_MOVED or text.reading is None:
+        return False
+    return text.reading.suspect or not task.is_confident(type(task)().combine(text.logits), _SURE)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores the views of a `row_maker`'s texts, for a `task` on an encoder of so many `layers`.
+
+    `innocent` is the harm of a plainly innocent text. Passages are scored after `passage_depth` layers, if the screen
+    can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful label.
+    """
+
+    row_maker: RowMaker
+    task: Task
+    layers: int
+    penalties: Penalties = field(default_factory=dict)
+    innocent: float = 0.0
+    passage_depth: int | None = None
+    exits: Exits | None = None
+    as_sent: bool = False
+
+    def steps(self, item: TextRows) -> Steps[ScoredText]:
+        """The steps that score one tokenized `item`."""
+        if self.exits and may_leave(item, self.exits.most_tokens):
+            rows = {item.as_read: item.views[item.as_read]}
+            for stage, depth in enumerate(self.exits.depths):
+                (output,) = yield Ask(rows[item.as_read], depth)
+                if early := self.exits.leaving(stage, output.logits, output.log_likelihood):
+                    return ScoredText(item, {item.as_read: output.logits[None]}, rows, early=early)
+        wanted = item.views if self.task.harmful or self.as_sent else {item.main: item.rows}
+        text = yield from self._with(ScoredText(item, {}, {}), wanted)
+        if item.as_read not in text.views and is_compared(text, self.task):
+            text = yield from self._with(text, {item.as_read: item.views[item.as_read]})
+        if self.task.harmful and item.reading and text.finite and not self._is_settled(text):
+            text = yield from self._with_parts(text, item.reading)
+        return text
+
+    def expected_tokens(self, item: TextRows) -> int:
+        """About what a tokenized `item` costs if it does not leave early."""
+        if not self.task.harmful:
+            return item.cost
+        passages = 1.5 * item.cost * (self.passage_depth or self.layers) / self.layers if item.reading else 0
+        return sum(len(row) for rows in item.views.values() for row in rows) + round(passages)
+
+    def _with(self, text: ScoredText, views: Mapping[View, tuple[Row, ...]]) -> Steps[ScoredText]:
+        """The `text` with further `views` scored."""
+        outputs = iter((yield Ask([row for rows in views.values() for row in rows], self.layers)))
+        by_view = {view: list(islice(outputs, len(rows))) for view, rows in views.items()}
+        logits = {view: np.array([output.logits for output in own]) for view, own in by_view.items()}
+        features = text.features or _features(by_view[text.item.main])
+        return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
+
+    def _is_settled(self, text: ScoredText) -> bool:
+        """Whether the `text` as sent has every harmful label that it can get."""
+        given = set(self.task.harmful).intersection(self.task.given(self.task.combine(text.views[View.AS_SENT])))
+        return len(given) == (1 if self.task.exclusive else len(self.task.harmful))
+
+    def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
+        """The `text` with the views that see through padding. A quotation is never among them."""
+        harm = max(self.harm(logits).max() for logits in text.views.values())
+        if not padding.may_be_padded(text.words, harm, self.innocent):
+            return text
+        if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
+            return text
+        moved = () if self.passage_depth else reading.moved  # the screen was fitted to words as they are read
+        # Passages are used only to locate the harm, so their first window is enough.
+        rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
+        outputs = yield Ask(rows, self.passage_depth or self.layers)
+        harms = np.nan_to_num(self.harm(np.array([output.logits for output in outputs])), nan=np.inf)
+        inert = padding.inert_passages(harms)
+        parts = {
+            View.WITHOUT_PADDING: padding.without_padding(words, passages, inert),
+            View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms, inert)),
+        }
+        views = {
+            view: self.row_maker.windows([words.text(kept)], reading.moved)[0].rows
+            for view, kept in parts.items()
+            if 0 < len(kept) < text.words and harms.max() + _WITHIN_REACH > penalty(self.penalties, view, text.words)
+        }
+        return (yield from self._with(text, views)) if views else text
+
+    def harm(self, logits: Array) -> Array:
+        """As the task's, but a threshold above a half does not narrow the search, and so changes no score."""
+        return self._searching.harm(logits)
+
+    @cached_property
+    def _searching(self) -> Task:
+        return replace(self.task, thresholds={label: min(value, 0.5) for label, value in self.task.thresholds.items()})
+
+
+def may_leave(item: TextRows, most_tokens: int) -> bool:
+    """Whether a screen that knows texts of up to `most_tokens` may answer for a tokenized `item`."""
+    reading = item.reading
+    if item.full_depth or reading is None or reading.disguised or reading.watched or reading.hidden_text:
+        return False
+    rows = item.views[item.as_read]
+    return len(rows) == 1 and len(rows[0]) <= most_tokens
+
+
+def _features(outputs: Sequence[Output]) -> Features:
+    return {name: torch.cat([output.features[name] for output in outputs if output.features]) for name in FEATURES}
+
+
+def _unquoted(reading: Reading) -> str:
+    bounds = [0, *(place for quotation in reading.quoted for place in quotation), len(reading.text)]
+    return "\n".join(reading.text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))

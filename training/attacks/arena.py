@@ -1,1 +1,0 @@
-from mc2f.training.attacks.search_space import Attack  # noqa: F401

@@ -1,1 +1,0 @@
-from mc2f.training.attacks.candidates.word_swaps import Synonyms  # noqa: F401

@@ -1,0 +1,173 @@
+"""Fitting the screen to the classifier's own scores, and measuring it on calibration texts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mc2f.common.checkpoints import Checkpoints
+from mc2f.common.progress import progress, say
+from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.rows import Row
+from mc2f.models.classifier.task import Task
+from mc2f.models.defender import Defender
+from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.runtimes import EncoderRuntime, Paused
+from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, watched
+from mc2f.models.screen.network import FLOW, ReadOut, Screen
+from mc2f.models.views.padding import PASSAGE_WORDS
+from mc2f.models.views.passages import Words
+from mc2f.models.views.scoring import ScoredText, may_leave
+from mc2f.training.defence.manifold import fit_density
+from mc2f.training.defence.rewritten import Rewriter
+from mc2f.training.optimiser import descend
+
+_FEWEST_CATCHES = 50  # to learn from
+_MOST_TOKENS = 200_000  # of the traffic itself; the states of all lessons are in memory at once
+_MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS = 600, 1200, 5000, 24_000
+_ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 8, 4e-3
+_MISS_WEIGHT = 3.0  # of an estimate that is too low, against one that is too high
+_NEVER = 1e3  # the stored estimate of a text that may not leave, whatever the screen says
+
+
+@dataclass(frozen=True)
+class _Lessons:
+    """`rows` with the `logits` that the screen is to give them. The first `ordinary` ones are the traffic itself."""
+
+    rows: list[Row]
+    logits: Tensor
+    ordinary: int
+
+
+def fit_screen(
+    defender: Defender, texts: Sequence[str], rewriter: Rewriter, calibration: int, seed: int, checkpoints: Checkpoints
+) -> Screen | None:
+    """The screen of a `defender`, from the `texts` of its traffic and a `rewriter` of the harmful ones among them.
+
+    There is none if the model cannot have one, or if these and the so many `calibration` texts are too few.
+    """
+    runtime, task = defender.runtime, watched(defender.task, len(defender.labels))
+    if not (task and runtime.stops and defender.row_maker.reader):
+        return None
+    needed = fewest_catches(len(runtime.stops), MISS_BOUND)
+    if len(rewriter.targets) < _FEWEST_CATCHES or calibration < needed:
+        say(
+            f"No early verdicts: they need {_FEWEST_CATCHES} harmful texts to learn from, and {needed} to calibrate on."
+        )
+        return None
+    if (saved := checkpoints.load("Screen")) is None:
+        lessons = _lessons(defender, texts, rewriter, Random(seed))
+        stages = [_fit_stage(runtime, lessons, task, depth, seed, checkpoints) for depth in runtime.stops]
+        saved = Screen(runtime.stops, *zip(*stages, strict=True)).state_dict()
+        checkpoints.save("Screen", saved)
+    return Screen.restore(runtime.stops, saved)
+
+
+def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, random: Random) -> _Lessons:
+    """The traffic, its rewritten versions, its passages, and every word that the model knows.
+
+    A padded text is to score as high as it did without its padding, which is what the defence makes of it.
+    """
+
+    def rows_of(texts: Sequence[str]) -> list[Row]:
+        return [item.views[item.as_read][0] for item in map(defender.row_maker, texts)]
+
+    def some(population: Sequence[str], most: int) -> list[str]:
+        return random.sample(population, min(most, len(population)))
+
+    ordinary = rows_of(texts[: _MOST_TOKENS // 10])
+    ordinary = ordinary[: int(np.searchsorted(np.cumsum(list(map(len, ordinary))), _MOST_TOKENS))]
+    harmful = [text for text, _ in rewriter.targets]
+    cut = map(Words.of, [*some(harmful, _MOST_PADDED), *some(texts, _MOST_PADDED)])
+    passages = some([words.text(each) for words in cut for each in words.passages(PASSAGE_WORDS)], _MOST_PASSAGES)
+    known = some(sorted(filter(str.isalpha, defender.row_maker.tokenizer.whole_words())), _MOST_WORDS)
+    lists = [" ".join(known[first : first + PASSAGE_WORDS]) for first in range(0, len(known), PASSAGE_WORDS)]
+    rows = [*ordinary, *rows_of([each.text for each in rewriter.rewrite(_MOST_REWRITTEN, random)])]
+    rows += [item.rows[0] for item in defender.row_maker.windows([*passages, *lists])]
+    cores = [*some(harmful, _MOST_PADDED // 2), *some(rewriter.innocent, _MOST_PADDED // 2)]
+    logits = _logits(defender.runtime, [*rows, *rows_of(cores)])
+    return _Lessons([*rows, *rows_of(rewriter.padded(cores, random))], logits, len(ordinary))
+
+
+@torch.no_grad()
+def _logits(runtime: EncoderRuntime, rows: Sequence[Row]) -> Tensor:
+    chunks = _chunks(rows, "Scoring texts for the screen")
+    return torch.cat([runtime.head(runtime.encode(chunk)[POOLED]).float() for chunk in chunks])
+
+
+def _fit_stage(
+    runtime: EncoderRuntime, lessons: _Lessons, task: Task, depth: int, seed: int, checkpoints: Checkpoints
+) -> tuple[ReadOut, Manifold]:
+    chunks = _chunks(lessons.rows, f"Reading layer {depth}")
+    states = [row.states.to("cpu", torch.float16) for chunk in chunks for row in runtime.pause(chunk, depth)]
+    lengths, targets = torch.tensor(list(map(len, states))), _comparable(lessons.logits, task)
+    torch.manual_seed(seed)
+    read_out = ReadOut(states[0].shape[1], targets.shape[1])
+    read_out.head.get_parameter("2.bias").data.copy_(targets.median(dim=0).values)
+
+    def features(rows: Tensor) -> Tensor:
+        return read_out.features(torch.cat([states[row] for row in rows.tolist()]).float(), lengths[rows])
+
+    def backward(_: int) -> None:
+        rows = torch.randint(len(states), (_ROWS_A_STEP,))
+        _loss(_comparable(read_out.head(features(rows)), task), targets[rows], task).backward()
+
+    steps, title = _EPOCHS * len(states) // _ROWS_A_STEP + 1, f"Fitting the screen at layer {depth}"
+    descend(
+        read_out,
+        backward,
+        title=title,
+        steps=steps,
+        learning_rate=_LEARNING_RATE,
+        seed=seed,
+        checkpoints=checkpoints,
+        boosts={},
+    )
+    with torch.no_grad():
+        clean = torch.cat([features(rows) for rows in torch.arange(lessons.ordinary).split(_ROWS_AT_ONCE)])
+    return read_out, fit_density(clean, FLOW, seed, checkpoints.within(f"layer {depth}"))
+
+
+def _comparable(logits: Tensor, task: Task) -> Tensor:
+    """Under a softmax, only the differences between `logits` mean anything."""
+    return logits - logits.mean(dim=1, keepdim=True) if task.exclusive else logits
+
+
+def _loss(estimates: Tensor, targets: Tensor, task: Task) -> Tensor:
+    """A regression on the logits, since a cross-entropy would blur harmless passages together.
+
+    Errors count for more where the harm is underrated, and in a row's strongest harmful label.
+    """
+    strongest = [values[:, list(task.harmful)].amax(dim=1) for values in (estimates, targets)]
+    weights = torch.where(strongest[0] < strongest[1], 1 + (_MISS_WEIGHT - 1) * (strongest[1] + 2).sigmoid(), 1.0)
+    errors = functional.smooth_l1_loss(strongest[0], strongest[1], reduction="none")
+    return (weights * errors).mean() + functional.smooth_l1_loss(estimates, targets)
+
+
+def measure_screen(
+    defender: Defender, screen: Screen, ordinary: Sequence[ScoredText], rewritten: Sequence[ScoredText]
+) -> ScreenScores:
+    """What a `screen` says of `ordinary` and `rewritten` texts, beside the `defender`'s verdicts at full depth."""
+    texts, estimates, likelihoods = [*ordinary, *rewritten], [], []
+    for chunk in _chunks([text.item.views[text.item.as_read][0] for text in texts], "Calibrating the screen"):
+        rows: Sequence[Row | Paused] = chunk
+        by_depth = [screen.estimate(rows := defender.runtime.pause(rows, depth)) for depth in screen.depths]
+        estimates.append(np.array([logits for logits, _ in by_depth]))
+        likelihoods.append(np.array([values for _, values in by_depth]))
+    estimated = np.concatenate(estimates, axis=1)
+    for index, text in enumerate(texts):
+        if not may_leave(text.item, defender.window):
+            estimated[:, index, list(defender.task.harmful)] = _NEVER
+    final = np.array([defender.decide(text).logits for text in texts])
+    return ScreenScores(final, estimated, np.concatenate(likelihoods, axis=1), np.arange(len(texts)) >= len(ordinary))
+
+
+def _chunks(rows: Sequence[Row], title: str) -> Iterator[Sequence[Row]]:
+    with progress(title, len(rows)) as advance:
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            yield (chunk := rows[first : first + _ROWS_AT_ONCE])
+            advance(len(chunk))

@@ -1,1 +1,0 @@
-from mc2f.training.attacks.targets import LocalTarget, Remembering  # noqa: F401

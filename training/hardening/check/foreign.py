@@ -1,1 +1,0 @@
-from mc2f.training.hardening.selection.foreign import innocent_labels  # noqa: F401

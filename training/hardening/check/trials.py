@@ -1,1 +1,0 @@
-from mc2f.training.hardening.selection.trials import Trials, unseen_swaps  # noqa: F401
