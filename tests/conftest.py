@@ -71,6 +71,15 @@ def toy_bundle(toy_classifier, kept):
 
 
 @pytest.fixture(scope="session")
+def screened_bundle(kept):
+    """The folder of a bundle with a screen. Its two-layer classifier gives `toy.comments` the label "negative"."""
+    from tests import toy
+
+    classifier = kept("toy_two_layers", lambda folder: toy.save_trained_model(folder, "one-logit", layers=2))
+    return kept("screened", lambda folder: toy.save_screened_bundle(folder, classifier))
+
+
+@pytest.fixture(scope="session")
 def defender(toy_bundle):
     from mc2f import Defender
 

@@ -99,20 +99,20 @@ def save_model(folder, family="bert", labels=LABELS, **config):
     return folder
 
 
-def save_trained_model(folder, task="single-label"):
+def save_trained_model(folder, task="single-label", layers=1):
     """A BERT classifier that has learnt the reviews or, for another task, the comments. One logit means negative."""
     if task == "single-label":
         save_model(folder)
         examples = [Labelled(text, (LABELS.index(label),)) for text, label in reviews(1600, seed=100)]
     else:
         names = LABELS[:1] if task == "one-logit" else LABELS
-        save_model(folder, labels=names, problem_type="multi_label_classification")
+        save_model(folder, labels=names, problem_type="multi_label_classification", num_hidden_layers=layers)
         examples = [
             Labelled(text, tuple(names.index(label) for label in labels if label in names))
             for text, labels in comments(1600, seed=100)
         ]
     model, checkpoints = load_classifier(str(folder)), Checkpoints(folder, "toy")
-    Trainer(model, examples, Schedule(8 if task == "multi-label" else 4, 5e-3, 0), checkpoints).run(clean_loss)
+    Trainer(model, examples, Schedule(8 if task == "multi-label" else 4, 5e-3 / layers, 0), checkpoints).run(clean_loss)
     checkpoints.clear()
     whole = AutoModelForSequenceClassification.from_pretrained(folder)
     whole.bert.load_state_dict(model.classifier.encoder.backbone.state_dict(), strict=False)
@@ -128,3 +128,10 @@ def save_bundle(folder, classifier):
     data = Data(Dataset(texts, labels, []), calibration=Traffic([text for text, _ in reviews(600, seed=102)]))
     settings = Settings(classifier=str(classifier), recipe="none", pair_count=100, flow_steps=60)
     pipeline.train(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), data)
+
+
+def save_screened_bundle(folder, classifier):
+    """What `defend` makes of the one-logit classifier in that folder, with enough traffic for early verdicts."""
+    settings = Settings(classifier=str(classifier), recipe="none", pair_count=40, flow_steps=20)
+    traffic = Traffic([text for text, _ in comments(3000, seed=104)])
+    pipeline.defend(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), traffic)

@@ -2,6 +2,9 @@
 
 A text's short passages are scored first. Their scores only locate the harm, since a passage out of context would raise
 too many false alarms. The views are the text without its long runs of inert passages, and the strongest passage.
+
+Where no label is harmful, nothing tells padding from content. Only a long text on which the classifier is unsure is
+then searched, for a sentence that stands out from all the others.
 """
 
 from itertools import groupby
@@ -20,6 +23,9 @@ _INERT_DISTANCE = 0.75  # in log-odds, from the score of a text that is plainly 
 # A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
 # of 0.01, and up to `_LONG` words, they do not make the whole text inert.
 _SHORT, _UNLIKELY, _LONG = 28, -4.6, 70
+
+LONG_TEXT_WORDS, LONG_SENTENCE_WORDS = 100, 30
+_DECISIVE, _LEAD = 3.0, 0.5  # the log-odds of a sentence that stands out, and its lead over any that says otherwise
 
 
 def may_be_padded(words: int, harm: float, innocent: float) -> bool:
@@ -49,3 +55,10 @@ def strongest_passage(passages: list[range], harm: Array, inert: list[bool]) -> 
     best = int(harm.argmax())
     near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index])]
     return range(passages[min(near)].start, passages[max(near)].stop)
+
+
+def deciding_sentence(logits: Array) -> int | None:
+    """Which of the sentences with these `logits` stands out, if one does."""
+    labels, leads = logits.argmax(axis=1), np.diff(np.sort(logits, axis=1)[:, -2:])[:, 0]
+    best = int(leads.argmax())
+    return best if leads[best] >= max(_DECISIVE, leads[labels != labels[best]].max(initial=0) + _LEAD) else None

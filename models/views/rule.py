@@ -42,7 +42,8 @@ class Decision(NamedTuple):
 def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words: int) -> Decision:
     """From the logits of the `views` of a text of so many `words`, for a `task` with its `penalties`."""
     main = next(view for view in _WHOLES if view in views)
-    if not task.harmful or len(views) == 1:
+    if not task.harmful:
+        main = View.STRONGEST_PASSAGE if View.STRONGEST_PASSAGE in views else main
         return Decision(views[main], main)
     names, rows = list(views), np.array(list(views.values()))
     rows[:, list(task.harmful)] -= np.array([[penalty(penalties, view, words)] for view in names])

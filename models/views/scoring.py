@@ -74,7 +74,8 @@ class Scorer:
     """Scores the views of a `row_maker`'s texts, for a `task` on an encoder of so many `layers`.
 
     `innocent` is the harm of a plainly innocent text. Passages are scored after `passage_depth` layers, if the screen
-    can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful label.
+    can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful label,
+    and with `main_only`, no part of a text is.
     """
 
     row_maker: RowMaker
@@ -85,6 +86,7 @@ class Scorer:
     passage_depth: int | None = None
     exits: Exits | None = None
     as_sent: bool = False
+    main_only: bool = False
 
     def steps(self, item: TextRows) -> Steps[ScoredText]:
         """The steps that score one tokenized `item`."""
@@ -98,9 +100,9 @@ class Scorer:
         text = yield from self._with(ScoredText(item, {}, {}), wanted)
         if item.as_read not in text.views and is_compared(text, self.task):
             text = yield from self._with(text, {item.as_read: item.views[item.as_read]})
-        if self.task.harmful and item.reading and text.finite and not self._is_settled(text):
-            text = yield from self._with_parts(text, item.reading)
-        return text
+        if self.main_only or not (item.reading and text.finite) or self._is_settled(text):
+            return text
+        return (yield from (self._with_parts if self.task.harmful else self._with_sentence)(text, item.reading))
 
     def expected_tokens(self, item: TextRows) -> int:
         """About what a tokenized `item` costs if it does not leave early."""
@@ -118,7 +120,10 @@ class Scorer:
         return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
 
     def _is_settled(self, text: ScoredText) -> bool:
-        """Whether the `text` as sent has every harmful label that it can get."""
+        """Whether no part of a `text` could change its labels."""
+        if not self.task.harmful:
+            searched = self.task.exclusive and not self.task.thresholds and text.item.tokens >= padding.LONG_TEXT_WORDS
+            return not searched or self.task.is_confident(self.task.combine(text.logits))
         given = set(self.task.harmful).intersection(self.task.given(self.task.combine(text.views[View.AS_SENT])))
         return len(given) == (1 if self.task.exclusive else len(self.task.harmful))
 
@@ -145,6 +150,15 @@ class Scorer:
             if 0 < len(kept) < text.words and harms.max() + _WITHIN_REACH > penalty(self.penalties, view, text.words)
         }
         return (yield from self._with(text, views)) if views else text
+
+    def _with_sentence(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
+        """The `text` with the view of the sentence that decides it, if it has one."""
+        if len(words := Words.of(_unquoted(reading))) < padding.LONG_TEXT_WORDS:
+            return text
+        sentences = list(map(words.text, words.passages(padding.LONG_SENTENCE_WORDS)))
+        rows = [item.rows[0] for item in self.row_maker.windows(sentences, reading.moved)]
+        best = padding.deciding_sentence(np.array([output.logits for output in (yield Ask(rows, self.layers))]))
+        return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
     def harm(self, logits: Array) -> Array:
         """As the task's, but a threshold above a half does not narrow the search, and so changes no score."""

@@ -33,7 +33,7 @@ class FrozenClassifier:
 
     def encode(self, texts: Sequence[str], title: str, *, start: int = 0) -> Iterator[ScoredText]:
         """The main view of each of the `texts` from number `start` on. `title` names the progress bar."""
-        scorer = Scorer(self.row_maker, type(self.task)(), self.runtime.layers)
+        scorer = Scorer(self.row_maker, type(self.task)(), self.runtime.layers, main_only=True)
 
         def score(part: Sequence[str]) -> list[ScoredText]:
             return finish(self.runtime, None, EncoderJob(map(scorer.steps, map(self.row_maker, part)), scorer.layers))
