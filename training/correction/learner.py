@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from random import Random
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,19 +13,28 @@ from torch import Tensor
 from mc2f.common.progress import progress
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import POOLED
-from mc2f.models.classifier.rows import Row
+from mc2f.models.classifier.rows import Row, TextRows
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
-from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.manifold.space import Space
+from mc2f.models.verdict import View
 from mc2f.training.correction.patcher import Patcher
-from mc2f.training.data.splits import Labelled
+
+ENOUGH_TO_HOLD = 200  # with fewer, the nearest of them is too far away to show how far a patch may reach
+
+
+class Lesson(NamedTuple):
+    """A tokenized text as an `item`, and the `labels` that it should get, by index."""
+
+    item: TextRows
+    labels: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class _Round:
     """A row whose right answer is nearer to turning than `safe` is patched to lead by `margin`, both in log-odds.
 
-    Follow-up rows are patched where they add a guarded label or, in a `thorough` round, give any wrong one.
+    A part of a text is patched where it adds a harmful label or, in a `thorough` round, give any wrong one.
     """
 
     safe: float
@@ -32,59 +42,61 @@ class _Round:
     thorough: bool = False
 
 
-# Each round takes only the corrections that are still wrong. A margin of 3 is a confident answer, which stands.
+# Each round takes only the corrections that are still unlearnt. A margin of 3 is a probability of 0.95.
 _ROUNDS = (_Round(0.5, 3), _Round(2.5, 3), *(_Round(2.5, margin, thorough=True) for margin in (3, 4, 6, 8)))
-_ENOUGH_OTHERS = 500  # to show how far a patch may reach
 _HALVES = 6
+_WHOLE_VIEWS = View.AS_SENT, View.AS_READ, View.WORDS_MOVED
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """The features behind a verdict. Each set of `readings` has the windows of one version of the text, as it was read,
-    sent or purified. The `follow_up` rows are passages, unmoved words and the like.
-    """
+    """The features behind a verdict: the windows of each view of the `whole` text, and the rows of its `parts`."""
 
-    readings: list[Tensor]
-    follow_up: Tensor
+    whole: list[Tensor]
+    parts: Tensor
 
 
 @torch.no_grad()
-def learn(defender: Defender, manifold: Manifold, corrections: Sequence[Labelled], others: Tensor) -> Head:
-    """The `defender`'s head in float32, patched to give the `corrections` their labels.
+def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Tensor) -> Head:
+    """The `defender`'s head in float32, patched to give the `lessons` their labels.
 
-    Its `manifold` says which texts are alike, and `others` are the features of texts that should keep their labels.
+    The `space` says which texts are alike, and `held` are the features of texts that should keep their labels.
     """
-    patcher, task = Patcher(defender.runtime.head, manifold.space, others), defender.task
-    windows = [defender.tokenize(text).rows for text, _ in corrections]
-    every = _encode(defender, [row for rows in windows for row in rows])
-    owners = [labels for (_, labels), rows in zip(corrections, windows, strict=True) for _ in rows]
-    waiting = list(corrections)
+    patcher, task = Patcher(defender.runtime.head, space, held), defender.task
+    lessons = [Lesson(replace(item, full_depth=True), labels) for item, labels in lessons]
+    every = encode(defender, [row for item, _ in lessons for row in item.rows])
+    owners = [labels for item, labels in lessons for _ in item.rows]
     for round_ in _ROUNDS:
         patched = with_head(defender, patcher.head)
+        if not (waiting := list(_unlearnt(patched, lessons))):
+            break
         with progress("Learning the corrections", len(waiting)) as advance:
-            for text, labels in waiting:
+            for item, labels in waiting:
                 opponents = every[[owner != labels for owner in owners]]
-                for features, shift in _changes(_rows(patched, manifold, text), labels, patcher.head, task, round_):
-                    reach = _own_reach(defender, patcher, text) if len(others) < _ENOUGH_OTHERS else math.inf
+                reach = _own_reach(defender, patcher, item.rows[0]) if len(held) < ENOUGH_TO_HOLD else math.inf
+                for features, shift in _changes(_rows(patched, item), labels, patcher.head, task, round_):
                     patcher.add(features, shift, min([reach, *patcher.distances(features, opponents).tolist()]))
                 advance(1)
-        verdicts = with_head(defender, patcher.head).classify(text for text, _ in corrections)
-        given = [tuple(sorted(map(defender.labels.index, verdict.labels))) for verdict in verdicts]
-        if not (waiting := [each for each, labels in zip(corrections, given, strict=True) if each.labels != labels]):
-            break
     return patcher.head.to("cpu", torch.float32)
 
 
-def _own_reach(defender: Defender, patcher: Patcher, text: str) -> float:
-    """For want of other texts: half the distance to the nearest of a few rows that have half of the text's tokens."""
-    row, random, tokenizer = defender.tokenize(text).rows[0], Random(text), defender.row_maker.tokenizer
+def _unlearnt(defender: Defender, lessons: Sequence[Lesson]) -> Iterator[Lesson]:
+    """Those of the `lessons` that come out wrong, or so narrowly right that rounding could turn them."""
+    assessed = defender.purify(defender.assess([item for item, _ in lessons]))
+    for lesson, each in zip(lessons, assessed, strict=True):
+        logits = torch.as_tensor(defender.decide(each.scored).logits)
+        if _shift(logits, lesson.labels, lesson.labels, defender.task, _ROUNDS[0]).any():
+            yield lesson
+
+
+def _own_reach(defender: Defender, patcher: Patcher, row: Row) -> float:
+    """For want of other texts: the distance to the nearest of a few rows that have half of this `row`'s tokens."""
+    random, tokenizer = Random(0), defender.row_maker.tokenizer
     inner = row[len(tokenizer.prefix) : len(row) - len(tokenizer.suffix)]
     halves = (sorted(random.sample(range(len(inner)), len(inner) // 2)) for _ in range(_HALVES))
-    rows = [
-        (*tokenizer.prefix, *(inner[place] for place in half or [0, 0]), *tokenizer.suffix) for half in halves if inner
-    ]
-    features = _encode(defender, [row, *rows])
-    return min(patcher.distances(features[0], features[1:]).tolist(), default=0) / 2
+    rows = [(*tokenizer.prefix, *(inner[place] for place in half), *tokenizer.suffix) for half in halves if half]
+    features = encode(defender, [row, *rows])
+    return min(patcher.distances(features[0], features[1:]).tolist(), default=0)
 
 
 def with_head(defender: Defender, head: Head) -> Defender:
@@ -94,22 +106,19 @@ def with_head(defender: Defender, head: Head) -> Defender:
     return replace(defender, runtime=runtime)
 
 
-def _encode(defender: Defender, rows: Sequence[Row]) -> Tensor:
+def encode(defender: Defender, rows: Sequence[Row]) -> Tensor:
+    """What the `defender`'s head reads of these `rows`."""
     return defender.runtime.encode(rows)[POOLED]
 
 
-def _rows(defender: Defender, manifold: Manifold, text: str) -> _Rows:
-    item = defender.tokenize(text)
-    encoding, stages = defender.begin([item]), []
-    while not encoding.done:
-        stages.append(encoding.take_all())
-        defender.encode({encoding: stages[-1]})
-    readings = [_encode(defender, rows) for rows in (item.rows, item.sure_rows, item.raw_rows) if rows]
-    (assessed,) = defender.detect(encoding.texts)
-    if assessed.needs_solve and assessed.detection:
-        thresholds = readings[0].new_tensor([assessed.detection.threshold] * len(readings[0]))
-        readings.append(manifold.purify(readings[0], thresholds).features)
-    return _Rows(readings, torch.cat([readings[0][:0], *(_encode(defender, rows) for rows in stages[1:])]))
+def _rows(defender: Defender, item: TextRows) -> _Rows:
+    (assessed,) = defender.assess([item])
+    whole = [encode(defender, rows) for view, rows in item.views.items() if view in _WHOLE_VIEWS]
+    if assessed.goal is not None and defender.signals:
+        goals = assessed.features.new_full((len(assessed.features),), assessed.goal)
+        whole.append(defender.signals.manifold.purify(assessed.features, goals).features)
+    parts = [encode(defender, rows) for view, rows in assessed.scored.rows.items() if view not in _WHOLE_VIEWS]
+    return _Rows(whole, torch.cat([whole[0][:0], *parts]))
 
 
 def _changes(
@@ -119,7 +128,7 @@ def _changes(
 
     One window suffices for a label, so only the best of a long text is taught it. A wrong label must leave every row.
     """
-    for windows in rows.readings:
+    for windows in rows.whole:
         logits = head(windows)
         best = {
             label: int(task.margin(logits, torch.full_like(logits[:, 0], label).long()).argmin()) for label in labels
@@ -128,10 +137,10 @@ def _changes(
             wanted = [label for label in labels if best[label] == index]
             if (shift := _shift(head(features), labels, wanted, task, round_)).any():
                 yield features, shift
-    for features in rows.follow_up:
+    for features in rows.parts:
         logits = head(features)
         wrong = set(task.given(logits.cpu().numpy())) - set(labels)
-        if wrong if round_.thorough else wrong & set(task.guarded(len(logits))):
+        if wrong if round_.thorough else wrong & set(task.harmful):
             yield features, _shift(logits, labels, [], task, round_)
 
 

@@ -8,45 +8,47 @@ from urllib.parse import quote
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.reader.normalisation import identity
-from mc2f.tables import Dataset, Format, TableError, TableOptions, read_dataset
-from mc2f.tables.labels import labels_of
+from mc2f.tables import Dataset, Format, TableOptions, labels_of, read_dataset
+from mc2f.tables.audit import ANSWERS_SUFFIX, AuditRecord, choose_model, is_audit_file, read_audit
 from mc2f.training.data.labels import labels_by_text
-from mc2f.training.data.traffic import audit_sample, choose_model
 
-REVIEW_SUFFIX = ".reviewed.jsonl"
-_AUDITS = {".jsonl", ".ndjson", ".json", ".log", ""}
 # A table of the user's own may well have a column `reviewed`, so it takes both of these to mark a correction.
 MARKS = ("reviewed", "served_label")
 
 
 @dataclass(frozen=True)
 class Correction:
-    """`reviewed` is the time of the review as it was written, and `model_name` who served it. Either may be empty."""
+    """`reviewed` is the time of the review as it was written, and `model_name` who served it.
+
+    `text_format` is the one that the text's request named. Each of the three may be empty.
+    """
 
     text: str
     labels: tuple[str, ...]
     reviewed: str = ""
     model_name: str = ""
+    text_format: str = ""
 
 
 def is_review_file(path: Path) -> bool:
     """Whether `mc2f review` would give a file the name that `path` has."""
-    return path.name.endswith(REVIEW_SUFFIX)
+    return path.name.endswith(ANSWERS_SUFFIX)
 
 
-def texts_served_with(paths: Sequence[Path], corrections: Sequence[Correction]) -> list[str]:
+def sample_beside(paths: Sequence[Path], corrections: Sequence[Correction]) -> list[AuditRecord]:
     """The random sample of the `corrections`' model in the audit files beside the review files among `paths`."""
-    model, texts = next((each.model_name for each in corrections if each.model_name), ""), []
+    name, sample = next((each.model_name for each in corrections if each.model_name), None), []
     for path in filter(is_review_file, paths):
-        stem = path.name.removesuffix(REVIEW_SUFFIX)
-        stems = {stem, stem.removesuffix(f".{quote(model, safe='')}")}  # the review of one model among several
-        stems |= {f"{each}.1" for each in stems}  # the older half
-        for audit in sorted(each for each in path.parent.iterdir() if each.stem in stems and each.suffix in _AUDITS):
-            try:
-                texts += audit_sample(audit, model or None)
-            except (TableError, UserError) as error:  # nobody asked for this file, and the work can do without it
-                say(f"The audit file {audit} is not used: {error}")
-    return texts
+        stem = path.name.removesuffix(ANSWERS_SUFFIX)
+        stems = {stem, stem.removesuffix(f".{quote(name or '', safe='')}")}  # the review of one model among several
+        try:
+            beside = (each for each in sorted(path.parent.iterdir()) if each.stem in stems and is_audit_file(each))
+            for models in map(read_audit, beside):
+                own = models if name is None and len(models) == 1 else [each for each in models if each.name == name]
+                sample += [record for model in own for record in model.sample]
+        except (OSError, UserError) as error:  # nobody asked for this file, and the work can do without it
+            say(f"The audit file beside {path} is not used: {error}")
+    return sample
 
 
 def read_reviews(paths: Sequence[Path], model_name: str | None, *, multi_label: bool) -> list[Correction]:
@@ -56,13 +58,13 @@ def read_reviews(paths: Sequence[Path], model_name: str | None, *, multi_label: 
     """
     if not paths:
         return []
-    fields = ("label", "reviewed", "model_name")
+    fields = ("label", "reviewed", "model_name", "format")
     found = read_dataset(paths, TableOptions("text", format=Format.JSONL), labelled=False, extra_columns=fields)
-    labels, times, models = (found.extra.get(name) or [""] * len(found.texts) for name in fields)
+    labels, times, models, formats = (found.extra.get(name) or [""] * len(found.texts) for name in fields)
     chosen = choose_model(models, model_name)
     corrections = [
-        Correction(text, (labels_of(label) or ()) if multi_label else (label,), time, model)
-        for text, label, time, model in zip(found.texts, labels, times, models, strict=True)
+        Correction(text, (labels_of(label) or ()) if multi_label else (label,), time, model, text_format)
+        for text, label, time, model, text_format in zip(found.texts, labels, times, models, formats, strict=True)
         if label and model in {chosen, ""}
     ]
     if left_out := len(found.texts) - len(corrections):

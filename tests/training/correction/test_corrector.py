@@ -1,17 +1,20 @@
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from mc2f import Defender
-from mc2f.models.bundle.storage import Bundle
+from mc2f.models.bundle.storage import Bundle, write_bundle
 from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.classifier.network import POOLED
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
-from mc2f.training.correction.learner import learn, with_head
-from mc2f.training.data.splits import Labelled
+from mc2f.training.correction.learner import Lesson, learn, with_head
+from mc2f.training.correction.texts import OtherTexts
+from mc2f.training.data.corrections import Correction, sample_beside
 from tests import toy
+from tests.audits import record, write
 from tests.running import run
 
 pytestmark = pytest.mark.slow
@@ -38,14 +41,13 @@ def test_corrections_stick_on_every_runtime_and_the_rest_is_held(toy_bundle, unl
     wanted = [toy.LABELS[old == ["negative"]] for old in labels(toy_bundle, texts)]
     corrections = review(tmp_path / "audit.reviewed.jsonl", zip(texts, wanted, strict=True))
     sample = [*texts, *(text for text, _ in toy.reviews(400, seed=5))]
-    (tmp_path / "audit.jsonl").write_text(
-        "\n".join(json.dumps({"text": text, "reasons": [], "kept": ["sampled"]}) for text in sample)
-    )
+    write(tmp_path / "audit.jsonl", *(record(text, kept=["sampled"]) for text in sample))
     validation = toy.write_tsv(tmp_path / "validation.tsv", toy.reviews(400, seed=6))
     assert run("correct", toy_bundle, corrections, "--validation", validation, "--out", tmp_path / "new") == 0
     said = capsys.readouterr().out
     assert "corrections that come out right: 4 of 4 (before: 0)" in said
-    assert re.search(r"held: the answers on (39\d|400) other texts", said)
+    assert re.search(r"held: the answers on 3\d\d other texts", said)
+    assert "kept narrow" not in said
     for runtime in ("auto", "torch"):
         assert labels(tmp_path / "new", texts, runtime=runtime) == [[label] for label in wanted]
 
@@ -58,7 +60,8 @@ def test_corrections_stick_on_every_runtime_and_the_rest_is_held(toy_bundle, unl
 
     again = review(tmp_path / "later.reviewed.jsonl", [("a good camera", "positive"), ("dull river", "positive")])
     assert run("correct", tmp_path / "new", again, "--out", tmp_path / "newer") == 0
-    assert "not checked" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert all(words in said for words in ("not checked", "on 0 other texts", "kept narrow"))
     assert labels(tmp_path / "newer", ["a good camera", "dull river", texts[1]]) == [["positive"]] * 3
 
 
@@ -75,7 +78,51 @@ def test_a_label_is_given_or_taken_away_even_if_a_passage_gave_it(task, toy_head
     assert Defender.load(tmp_path / "new", runtime="torch").policy.thresholds == {"negative": 0.6}
 
 
-def test_a_correction_wins_over_the_word_purifier(toy_bundle):
+@pytest.mark.parametrize("spelling", [("ok", "negative"), ("0", "1")])
+def test_labels_are_read_as_evaluate_reads_them(spelling, toy_heads, tmp_path, capsys):
+    """The files speak of one of the head's two labels, and give the other texts a word for none."""
+    rows = {text: spelling["negative" in found] for text, found in toy.comments(80, seed=4)}
+    validation, fixes = toy.write_tsv(tmp_path / "check.tsv", rows.items()), tmp_path / "fixes.tsv"
+    toy.write_tsv(fixes, [("an awful house by the river", "ok")])
+    assert run("pack", "--classifier", toy_heads("multi-label"), "--out", tmp_path / "old") == 0
+    options = "--validation", validation, "--out", tmp_path / "new", *TORCH
+    assert run("correct", tmp_path / "old", fixes, *options, *["--label-map", "1=negative"] * ("1" in spelling)) == 0
+    given = labels(tmp_path / "new", [*rows, "an awful house by the river"], runtime="torch")
+    assert given.pop() == []
+    right = sum(spelling["negative" in found] == label for found, label in zip(given, rows.values(), strict=True))
+    assert right > 70
+    assert re.search(rf"right: [\d.]+% \({right} of {len(rows)}\)", capsys.readouterr().out)
+
+
+def test_a_bundle_that_refers_to_its_base_stores_only_the_patches(toy_bundle, toy_classifier, tmp_path):
+    bundle, base = Bundle.open(toy_bundle), shutil.copytree(toy_classifier, tmp_path / "base")
+    classifier = bundle.manifest.classifier.model_copy(update={"base": str(base)})
+    (tmp_path / "0").mkdir()
+    write_bundle(tmp_path / "0", bundle.manifest.model_copy(update={"classifier": classifier}), bundle.defence, None)
+    texts = ["a good camera", "the lovely river"]
+    for step, text in enumerate(texts):
+        fixes = review(tmp_path / "audit.reviewed.jsonl", [(text, "negative")])
+        assert run("correct", tmp_path / f"{step}", fixes, "--out", tmp_path / f"{step + 1}", *TORCH) == 0
+    data = toy.write_tsv(tmp_path / "data.tsv", toy.reviews(500, seed=3))
+    assert run("calibrate", tmp_path / "2", data, "--out", tmp_path / "3", *TORCH) == 0
+    assert run("pack", tmp_path / "3", "--out", tmp_path / "4") == 0
+    for name in "234":
+        assert (tmp_path / name / "model.safetensors").exists() == (name == "4")
+        assert labels(tmp_path / name, texts, runtime="torch") == [["negative"]] * 2
+
+
+def test_a_campaigns_other_variants_in_the_sample_do_not_stop_a_patch(tmp_path):
+    words = ["the", "lovely", "summer", "night", "with", "a", "good", "story", "of", "the", "river", "city", "road"]
+    text, *variants = [" ".join(words[:at] + words[at + 1 :]) for at in (99, 0, 3, 4, 7, 10, 12)]
+    sample = [*variants, *(text for text, _ in toy.reviews(400, seed=5))]
+    write(tmp_path / "audit.jsonl", *(record(each, kept=["sampled"]) for each in sample))
+    fixes = review(tmp_path / "audit.reviewed.jsonl", [(text, "negative")])
+    held, checked = OtherTexts(sample_beside([fixes], [Correction(text, ("negative",))])).split([text], [text])
+    assert {*variants}.isdisjoint([*held, *checked])
+    assert (len(held), len(checked)) == (pytest.approx(320, abs=10), pytest.approx(80, abs=3))
+
+
+def test_a_correction_wins_over_the_word_mover(toy_bundle):
     bundle = Bundle.open(toy_bundle)
     (awful,), classifier = bundle.defence.row_maker.tokenizer.ids(["awful"]), bundle.load_classifier()
     moves = Moves.of({"wonderful": Move("awful", awful, [1.0], 1.0)}, classifier.word_embeddings.num_embeddings)
@@ -84,7 +131,9 @@ def test_a_correction_wins_over_the_word_purifier(toy_bundle):
     defender = replace(defender, row_maker=replace(defender.row_maker, moves=moves), runtime=runtime)
     assert defender.classify(["a wonderful film"])[0].label == "negative"
     others = features(defender, "a film")[:0]
-    head = learn(defender, defender.signals.manifold, [Labelled("a wonderful film", (1,))], others)
+    head = learn(
+        defender, defender.signals.manifold.space, [Lesson(defender.tokenize("a wonderful film"), (1,))], others
+    )
     verdicts = with_head(defender, head).classify(["a wonderful film", "the plot is dull and bad"])
     assert [verdict.label for verdict in verdicts] == ["positive", "negative"]
 
