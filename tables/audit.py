@@ -64,6 +64,7 @@ class AuditRecord:
     id: str | int | None = None
     author: str | int | None = None
     wave: str | None = None
+    trial: bool = False
     caller: str | None = None
     count: int | None = None
     time: str | None = None

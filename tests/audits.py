@@ -57,10 +57,17 @@ def labels_in(path):
     return found
 
 
+def answer(review, group, labels, chosen=(0,), **options):
+    """Answer a group through the page's API, as it stands now."""
+    shown = review.get("/api/group", params={"index": group})
+    choice = {"group": group, "version": shown.json()["group"]["version"], "labels": labels, "chosen": list(chosen)}
+    return review.post("/api/answer", json={"model": 0, "choice": choice}, **options)
+
+
 @contextmanager
-def reviewing(audit, *arguments):
+def reviewing(audit, *arguments, **options):
     """A client that holds the token. It has the `process` and the page's `address` too."""
-    with started(*MC2F, "review", audit, *arguments, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+    with started(*MC2F, "review", audit, *arguments, stdout=subprocess.PIPE, text=True, cwd=ROOT, **options) as process:
         address = process.stdout.readline().split()[-1]
         url, token = address.split("#")
         with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as client:

@@ -8,6 +8,7 @@ from mc2f.cli.calibrate import calibrate
 from mc2f.cli.classify import classify
 from mc2f.cli.correct import correct
 from mc2f.cli.defend import defend
+from mc2f.cli.erase import erase
 from mc2f.cli.evaluate import evaluate
 from mc2f.cli.geometry import geometry
 from mc2f.cli.pack import pack
@@ -16,7 +17,6 @@ from mc2f.cli.review import review
 from mc2f.cli.serve import CONTEXT, serve
 from mc2f.cli.train import train
 from mc2f.common.errors import EncoderError, UserError
-from mc2f.tables import TableError
 
 app = typer.Typer(
     help="Keep a text classifier right when someone rewrites the input to fool it.",
@@ -25,12 +25,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=CONTEXT)(serve)
-for command in (classify, defend, train, calibrate, correct, evaluate, geometry, rescore, review, pack):
+for command in (classify, defend, train, calibrate, correct, evaluate, geometry, rescore, review, erase, pack):
     app.command()(command)
 
 
 def main() -> None:
     try:
         app(prog_name="mc2f")
-    except (UserError, TableError, EncoderError, OSError) as error:
+    except (UserError, EncoderError, OSError) as error:
         sys.exit(f"error: {error}")

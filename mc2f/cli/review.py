@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from typer import Argument, Option, echo
 def review(
     audit_file: Annotated[Path, Argument(help="The file that `serve --audit-file` writes.")],
     labels: Annotated[
-        str, Option(metavar="A,B,...", help="The model's labels, for a file of version 0.1, which does not list them.")
+        str, Option(metavar="A,B,...", help="The model's labels, for an old file that does not list them.")
     ] = "",
     port: Annotated[int, Option(min=0, max=65535, help="Port on 127.0.0.1.", show_default="any free one")] = 0,
     browser: Annotated[bool, Option(help="Open the page, if this terminal has a desktop.")] = True,
@@ -27,8 +26,7 @@ def review(
         if browser and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    with suppress(KeyboardInterrupt):
-        serve_review(audit_file, [label.strip() for label in labels.split(",") if label.strip()], port, announce)
+    serve_review(audit_file, [label.strip() for label in labels.split(",") if label.strip()], port, announce)
 
 
 def _has_desktop() -> bool:

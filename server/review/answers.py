@@ -1,7 +1,7 @@
 """The file of answers beside the audit file: one line for each text that has been given its right label."""
 
 import json
-import os
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
-from mc2f.server.review.records import BYTE_ORDER_MARK, ModelRecords, Record
+from mc2f.server.audit.private_files import rewrite
+from mc2f.tables.audit import ANSWERS_SUFFIX, AuditRecord, ModelRecords
 
 Label = str | list[str]  # a list for a multi-label or one-logit head
 
@@ -31,9 +32,9 @@ class Answer(NamedTuple):
     line: bytes
 
 
-def answer_to(record: Record, label: Label, model_name: str | None) -> Answer:
+def answer_to(record: AuditRecord, label: Label, model_name: str | None) -> Answer:
     """The answer that gives the text of `record` this `label`, for the model called `model_name`."""
-    fields = {
+    fields: dict[str, object] = {
         "text": record.text,
         "label": label,
         "original": record.reading or record.text,
@@ -41,6 +42,9 @@ def answer_to(record: Record, label: Label, model_name: str | None) -> Answer:
         "reviewed": datetime.now(UTC).isoformat(timespec="seconds"),
         "model_name": model_name,
     }
+    # The id and the author let `mc2f erase` find this answer after its record has expired.
+    where_known = {"format": record.format, "id": record.id, "author": record.author}
+    fields |= {name: value for name, value in where_known.items() if value is not None}
     return Answer(label, model_name, f"{json.dumps(fields)}\n".encode())
 
 
@@ -64,7 +68,7 @@ class AnswerFile:
         before = self.answers
         after = {text: answer for text, answer in {**before, **changes}.items() if answer}
         if after:
-            self._write(after)
+            rewrite(self.path, (answer.line for answer in after.values()))
         else:
             self.path.unlink(missing_ok=True)
         self._answers, self._read_at = after, self._state()
@@ -76,7 +80,7 @@ class AnswerFile:
 
     def _read(self) -> dict[str, Answer]:
         answers = {}
-        for number, line in enumerate(self.path.read_bytes().removeprefix(BYTE_ORDER_MARK).splitlines(), 1):
+        for number, line in enumerate(self.path.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
             try:
                 if line.strip():
                     fields = _Line.model_validate_json(line)
@@ -88,30 +92,18 @@ class AnswerFile:
                 ) from None
         return answers
 
-    def _write(self, answers: Mapping[str, Answer]) -> None:
-        draft = self.path.with_name(f".{self.path.name}.partial")
-        draft.unlink(missing_ok=True)
-        try:
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.writelines(answer.line for answer in answers.values())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
-
 
 def answer_files(audit: Path, models: Sequence[ModelRecords]) -> list[AnswerFile]:
     """The file for each of the `models` in the `audit` file.
 
-    Models come and go as the audit file rotates. A file keeps its model's answers, and no other model gets them.
+    Models come and go in the audit file. A file keeps its model's answers, and no other model gets them.
     """
-    plain = AnswerFile(audit.with_name(f"{audit.stem}.reviewed.jsonl"))
+    plain = AnswerFile(audit.with_name(f"{audit.stem}{ANSWERS_SUFFIX}"))
     owners = {answer.model_name for answer in plain.answers.values()} - {None}
     files = []
     for model in models:
-        named = audit.with_name(f"{audit.stem}.{quote(model.name or 'unnamed', safe='')}.reviewed.jsonl")
-        # Answers to a file of version 0.1 name no model, so their texts tell whose they are.
+        named = audit.with_name(f"{audit.stem}.{quote(model.name or 'unnamed', safe='')}{ANSWERS_SUFFIX}")
+        # Answers to a file of the first release name no model, so their texts tell whose they are.
         owns_plain = model.name in owners if owners else any(map(plain.answers.__contains__, model.counts))
         if len(models) == 1 and not named.exists() and (owns_plain or not owners):
             return [plain]

@@ -9,6 +9,7 @@ import hmac
 import secrets
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,17 +18,19 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Re
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
+from mc2f.server.audit.private_files import sole_use
 from mc2f.server.playground import PAGE_POLICY, STATIC
-from mc2f.server.review.answers import answer_files
-from mc2f.server.review.records import read_audit
-from mc2f.server.review.worklist import Worklist
+from mc2f.server.review.session import Review
+from mc2f.server.review.worklist import Choice, OutdatedError, Worklist
+from mc2f.tables.audit import existing_parts
 
 _LOOPBACK = "127.0.0.1"
 _OWN_FILES = Path(__file__).with_name("static")
+_Tab = Annotated[str, Header(description="Tells the browser's tabs apart, so that each undoes only its own answers.")]
 
 
 def serve_review(audit: Path, labels: Sequence[str], port: int, announce: Callable[[str], None]) -> None:
@@ -35,21 +38,25 @@ def serve_review(audit: Path, labels: Sequence[str], port: int, announce: Callab
 
     `labels` are the model's, for a file that does not list them.
     """
-    models = read_audit(audit, labels)
+    existing_parts(audit)
     try:
-        lock = FileLock(audit.with_name(f".{audit.stem}.reviewed.lock")).acquire(timeout=0)
+        lock = sole_use(audit, "review").acquire()
     except Timeout:
         raise UserError(f"another `mc2f review` has {audit} open; use its page, or stop it") from None
     except OSError as error:
         raise UserError(f"cannot save answers beside {audit} ({error.strerror}); review a copy elsewhere") from None
     with lock, _listener(port) as listener:
-        worklists = list(map(Worklist, models, answer_files(audit, models)))
-        for worklist in worklists:
+        review = Review(audit, labels)
+        for worklist in review.worklists:
             say("{texts:,} texts in {groups:,} groups, {answered:,} answered, in {file}".format(**worklist.summary()))
         token = secrets.token_urlsafe(24)
-        config = uvicorn.Config(create_app(worklists, token), log_level="error", lifespan="off")
+        config = uvicorn.Config(create_app(review, token), log_level="error", lifespan="off")
         announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/#{token}")
-        uvicorn.Server(config).run([listener])
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+    for worklist in review.worklists:
+        if worklist.file.answers:
+            say("To make a bundle that has learnt the answers, and to serve it:\n  {}\n  {}".format(*worklist.commands))
 
 
 def _listener(port: int) -> socket.socket:
@@ -59,8 +66,9 @@ def _listener(port: int) -> socket.socket:
         raise UserError(f"port {port} is in use or not allowed; choose another --port, or leave it out") from None
 
 
-def create_app(worklists: Sequence[Worklist], token: str) -> FastAPI:
-    """The page for `worklists`, one for each model. Handlers run on the event loop, so never two at a time."""
+def create_app(review: Review, token: str) -> FastAPI:
+    """The page for a `review`, for holders of the `token`. Handlers run on the event loop, so never two at a time."""
+    worklists = review.worklists
 
     async def authorised(response: Response, authorization: Annotated[str, Header()] = "") -> None:
         response.headers["Cache-Control"] = "no-store"
@@ -72,34 +80,33 @@ def create_app(worklists: Sequence[Worklist], token: str) -> FastAPI:
             raise UserError("there is no such model; load the page again")
         return worklists[model]
 
-    def view(model: int, group: int | None) -> dict[str, Any]:
+    def view(model: int, group: int | None, tab: str) -> dict[str, Any]:
         """All that the page shows. There is no group once every text has its answer."""
-        shown = None if group is None else worklists[model].shown(group)
-        return {"models": [each.summary() for each in worklists], "model": model, "group": shown}
+        found = worklists[model]
+        shown = None if group is None else found.shown(group)
+        summaries = [each.summary() for each in worklists]
+        return {"models": summaries, "model": model, "group": shown, "can_undo": found.can_undo(tab)}
 
     api = APIRouter(prefix="/api", dependencies=[Depends(authorised)])
 
     @api.get("/group")
-    async def group(model: int | None = None, index: int | None = None) -> dict[str, Any]:
+    async def group(model: int | None = None, index: int | None = None, tab: _Tab = "") -> dict[str, Any]:
+        review.refresh()
         if model is None:
             model = next((place for place, each in enumerate(worklists) if each.first_open() is not None), 0)
         found = worklist(model)
-        return view(model, found.first_open() if index is None else index)
+        return view(model, found.first_open() if index is None or index >= len(found.groups) else index, tab)
 
     @api.post("/answer")
-    async def answer(
-        model: Annotated[int, Body()],
-        group: Annotated[int, Body()],
-        labels: list[str],
-        chosen: list[int],
-        rest: Annotated[bool, Body()] = False,
-    ) -> dict[str, Any]:
-        worklist(model).answer(group, labels, chosen, rest)
-        return view(model, worklist(model).first_open(group))
+    async def answer(model: Annotated[int, Body()], choice: Choice, tab: _Tab = "") -> dict[str, Any]:
+        with review.changing():
+            worklist(model).answer(choice, tab)
+        return view(model, worklist(model).first_open(choice.group), tab)
 
     @api.post("/undo")
-    async def undo(model: Annotated[int, Body(embed=True)]) -> dict[str, Any]:
-        return view(model, worklist(model).undo())
+    async def undo(model: Annotated[int, Body(embed=True)], tab: _Tab = "") -> dict[str, Any]:
+        with review.changing():
+            return view(model, worklist(model).undo(tab), tab)
 
     app = FastAPI(openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
@@ -113,7 +120,7 @@ def create_app(worklists: Sequence[Worklist], token: str) -> FastAPI:
 
     @app.exception_handler(UserError)
     async def refused(request: Request, error: UserError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 400)
+        return JSONResponse({"detail": str(error)}, 409 if isinstance(error, OutdatedError) else 400)
 
     @app.exception_handler(OSError)
     async def not_saved(request: Request, error: OSError) -> JSONResponse:

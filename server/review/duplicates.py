@@ -6,18 +6,20 @@ distance decides. Every member is close to the first text of its group, so a cha
 
 import unicodedata
 from collections.abc import Sequence
+from zlib import crc32
 
 import numpy as np
 import regex
+from datasketch import MinHash
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-MOST_EDITS, MOST_EDITED_SHARE = 60, 0.2  # the first, so that long shared padding does not hide a different point
+MOST_EDITED_SHARE = 0.2
+MOST_EDITS = 60  # however long the texts are, so that shared padding does not hide a different point
 
 _GRAM = 4
 _BANDS, _HASHES_A_BAND = 12, 3
 _HASHED_CHARACTERS = 1000
-_TEXTS_AT_ONCE = 500
 _GAP = regex.compile(r"[\s\p{P}]{2,}|[^\S ]|\p{P}")
 _LONG_NUMBER = regex.compile(r"\d{3,}")
 
@@ -51,25 +53,12 @@ def _is_near(one: str, other: str) -> bool:
 
 def _candidates(texts: Sequence[str]) -> NDArray[np.intp]:
     """For each text and band, the first text that has the same hashes in that band: (texts, bands)."""
-    keys = np.zeros((len(texts), _BANDS), np.uint64)
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        keys[start : start + _TEXTS_AT_ONCE] = _band_keys(texts[start : start + _TEXTS_AT_ONCE])
-    found = (np.unique(band, return_index=True, return_inverse=True) for band in keys.T)
-    return np.stack([firsts[inverse] for _, firsts, inverse in found], axis=1)
+    sketches = MinHash.generator(map(_grams, texts), num_perm=_BANDS * _HASHES_A_BAND, hashfunc=crc32)
+    hashes = np.array([sketch.digest() for sketch in sketches]).reshape(len(texts), _BANDS, _HASHES_A_BAND)
+    found = (np.unique(band, axis=0, return_index=True, return_inverse=True) for band in hashes.swapaxes(0, 1))
+    return np.stack([firsts[inverse.ravel()] for _, firsts, inverse in found], axis=1)
 
 
-def _band_keys(texts: Sequence[str]) -> NDArray[np.uint64]:
-    """Each band's MinHash values as one number, for all `texts` at once: (texts, bands)."""
-    parts = [text[:_HASHED_CHARACTERS].ljust(_GRAM) for text in texts]
-    points = np.frombuffer("".join(parts).encode("utf-32-le"), np.uint32)
-    odd = np.random.default_rng(0).integers(2**32, size=(_BANDS + 1, _GRAM), dtype=np.uint32) | 1
-    grams = np.lib.stride_tricks.sliding_window_view(points, _GRAM) @ odd[-1]
-    ends = np.cumsum(list(map(len, parts)))[:-1]
-    across = (ends[:, None] - np.arange(1, _GRAM)).ravel()  # these grams hold characters of two texts
-    grams = np.delete(grams ^ (grams >> 15), across)
-    starts = np.concatenate([[0], ends]) - (_GRAM - 1) * np.arange(len(parts))
-    keys = np.zeros((len(texts), _BANDS), np.uint64)
-    for band in range(_BANDS):
-        for factor in odd[band, :_HASHES_A_BAND]:
-            keys[:, band] = keys[:, band] * np.uint64(0x9E3779B97F4A7C15) + np.minimum.reduceat(grams * factor, starts)
-    return keys
+def _grams(text: str) -> list[bytes]:
+    start = text[:_HASHED_CHARACTERS].ljust(_GRAM)
+    return [start[at : at + _GRAM].encode() for at in range(len(start) - _GRAM + 1)]

@@ -1,19 +1,40 @@
 """One model's texts in the order of review, with their answers so far."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from hashlib import blake2b
 from itertools import chain
 from typing import Any
 
 from mc2f.common.errors import UserError
 from mc2f.models.options import TaskName
+from mc2f.server.audit.commands import correcting_commands
 from mc2f.server.review.answers import Answer, AnswerFile, answer_to
 from mc2f.server.review.duplicates import near_duplicates
-from mc2f.server.review.records import ModelRecords, Record
+from mc2f.tables.audit import AuditRecord, Kept, ModelRecords
 
 MOST_SHOWN = 100  # texts of a group
-_URGENCY = ("flagged", "protected")
+
+Answers = dict[str, Answer | None]
+
+
+class OutdatedError(UserError):
+    """The page asked for a change to answers that are no longer as it showed them."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`labels` for the `chosen` members of a `group`, and with `rest` also for those that the page did not list.
+
+    `version` is the group's, as it was shown.
+    """
+
+    group: int
+    version: str
+    labels: list[str]
+    chosen: list[int]
+    rest: bool = False
 
 
 class Worklist:
@@ -22,7 +43,20 @@ class Worklist:
     def __init__(self, model: ModelRecords, file: AnswerFile) -> None:
         self.model, self.file = model, file
         self.groups = _groups(model)
-        self._undoing: list[tuple[int, dict[str, Answer | None]]] = []
+        self._served_with = next((each.served_with for each in reversed(model.records) if each.served_with), ())
+        self._history: dict[str, list[tuple[Answers, Answers]]] = defaultdict(list)  # by tab: before and after
+
+    @property
+    def commands(self) -> tuple[str, str]:
+        """The command that corrects the model with these answers, and the one that serves the result."""
+        return correcting_commands(self._served_with, self.file.path)
+
+    def keep_only(self, records: Iterable[AuditRecord]) -> None:
+        """Forget each text that has none of these `records`, and show the others with theirs."""
+        current = {record.text: record for record in records}
+        groups = ([current[each.text] for each in group if each.text in current] for group in self.groups)
+        self.groups = list(filter(None, groups))
+        self.model = replace(self.model, records=list(chain(*self.groups)))
 
     def first_open(self, start: int = 0) -> int | None:
         """The first group from `start` on that has a text without an answer. After the last comes the first."""
@@ -30,86 +64,122 @@ class Worklist:
         order = chain(range(start, len(self.groups)), range(start))
         return next((index for index in order if any(r.text not in answers for r in self.groups[index])), None)
 
-    def answer(self, group: int, labels: Sequence[str], chosen: Sequence[int], rest: bool) -> None:
-        """Give `labels` to the `chosen` members of a `group`, and with `rest` also to those that are not shown."""
-        exclusive = self.model.task is TaskName.SINGLE_LABEL
+    def answer(self, choice: Choice, tab: str = "") -> None:
+        """Save a `choice` that was made in this `tab` of the browser."""
+        exclusive, labels = self.model.task == TaskName.SINGLE_LABEL, choice.labels
         if not set(labels) <= set(self.model.classes) or (exclusive and len(labels) != 1):
             raise UserError(f"choose {'one' if exclusive else 'any'} of the labels {', '.join(self.model.classes)}")
-        members = self._members(group)
-        places = [*chosen, *(self._hidden(group) if rest else ())]
+        if not 0 <= choice.group < len(self.groups) or choice.version != self._version(choice.group):
+            raise OutdatedError("that was not saved: another tab has answered these texts, or some were erased")
+        members = self.groups[choice.group]
+        places = [*choice.chosen, *(self._listing(choice.group)[2] if choice.rest else ())]
         if not places or not all(0 <= place < len(members) for place in places):
             raise UserError("tick at least one text of the group")
         label = labels[0] if exclusive else [name for name in self.model.classes if name in labels]
-        changes = {members[place].text: answer_to(members[place], label, self.model.name) for place in places}
-        self._undoing.append((group, self.file.change(changes)))
+        after: Answers = {members[place].text: answer_to(members[place], label, self.model.name) for place in places}
+        self._history[tab].append((self.file.change(after), after))
 
-    def undo(self) -> int:
-        """Take back the latest answer. Returns its group."""
-        if not self._undoing:
+    def can_undo(self, tab: str) -> bool:
+        """Whether this `tab` of the browser has given an answer."""
+        return bool(self._history.get(tab))
+
+    def undo(self, tab: str = "") -> int | None:
+        """Take back the latest answer of this `tab`, for the texts that still have it. Returns their group."""
+        if not self.can_undo(tab):
             raise UserError("there is nothing to undo; to change an older answer, go back to it")
-        self.file.change(self._undoing[-1][1])
-        return self._undoing.pop()[0]
+        (before, after), answers = self._history[tab][-1], self.file.answers
+        untouched = {text: old for text, old in before.items() if answers.get(text) == after[text]}
+        if untouched:
+            self.file.change(untouched)
+        self._history[tab].pop()
+        if not untouched:
+            raise OutdatedError("that answer has since been replaced or erased, so nothing was taken back")
+        found = (index for index, group in enumerate(self.groups) if any(each.text in untouched for each in group))
+        return next(found, self.first_open())
 
     def summary(self) -> dict[str, Any]:
+        """What the page shows of the model, whichever group is on show."""
         answers = self.file.answers
         return {
             "name": self.model.name,
             "classes": self.model.classes,
             "task": self.model.task,
             "file": str(self.file.path),
+            "commands": self.commands,
+            "source_known": bool(self._served_with),
             "groups": len(self.groups),
             "texts": len(self.model.records),
-            "answered": sum(map(answers.__contains__, self.model.counts)),
-            "can_undo": bool(self._undoing),
+            "answered": sum(record.text in answers for record in self.model.records),
         }
 
     def shown(self, group: int) -> dict[str, Any]:
-        """A `group` as the page gets it. `rest` counts the texts that are not shown, and that an answer would reach."""
-        members, answers = self._members(group), self.file.answers
-        listed = [
-            asdict(members[place])
-            | {
-                "place": place,
-                "served": members[place].served,
-                "count": self.model.counts[members[place].text],
-                "answer": answer.label if (answer := answers.get(members[place].text)) else None,
-            }
-            for place in self._open_first(group)[:MOST_SHOWN]
-        ]
-        return {"index": group, "size": len(members), "members": listed, "rest": len(self._hidden(group))}
-
-    def _members(self, group: int) -> list[Record]:
+        """A `group` as the page gets it. `rest` counts the unlisted texts that an answer would reach."""
         if not 0 <= group < len(self.groups):
             raise UserError("there is no such group; load the page again")
-        return self.groups[group]
+        members, answers, (listed, ticked, rest) = self.groups[group], self.file.answers, self._listing(group)
+        cards = [
+            asdict(record := members[place])
+            | {
+                "place": place,
+                "ticked": place in ticked,
+                "served": record.served,
+                "count": self.model.counts[record.text],
+                "answer": answer.label if (answer := answers.get(record.text)) else None,
+                # JavaScript would round a long number.
+                "id": None if record.id is None else str(record.id),
+                "author": None if record.author is None else str(record.author),
+            }
+            for place in listed
+        ]
+        return {
+            "index": group,
+            "version": self._version(group),
+            "size": len(members),
+            "wave": any(record.wave for record in members),
+            "served_alike": len({frozenset(record.served) for record in members}) == 1,
+            "members": cards,
+            "rest": len(rest),
+        }
 
-    def _open_first(self, group: int) -> list[int]:
-        members, answers = self.groups[group], self.file.answers
-        return sorted(range(len(members)), key=lambda place: members[place].text in answers)
+    def _listing(self, group: int) -> tuple[list[int], set[int], list[int]]:
+        """The places of the texts to list, of those to tick, and of those that are ticked but not listed.
 
-    def _hidden(self, group: int) -> list[int]:
-        """As long as a group has open texts, an answer is for them alone."""
-        members, answers, places = self.groups[group], self.file.answers, self._open_first(group)
-        finished = members[places[0]].text in answers
-        return [place for place in places[MOST_SHOWN:] if finished or members[place].text not in answers]
+        The open texts are ticked, or if there is none, those with the commonest answer. So exceptions keep theirs.
+        """
+        answers = self.file.answers
+        given = [repr(answer.label) if (answer := answers.get(each.text)) else None for each in self.groups[group]]
+        wanted = None if None in given else Counter(given).most_common(1)[0][0]
+        ticked = [place for place, label in enumerate(given) if label == wanted]
+        others = [place for place, label in enumerate(given) if label != wanted]
+        exceptions = 0 if wanted is None else min(len(others), MOST_SHOWN // 2)
+        listed = [*ticked[: MOST_SHOWN - exceptions], *others][:MOST_SHOWN]
+        return listed, set(ticked), ticked[MOST_SHOWN - exceptions :]
+
+    def _version(self, group: int) -> str:
+        answers = self.file.answers
+        state = [(each.text, (answer := answers.get(each.text)) and answer.label) for each in self.groups[group]]
+        return blake2b(ascii(state).encode(), digest_size=8).hexdigest()
 
 
-def _groups(model: ModelRecords) -> list[list[Record]]:
-    """Held texts come first, then flagged ones, those with a protected label and the sample; each by how often sent.
+def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
+    """Held texts come first, and then the others by why they were kept; each kind by how often it was sent.
 
-    Texts that were served different labels are never grouped: the words in which they differ matter.
+    Outside a wave, texts that were served different labels are never grouped: the words in which they differ matter.
     """
-    by_labels: dict[frozenset[str], list[Record]] = defaultdict(list)
+    by_labels: dict[frozenset[str], list[AuditRecord]] = defaultdict(list)
     for record in sorted(model.records, key=lambda record: -model.counts[record.text]):
         by_labels[frozenset(record.served)].append(record)
-    groups = [
-        [records[index] for index in indices]
-        for records in by_labels.values()
-        for indices in near_duplicates([record.reading or record.text for record in records])
-    ]
-    return sorted(groups, key=lambda group: (min(map(_urgency, group)), -sum(model.counts[r.text] for r in group)))
+    groups: dict[object, list[AuditRecord]] = defaultdict(list)
+    for labels, records in by_labels.items():
+        for indices in near_duplicates([record.reading or record.text for record in records]):
+            # A wave's first texts came before it was noticed, so they join it as near-duplicates of later ones.
+            wave = next((records[index].wave for index in indices if records[index].wave), None)
+            for index in indices:
+                groups[records[index].wave or wave or (labels, indices[0])].append(records[index])
+    return sorted(groups.values(), key=lambda group: (_urgency(group), -sum(model.counts[r.text] for r in group)))
 
 
-def _urgency(record: Record) -> int:
-    kept = (rank for rank, reason in enumerate(_URGENCY) if reason in record.kept)
-    return -1 if record.abstained else next(kept, len(_URGENCY))
+def _urgency(group: Sequence[AuditRecord]) -> int:
+    if any(record.abstained or record.action == "hold" for record in group):
+        return -1
+    return next((rank for rank, why in enumerate(Kept) if any(why in record.kept for record in group)), len(Kept))

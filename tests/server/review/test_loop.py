@@ -1,12 +1,16 @@
 """From a real server's audit file, through a real review, to each command that reads the answers."""
 
 import json
+import shlex
+import signal
+import subprocess
 
 import pytest
+from playwright.sync_api import expect
 
 from mc2f import Defender
 from tests import toy
-from tests.audits import labels_in, reviewing
+from tests.audits import answer, labels_in, lines, reviewing
 from tests.running import run, serving
 
 pytestmark = pytest.mark.slow
@@ -27,17 +31,62 @@ def answers(toy_bundle, tmp_path_factory):
         while group:
             first = group["members"][0]
             labels = ["negative"] if first["text"] == CORRECTED else first["served"]
-            body = {"model": 0, "group": group["index"], "labels": labels, "chosen": [first["place"]]}
-            group = review.post("/api/answer", json=body).json()["group"]
+            group = answer(review, group["index"], labels, [first["place"]]).json()["group"]
     path = audit.with_name("audit.reviewed.jsonl")
     assert labels_in(path).keys() == set(texts)
     return path
 
 
-def test_correct_learns_them(answers, toy_bundle, defender, tmp_path):
-    assert run("correct", toy_bundle, answers, "--out", tmp_path / "new", *TORCH) == 0
-    for model, label in [(defender, "positive"), (Defender.load(tmp_path / "new", runtime="torch"), "negative")]:
-        assert [verdict.label for verdict in model.classify([CORRECTED, DISGUISED])] == [label, "positive"]
+def test_from_a_classifier_in_shadow_to_a_corrected_bundle_that_is_served(toy_classifier, page, tmp_path):
+    """All settings of the audit file are the defaults, and its folder's name needs quoting."""
+    audit, missed = tmp_path / "the forum's/audit.jsonl", "a lovely night train with the summer music"
+    audit.parent.mkdir()
+    posts = list(dict.fromkeys(text for text, _ in toy.reviews(300, seed=11)))
+    evasions = [f"the {thing} was good and {' '.join(word)}" for thing in ("film", "plot") for word in toy.NEGATIVE]
+    shadow = "--classifier", toy_classifier, "--protect", "negative", "--on-flag", "observe", *TORCH
+    with serving(*shadow, "--audit-file", audit) as server:
+        for batch in (posts[:200], posts[200:], [missed]):
+            server.classify(batch).raise_for_status()
+        observed = dict(zip(evasions, server.classify(evasions).json()["data"], strict=True))
+        server.post("/classify", json={"input": "a private remark", "authors": ["ann"]}).raise_for_status()
+        assert run("erase", audit, "--author", "ann") == 0
+    passed = {
+        text for text, item in observed.items() if (item["action"], item["would_be"]["action"]) == ("allow", "block")
+    }
+    assert len(passed) >= 6
+    assert {line["text"] for line in lines(audit) if "disagreed" in line["kept"]} >= passed
+    assert {line["text"] for line in lines(audit) if "sampled" in line["kept"]} == {*posts, missed, *evasions}
+
+    def report(name):
+        flags = "--classifier", toy_classifier, "--protect", "negative", "--out", tmp_path / name, *TORCH
+        assert run("evaluate", audit, *flags) == 0
+        return json.loads((tmp_path / name / "report.json").read_text())
+
+    first = report("first")
+    assert (first["verdict"], first["gained"]["count"] >= len(passed), first["lost"]["count"]) == (
+        "cannot_tell",
+        True,
+        0,
+    )
+
+    with reviewing(audit, stderr=subprocess.PIPE) as review:
+        for index in range(review.get("/api/group").json()["models"][0]["groups"]):
+            members = review.get("/api/group", params={"index": index}).json()["group"]["members"]
+            if chosen := [member["place"] for member in members if member["text"] in {*passed, missed}]:
+                answer(review, index, ["negative"], chosen).raise_for_status()
+        page.goto(review.address)
+        expect(page.locator("#next")).to_be_visible()
+        commands = [page.locator(name).inner_text() for name in ("#correct", "#serve")]
+        review.process.send_signal(signal.SIGINT)
+        assert [line.strip() for line in review.process.stderr.read().splitlines()[-2:]] == commands
+    assert report("second")["verdict"] == "better"
+
+    correct, serve = map(shlex.split, commands)
+    assert (correct[:2], serve[:2]) == (["mc2f", "correct"], ["mc2f", "serve"])
+    assert run(*correct[1:]) == 0
+    with serving(*serve[2:]) as server:
+        items = server.classify([missed, *passed, "a wonderful film"]).json()["data"]
+    assert [item["action"] for item in items] == ["block"] * (1 + len(passed)) + ["allow"]
 
 
 def test_calibrate_reads_them(answers, toy_bundle, tmp_path):
