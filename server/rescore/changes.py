@@ -43,7 +43,9 @@ class Changes:
 
     def __init__(self, previous: Previous, columns: AddedColumns) -> None:
         self._previous, self._exclusive = previous, columns.exclusive
-        self._spellings = {fold(spelt): label for label in columns.labels for spelt in (defused(label), label)}
+        self._spellings = {
+            fold(spelt): label for label in columns.labels for spelt in (f"{label}.", defused(label), label)
+        }
         self._counts = Counter[str]()
         self._compared = self._unmatched = self._changed = 0
 
