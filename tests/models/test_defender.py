@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from mc2f import TextError, UserError
+from mc2f import Defender, TextError, UserError
+from mc2f.models.bundle.storage import Bundle
 from mc2f.models.classifier.rows import window_starts
 from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.policy import Policy
@@ -67,10 +68,21 @@ def test_each_policy_does_what_it_says(defender, unlikely):
     )
     assert all(verdict.detection is None for verdict in bare)
     assert [verdict.label for verdict in observed] == [verdict.label for verdict in bare]
-    assert all(verdict.detection.flagged and not verdict.detection.purified for verdict in observed + abstained)
-    assert all(verdict.abstained for verdict in abstained)
+    assert [verdict.would_be.probs for verdict in observed] == [verdict.probs for verdict in purified]
+    assert all(verdict.abstained == verdict.detection.flagged != verdict.detection.purified for verdict in abstained)
+    assert any(verdict.abstained for verdict in abstained)
     assert not any(verdict.abstained for verdict in purified + observed)
     assert any(one.probs != other.probs for one, other in zip(purified, abstained, strict=True))
+
+
+def test_the_main_fixture_has_the_stages_of_the_shipped_bundle(defender):
+    assert set(defender.manifest.stages) == set(Bundle.open().manifest.stages) >= {"words", "purifier"}
+
+
+def test_a_classifier_is_defended_once_a_choice_of_the_defence_is_given(toy_classifier):
+    for choices, defended in ({}, False), ({"protect": "negative"}, True), ({"on_flag": "abstain"}, True):
+        (verdict,) = Defender.from_classifier(toy_classifier, runtime="torch", **choices).classify(["a b a d film"])
+        assert (verdict.detection is not None) == defended
 
 
 @pytest.mark.parametrize("label", toy.LABELS)

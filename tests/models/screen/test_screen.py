@@ -1,0 +1,86 @@
+"""Early verdicts of a real, tiny bundle."""
+
+import pytest
+
+from mc2f import Defender
+from mc2f.models.policy import Policy
+from tests import toy
+from tests.running import run
+
+pytestmark = pytest.mark.slow
+
+TEXTS = [text for text, _ in toy.comments(1500, seed=9)]
+
+
+@pytest.fixture(scope="module")
+def screened(screened_bundle):
+    return Defender.load(screened_bundle, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def leaving(screened):
+    return [text for text, verdict in zip(TEXTS, screened.classify(TEXTS), strict=True) if verdict.depth == 1]
+
+
+def test_most_harmless_texts_leave_early_and_the_catches_stay(screened):
+    early, full = screened.classify(TEXTS), screened.classify(TEXTS, full_depth=True)
+    assert {verdict.depth for verdict in full} == {2}
+    harmless = [one.depth for one, other in zip(early, full, strict=True) if not other.labels]
+    assert harmless.count(1) > 0.7 * len(harmless)
+    assert sum(one.labels != other.labels for one, other in zip(early, full, strict=True)) <= 0.01 * (
+        1500 - len(harmless)
+    )
+    assert all(
+        one == other for one, other in zip(early, full, strict=True) if one.depth == 2 and one.probs == other.probs
+    )
+    for verdict in (verdict for verdict in early if verdict.depth == 1):
+        found = verdict.detection
+        assert (verdict.labels, verdict.action, found.flagged) == ((), "allow", False)
+        assert found.p_value > 0.05
+        assert found.log_likelihood >= found.threshold
+
+
+def test_a_verdict_does_not_depend_on_its_batch(screened):
+    for text, among in zip(TEXTS[:40], screened.classify(TEXTS[:40]), strict=True):
+        (alone,) = screened.classify([text])
+        assert (alone.depth, alone.labels, alone.probs) == (
+            among.depth,
+            among.labels,
+            pytest.approx(among.probs, abs=1e-4),
+        )
+
+
+def test_a_text_that_goes_on_passes_no_layer_twice(screened):
+    job, costs = screened.begin([item := screened.tokenize("a bad film")]), []
+    while not job.done:
+        costs.append(job.tokens_left)
+        screened.encode({job: job.take_all()})
+    assert costs == [-(-item.cost // 2)] * 2
+
+
+def test_a_disguise_or_the_operators_choice_keeps_a_text_from_leaving(screened, leaving):
+    assert {verdict.depth for verdict in screened.classify(f"{text} m\u043evie" for text in leaving[:20])} == {2}
+    for policy in Policy(full_depth=True), Policy(on_flag="observe"), Policy(defence=False):
+        assert {verdict.depth for verdict in screened.with_policy(policy).classify(leaving[:20])} == {2}
+
+
+def test_it_follows_a_threshold(screened, leaving):
+    scores = sorted(verdict.probs[0] for verdict in screened.classify(leaving, full_depth=True))
+    strict = screened.with_policy(Policy(thresholds={"negative": scores[len(scores) // 2]}))
+    full = strict.classify(TEXTS, full_depth=True)
+    lost = sum(one.labels != other.labels for one, other in zip(strict.classify(TEXTS), full, strict=True))
+    assert lost <= 0.02 * sum(bool(verdict.labels) for verdict in full)
+
+
+def test_padding_hides_no_label_from_the_screen(screened):
+    padding = " ".join(toy.NEUTRAL[10:])
+    assert all(verdict.labels for verdict in screened.classify(f"{padding} {word} {padding}" for word in toy.NEGATIVE))
+
+
+def test_it_survives_packing_and_calibration(screened_bundle, leaving, tmp_path):
+    (data := tmp_path / "traffic.txt").write_text("\n".join(TEXTS))
+    assert run("calibrate", screened_bundle, data, "--out", tmp_path / "new") == 0
+    assert run("pack", tmp_path / "new", "--out", tmp_path / "packed") == 0
+    assert (
+        sum(verdict.depth == 1 for verdict in Defender.load(tmp_path / "packed").classify(leaving)) > len(leaving) / 2
+    )
