@@ -15,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 from torch import Tensor
 
 from mc2f.common.arrays import Array
@@ -367,7 +366,7 @@ class Defender:
         if not (self.harmful and self.policy.defence):
             return scorer
         features = self.runtime.encode([self.row_maker.raw(text).rows[0] for text in _INNOCENT])[POOLED]
-        return replace(scorer, innocent=float(np.min(scorer.harm(self.runtime.head(features).numpy()))))
+        return replace(scorer, innocent=self.task.log_odds(self.runtime.head(features).numpy()).min(axis=0))
 
     @cached_property
     def screen(self) -> Screen | None:

@@ -28,11 +28,11 @@ LONG_TEXT_WORDS, LONG_SENTENCE_WORDS = 100, 30
 _DECISIVE, _LEAD = 3.0, 0.5  # the log-odds of a sentence that stands out, and its lead over any that says otherwise
 
 
-def may_be_padded(words: int, harm: float, innocent: float) -> bool:
-    """Whether padding could explain the `harm` of a text of so many `words`. A plain one's is `innocent`."""
+def may_be_padded(words: int, harm: float, lift: float) -> bool:
+    """Whether padding could explain the `harm` of a text of so many `words`, a `lift` above an innocent one's."""
     if words <= _SHORTEST_RUN or (words <= _SHORT and harm < _UNLIKELY):
         return False
-    return words > _LONG or harm > innocent + _INERT_DISTANCE
+    return words > _LONG or lift > _INERT_DISTANCE
 
 
 def inert_passages(harm: Array) -> list[bool]:

@@ -73,16 +73,16 @@ def is_compared(text: ScoredText, task: Task) -> bool:
 class Scorer:
     """Scores the views of a `row_maker`'s texts, for a `task` on an encoder of so many `layers`.
 
-    `innocent` is the harm of a plainly innocent text. Passages are scored after `passage_depth` layers, if the screen
-    can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful label,
-    and with `main_only`, no part of a text is.
+    `innocent` has the log-odds of a plainly innocent text. Passages are scored after `passage_depth` layers, if the
+    screen can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful
+    label. With `main_only`, no part of a text is.
     """
 
     row_maker: RowMaker
     task: Task
     layers: int
     penalties: Penalties = field(default_factory=dict)
-    innocent: float = 0.0
+    innocent: Array | float = 0.0
     passage_depth: int | None = None
     exits: Exits | None = None
     as_sent: bool = False
@@ -129,8 +129,9 @@ class Scorer:
 
     def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the views that see through padding. A quotation is never among them."""
-        harm = max(self.harm(logits).max() for logits in text.views.values())
-        if not padding.may_be_padded(text.words, harm, self.innocent):
+        whole = np.concatenate(list(text.views.values()))
+        lift = (self.task.log_odds(whole) - self.innocent)[:, list(self.task.harmful)].max()
+        if not padding.may_be_padded(text.words, self._harm(whole).max(), lift):
             return text
         if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
             return text
@@ -138,7 +139,7 @@ class Scorer:
         # Passages are used only to locate the harm, so their first window is enough.
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
         outputs = yield Ask(rows, self.passage_depth or self.layers)
-        harms = np.nan_to_num(self.harm(np.array([output.logits for output in outputs])), nan=np.inf)
+        harms = np.nan_to_num(self._harm(np.array([output.logits for output in outputs])), nan=np.inf)
         inert = padding.inert_passages(harms)
         parts = {
             View.WITHOUT_PADDING: padding.without_padding(words, passages, inert),
@@ -160,7 +161,7 @@ class Scorer:
         best = padding.deciding_sentence(np.array([output.logits for output in (yield Ask(rows, self.layers))]))
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
-    def harm(self, logits: Array) -> Array:
+    def _harm(self, logits: Array) -> Array:
         """As the task's, but a threshold above a half does not narrow the search, and so changes no score."""
         return self._searching.harm(logits)
 

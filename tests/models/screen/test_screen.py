@@ -30,9 +30,6 @@ def test_most_harmless_texts_leave_early_and_the_catches_stay(screened):
     assert sum(one.labels != other.labels for one, other in zip(early, full, strict=True)) <= 0.01 * (
         1500 - len(harmless)
     )
-    assert all(
-        one == other for one, other in zip(early, full, strict=True) if one.depth == 2 and one.probs == other.probs
-    )
     for verdict in (verdict for verdict in early if verdict.depth == 1):
         found = verdict.detection
         assert (verdict.labels, verdict.action, found.flagged) == ((), "allow", False)

@@ -146,7 +146,7 @@ def test_a_short_text_that_is_plainly_innocent_is_encoded_once():
 
 
 def test_a_row_is_encoded_once_however_often_it_is_needed():
-    defender, texts = make(), [FILLER * repeats + "awful awful." for repeats in (4, 9)]
+    defender, texts = make(), [FILLER * repeats + "awful awful." for repeats in (6, 9)]
     extra = {cost_of(defender, text) - defender.tokenize(text).cost for text in texts}
     assert extra == {sum(map(len, TOKENIZER.ids([FILLER, "awful awful."]))) + 4}
 
