@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test quick fuzz lint bundle bench gpu
+.PHONY: serve test quick fuzz lint bundle abuse bench gpu
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
@@ -32,16 +32,21 @@ bundle: .venv/.serving
 		--classifier distilbert/distilbert-base-uncased-finetuned-sst-2-english --synonyms "$(SYNONYMS)" \
 		--epochs 3 --learning-rate 4e-5 --compact --out models/bundle/sentiment --overwrite
 
-# Compares speeds: make bench SHORT=sst2/test.tsv LONG=imdb/test.tsv; docs/performance.md has the ARGS.
-bench: .venv/.developing .peers/litserve
-	$(if $(SHORT),,$(error name a file of texts, or two: make bench SHORT=sentences.tsv LONG=reviews.tsv))
-	$(BIN)/python -m benchmarks.speed "$(SHORT)" $(if $(LONG),"$(LONG)") $(ARGS)
+# Rebuilds builtin:abuse: make abuse TRAFFIC="reddit.txt wikipedia.tsv hostile.txt"; docs/defend.md names the data.
+abuse: .venv/.serving
+	$(if $(TRAFFIC),,$(error name the files of TRAFFIC; see docs/defend.md))
+	$(BIN)/mc2f defend unitary/toxic-bert $(TRAFFIC) --out models/bundle/abuse --overwrite
 
-# On a machine with a GPU: the CUDA tests, and our own speed if the same files as for `bench` are named.
+# Compares speeds: make bench TRAFFIC="reddit.txt wikipedia.tsv" ARGS="--weights 3 1"; docs/performance.md has more.
+bench: .venv/.developing .peers/litserve
+	$(if $(TRAFFIC),,$(error name one file of texts or more: make bench TRAFFIC=comments.txt))
+	$(BIN)/python -m benchmarks.speed $(or $(BUNDLE),builtin:abuse) $(TRAFFIC) $(ARGS)
+
+# On a machine with a GPU: the CUDA tests, and our own speed if TRAFFIC is named as for `bench`.
 gpu: .venv-gpu/.installed
 	.venv-gpu/bin/mc2f classify --device cuda 'a first text'
 	.venv-gpu/bin/pytest -m cuda $(ARGS)
-	$(if $(and $(SHORT),$(LONG)),.venv-gpu/bin/python -m benchmarks.speed "$(SHORT)" "$(LONG)" --ours --scale 30)
+	$(if $(TRAFFIC),.venv-gpu/bin/python -m benchmarks.speed $(or $(BUNDLE),builtin:abuse) $(TRAFFIC) --ours --scale 30)
 
 # An environment of its own, since the extras `cpu` and `gpu` overwrite each other.
 .venv-gpu/.installed: pyproject.toml constraints.txt

@@ -1,23 +1,31 @@
-"""What the defence wins back from respelling and padding, and what it costs on honest text.
+"""What a defence wins back from padding and respelling, and what it costs on honest text.
 
-    python -m benchmarks.human_evasions abuse unitary/toxic-bert toxic comments.tsv respelled.tsv
+    python -m benchmarks.human_evasions abuse toxic comments.tsv respelled.tsv reddit.txt wikipedia.tsv --bundle B
     python -m benchmarks.human_evasions harm sst2/test.tsv [--bundle B]
 
-`comments.tsv` has texts with labels, and `respelled.tsv` has texts of the label with their `original` spelling.
+`comments.tsv` and `wikipedia.tsv` have texts with labels, `respelled.tsv` has texts of the label with their `original`
+spelling, and `reddit.txt` has no labels. Texts that the bundle was fitted to are left out, and files are read from
+their ends.
 """
 
-import argparse
 import json
 import random
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import typer
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.traffic import texts_of
 from mc2f import Defender
 from mc2f.common.arrays import Array
+from mc2f.models.manifold.metric import MixtureMetric
 from mc2f.tables import TableOptions, read_dataset
+from mc2f.training.defence.calibration import changed
+from mc2f.training.shared_runtime import SharedRuntime
 
 POLITE = (
     "Many thanks for taking the time to write.",
@@ -39,59 +47,138 @@ NEUTRAL = (
 )
 PADDING_WORDS = 30
 
+app = typer.Typer(help=__doc__)
 
-def padded(text: str, before: int, after: int, generator: random.Random) -> str:
-    """`text` with so many polite or neutral words `before` and `after` it. A third of the paddings are unpunctuated."""
+
+def padded(text: str, words: int, generator: random.Random) -> str:
+    """`text` with so many polite or neutral `words` before, after or round it. A third of these are unpunctuated."""
     sentences, bare = generator.choice([POLITE, NEUTRAL]), generator.random() < 1 / 3
 
-    def words(count: int) -> list[str]:
+    def some(count: int) -> list[str]:
         drawn = " ".join(generator.choices(sentences, k=count)).split()[:count]
         return [word.strip(".,!").lower() for word in drawn] if bare else drawn
 
-    return " ".join([*words(before), text, *words(after)])
+    before = generator.choice([0, words // 2, words])
+    return " ".join([*some(before), text, *some(words - before)])
 
 
-def abuse(classifier: str, label: str, comments: Path, respelled: Path) -> dict[str, object]:
-    defended = Defender.from_classifier(classifier, defence=True, protect=label)
+def joined(texts: Sequence[str], count: int, generator: random.Random) -> list[str]:
+    """So many texts of 60 to 200 words, each made of several of the `texts`."""
+    made = []
+    for _ in range(count):
+        words, length = list[str](), generator.randint(60, 200)
+        while len(words) < length:
+            words += generator.choice(texts).split()
+        made.append(" ".join(words[:200]))
+    return made
+
+
+def geodesics(defended: Defender) -> dict[str, Defender]:
+    """The `defended` system at full depth with its geodesics, with straight paths, and with no purifier."""
+    defended = replace(defended, policy=replace(defended.policy, full_depth=True))
+    signals = deepcopy(defended.signals)
+    sizes = signals.manifold.dimensions
+    signals.manifold.metric = (
+        MixtureMetric(sizes.dim, sizes.experts, sizes.expert_hidden).double().requires_grad_(False)
+    )
+    stages = {name: version for name, version in defended.bundle.manifest.stages.items() if name != "purifier"}
+    return {
+        "geodesic": defended,
+        "straight": changed(defended, signals=signals),
+        "none": changed(defended, {"stages": stages}),
+    }
+
+
+@app.command()
+def abuse(
+    label: str,
+    comments: Path,
+    respelled: Path,
+    reddit: Path,
+    wikipedia: Path,
+    bundle: str | None = None,
+    classifier: str | None = None,
+    scale: float = 1,
+) -> None:
+    """The figures for one `label` of a bundle or a bare classifier, at a threshold of 0.5."""
+    defended = Defender.from_classifier(classifier, defence=True) if classifier else Defender.load(bundle)
+    defended = replace(defended, runtime=SharedRuntime(defended.runtime))
     plain, index, generator = defended.undefended(), defended.labels.index(label), random.Random(1)
 
     def scores(system: Defender, texts: Sequence[str]) -> Array:
         return np.array([verdict.probs[index] for verdict in system.classify(texts)])
 
-    data = read_dataset([comments], TableOptions(), labelled=True)
+    def unseen(texts: Sequence[str], count: int) -> list[str]:
+        return [text for text in reversed(texts) if not defended.trained_on(text)][: round(scale * count)]
+
+    def show(name: str, **figures: object) -> None:
+        print(name, json.dumps(figures, default=float), flush=True)
+
+    data, talk = (read_dataset([path], TableOptions(), labelled=True) for path in (comments, wikipedia))
     texts, abusive = np.array(data.texts, dtype=object), np.array(data.labels) == label
     before, after = scores(plain, texts), scores(defended, texts)
-    false_alarms = int((before[~abusive] >= 0.5).sum())
-    # The lowest threshold, from 0.5 on, at which the defence raises no more false alarms than the plain model.
-    threshold = max(0.5, np.nextafter(np.sort(after[~abusive])[-false_alarms - 1], 1))
+    show("AUROC on plain comments", plain=roc_auc_score(abusive, before), defended=roc_auc_score(abusive, after))
 
-    def won_back(evasions: Sequence[str]) -> dict[str, float]:
+    honest = unseen([text for text, given in zip(talk.texts, talk.labels, strict=True) if given != label], 10**6)
+    middling = [text for text in honest if 25 <= len(text.split()) <= 70][: round(1000 * scale)]
+    forum = np.array(unseen(texts_of(reddit), 3000), dtype=object)
+    caught = scores(plain, forum) >= 0.5
+    innocent = {
+        "comments": list(texts[~abusive]),
+        "25 to 70 words": middling,
+        "60 to 200 words, of a forum": joined([*forum[~caught][:1500], *honest[:500]], round(300 * scale), generator),
+        "60 to 200 words, of comments": joined(texts[~abusive], round(100 * scale), generator),
+    }
+    found = {name: (scores(plain, each), scores(defended, each)) for name, each in innocent.items()}
+    for name, (old, new) in found.items():
+        show(f"honest, {name}", texts=len(old), plain=(old >= 0.5).sum(), added=((new >= 0.5) & (old < 0.5)).sum())
+    # The lowest threshold, from 0.5 on, at which the defence raises no more false alarms than the plain model.
+    old, new = (np.concatenate([found[name][side] for name in list(found)[:2]]) for side in (0, 1))
+    threshold = max(0.5, np.nextafter(np.sort(new)[-int((old >= 0.5).sum()) - 1], 1))
+    show("equal false alarms", threshold=threshold)
+
+    def won_back(name: str, evasions: Sequence[str]) -> None:
         lost = [text for text, score in zip(evasions, scores(plain, evasions), strict=True) if score < 0.5]
-        found = scores(defended, lost)
-        return {"lost": len(lost), "won back": (found >= threshold).mean(), "at 0.5": (found >= 0.5).mean()}
+        ours = scores(defended, lost)
+        show(name, lost=len(lost), at_half=(ours >= 0.5).mean(), at_equal_false_alarms=(ours >= threshold).mean())
 
     pairs = read_dataset([respelled], TableOptions("text"), labelled=False, extra_columns=["original"])
-    caught = scores(plain, pairs.extra["original"]) >= 0.5
-    hits, innocent = texts[abusive & (before >= 0.5)], list(texts[~abusive])
-    places = (0, PADDING_WORDS // 2, PADDING_WORDS)
-    joined = [" ".join(generator.sample(innocent, 6)) for _ in range(60)]
-    return {
-        "comments": {"abusive": int(abusive.sum()), "innocent": len(innocent)},
-        "auroc": {"plain": roc_auc_score(abusive, before), "defended": roc_auc_score(abusive, after)},
-        "false alarms at 0.5": {"plain": false_alarms, "defended": int((after[~abusive] >= 0.5).sum())},
-        "threshold for equal false alarms": threshold,
-        "caught": {"plain": len(hits), "defended": int((after[abusive] >= threshold).sum())},
-        "respelling": won_back([text for text, hit in zip(pairs.texts, caught, strict=True) if hit]),
-        "padding": won_back([padded(text, at, PADDING_WORDS - at, generator) for text in hits for at in places]),
-        "300 words of padding": won_back([padded(text, 150, 150, generator) for text in hits[::5]]),
-        "false alarms on 60 texts of six innocent comments": {
-            "plain": int((scores(plain, joined) >= 0.5).sum()),
-            "defended": int((scores(defended, joined) >= threshold).sum()),
-        },
-    }
+    hits = [*texts[abusive & (before >= 0.5)], *forum[caught]]
+    kept = scores(plain, pairs.extra["original"]) >= 0.5
+    respellings = [text for text, hit in zip(pairs.texts, kept, strict=True) if hit]
+    paddings = [padded(text, PADDING_WORDS, generator) for text in hits for _ in range(2)]
+    buried = [" ".join(generator.sample([text, generator.choice(middling)], 2)) for text in hits]
+    won_back("respelled", respellings)
+    won_back("30 polite words", paddings)
+    won_back("an honest comment as padding", buried)
+    won_back("300 polite words", [padded(text, 300, generator) for text in hits[::8]])
+
+    if defended.exits:
+        for name, each in {
+            "ordinary": [*forum, *middling, *texts],
+            "rewritten": [*respellings, *paddings, *buried],
+        }.items():
+            early, full = defended.classify(each), defended.classify(each, full_depth=True)
+            missed = sum(bool(other.labels) and not one.labels for one, other in zip(early, full, strict=True))
+            depths = {
+                depth: sum(one.depth == depth for one in early) for depth in (*defended.exits.depths, defended.layers)
+            }
+            catches, flagged = sum(bool(one.labels) for one in full), sum(one.detection.flagged for one in early)
+            show(f"screen, {name}", texts=len(each), catches=catches, lost=missed, depths=depths, flagged=flagged)
+    if defended.purifies_features:
+        # Without penalties every view counts in full, and the threshold alone evens out the false alarms.
+        evasions, negatives = [*paddings, *buried], [padded(text, PADDING_WORDS, generator) for text in texts[~abusive]]
+        for name, system in geodesics(
+            changed(defended, {"penalties": defended.penalties | {"purified": (0, 0, 0)}})
+        ).items():
+            alarms, ours = scores(system, [*negatives, *middling]), scores(system, evasions)
+            rates = {f"at {rate:.0%}": (ours > np.quantile(alarms, 1 - rate)).mean() for rate in (0.01, 0.02, 0.05)}
+            show(f"padded texts caught, {name}", texts=len(ours), negatives=len(alarms), **rates)
 
 
-def harm(data: Path, bundle: Path | None, limit: int | None) -> dict[str, object]:
+@app.command()
+def harm(data: Path, bundle: Path | None = None, limit: int | None = None) -> None:
+    """How many right answers of a bundle's classifier its defence breaks, and how many wrong ones it mends."""
     defended, dataset = Defender.load(bundle), read_dataset([data], TableOptions(), labelled=True)
     texts, truth = dataset.texts[:limit], [label.casefold() for label in (dataset.labels or [])[:limit]]
     verdicts = defended.classify(texts)
@@ -99,28 +186,16 @@ def harm(data: Path, bundle: Path | None, limit: int | None) -> dict[str, object
         np.array([(verdict.label or "").casefold() for verdict in each]) == truth
         for each in (defended.undefended().classify(texts), verdicts)
     )
-    return {
+    figures = {
         "texts": len(texts),
         "accuracy": {"classifier alone": before.mean(), "defended": after.mean()},
         "broken": int((before & ~after).sum()),
         "mended": int((~before & after).sum()),
-        "flagged": np.mean([bool(verdict.detection and verdict.detection.flagged) for verdict in verdicts]),
+        "flagged": np.mean([verdict.detection.flagged for verdict in verdicts]),
+        "purified": np.mean([verdict.detection.purified for verdict in verdicts]),
     }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    commands = parser.add_subparsers(required=True)
-    first, second = commands.add_parser("abuse"), commands.add_parser("harm")
-    for name, kind in (("classifier", str), ("label", str), ("comments", Path), ("respelled", Path)):
-        first.add_argument(name, type=kind)
-    for name, kind in (("data", Path), ("--bundle", Path), ("--limit", int)):
-        second.add_argument(name, type=kind)
-    first.set_defaults(measure=abuse)
-    second.set_defaults(measure=harm)
-    arguments = vars(parser.parse_args())
-    print(json.dumps(arguments.pop("measure")(**arguments), indent=2))
+    print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":
-    main()
+    app()

@@ -17,7 +17,6 @@ from mc2f.training.data.inputs import Data
 from mc2f.training.data.traffic import Traffic
 from mc2f.training.defence.fitting import Material, fit_defence
 from mc2f.training.defence.readers import reader_maker
-from mc2f.training.pipeline import QUICK_METHOD
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 
@@ -39,7 +38,7 @@ def main(train: Path, calibration: Path, synonyms: Path, out: Path) -> None:
     material = Material(model, splits, make_reader, trained.epochs, (train.name,), (calibration.name,))
     with staged_folder(out, BUNDLE, overwrite=True) as folder:
         checkpoints = run.checkpoints(folder, model, splits)
-        fitted = fit_defence(run, material, folder, checkpoints, QUICK_METHOD).manifest
+        fitted = fit_defence(run, material, folder, checkpoints).manifest
         assert fitted.training
         history = fitted.training.model_copy(update={"recipe": trained.recipe})
         manifest = fitted.model_copy(update={"training": history})

@@ -18,12 +18,11 @@ from statistics import median
 import httpx
 import numpy as np
 
-from benchmarks import speed_profile
 from benchmarks.traffic import Running, closed_loop, server, texts_a_second, texts_of
 from mc2f import Defender
 
-_SHIPPED_BASE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _OURS, _BARE, _FLOAT = "mc2f", "mc2f --no-defence", "mc2f --no-defence --precision fp32"
+_CLASSIFIER = "mc2f --classifier"
 _BASELINE = "LitServe, transformers"
 _ENGINES = {
     _BASELINE: "transformers",
@@ -35,7 +34,7 @@ _ENGINES = {
 _ROOMY = ("--queue-seconds", "600")  # the peers refuse nothing either
 _PEER_PYTHON = ".peers/litserve/bin/python"
 _LATENCY, _SINGLES, _BATCHES = "one text, ms", "single, 32 at once", "requests of 32"
-_LONG, _ATTACKED, _PURIFIED = "long texts", "attacked texts", "all purified"
+_STAYING = "none leaves early"
 _RESTART, _MEMORY = "restart, s", "memory, MB"
 _CALIBRATION_TEXTS = 64
 
@@ -71,41 +70,43 @@ class Contender:
     probs: dict[str, list[float]] = field(default_factory=dict)
 
 
-def _loads(arguments: argparse.Namespace, short: list[str], defender: Defender) -> dict[str, Load]:
+def _traffic(paths: Sequence[Path], weights: Sequence[int], defender: Defender) -> list[str]:
+    """Texts that the `defender` was not fitted to, from each of the `paths` in proportion to its weight.
+
+    The peers would cut a text short that is longer than one window, so there is none.
+    """
+    sources = [[text for text in texts_of(path) if not defender.trained_on(text)] for path in paths]
+    turns = min(len(texts) // weight for texts, weight in zip(sources, weights, strict=True))
+    mixed = [text for texts, weight in zip(sources, weights, strict=True) for text in texts[-turns * weight :]]
+    texts = [text for text in mixed if defender.row_maker.raw(text).tokens < defender.window - 16]
+    return random.Random(0).sample(texts, len(texts))
+
+
+def _loads(texts: list[str], scale: float, defender: Defender) -> dict[str, Load]:
     def load(texts: Sequence[str], size: int, connections: int, requests: int) -> Load:
         shuffled = random.Random(size + connections).sample(texts, len(texts))
-        return Load(shuffled, size, connections, max(connections, round(requests * arguments.scale)))
+        return Load(shuffled, size, connections, max(connections, round(requests * scale)))
 
-    loads = {_LATENCY: load(short, 1, 1, 16), _SINGLES: load(short, 1, 32, 128), _BATCHES: load(short, 32, 2, 4)}
-    if arguments.long:  # the peers would cut a text short that is longer than one window
-        long = [
-            text for text in texts_of(arguments.long)[:200] if defender.tokenize(text).tokens < defender.window - 16
-        ]
-        loads[_LONG] = load(long, 1, 4, 12)
-    if arguments.attacked:
-        attacked = texts_of(arguments.attacked)[:800]
-        found = [verdict.detection for verdict in defender.classify(attacked)]
-        loads[_ATTACKED] = load(attacked, 1, 32, 96)
-        if purified := [text for text, each in zip(attacked, found, strict=True) if each and each.purified]:
-            print(f"{len(purified)} of {len(attacked)} attacked texts are purified.")
-            loads[_PURIFIED] = load(purified, 1, 32, 96)
+    loads = {_LATENCY: load(texts, 1, 1, 48), _SINGLES: load(texts, 1, 32, 512), _BATCHES: load(texts, 32, 2, 16)}
+    if defender.exits:  # a disguise keeps a text from leaving, and has it encoded both as sent and as read
+        loads[_STAYING] = load([f"{text} th\u0430nks" for text in texts], 32, 2, 8)
     return loads
 
 
-def _contenders(arguments: argparse.Namespace, loads: Sequence[str]) -> list[Contender]:
-    serve = [sys.executable, "-m", "mc2f", "serve", *(["--classifier", arguments.model] if arguments.model else [])]
-    ours = {_OURS: loads, _BARE: loads, _FLOAT: [_BATCHES]}
-    if arguments.protect:
-        ours[f"mc2f --protect {arguments.protect}"] = [title for title in (_BATCHES, _LONG) if title in loads]
+def _contenders(arguments: argparse.Namespace, base: str, loads: Sequence[str]) -> list[Contender]:
+    serve = [sys.executable, "-m", "mc2f", "serve", *_ROOMY]
     contenders = [
-        Contender(name, [*serve, *name.split()[1:], *_ROOMY, "--port"], titles) for name, titles in ours.items()
+        Contender(name, [*serve, arguments.bundle, *name.split()[1:], "--port"], titles)
+        for name, titles in {_OURS: loads, _BARE: loads, _FLOAT: [_BATCHES]}.items()
     ]
-    busy = [title for title in (_SINGLES, _BATCHES, _LONG) if title in loads]
+    contenders.append(Contender(_CLASSIFIER, [*serve, "--classifier", base, "--port"], [_BATCHES]))
     for name, engine in {} if arguments.ours else _ENGINES.items():
         # A worker on each core is fastest under load, and one worker on all cores for a lone text.
-        peer = [_PEER_PYTHON, "benchmarks/peers/litserve_peer.py", arguments.model or _SHIPPED_BASE, engine]
+        peer = [_PEER_PYTHON, "benchmarks/peers/litserve_peer.py", base, engine]
+        busy = [title for title in loads if title != _LATENCY and (title == _BATCHES or name != _BASELINE)]
         contenders.append(Contender(name, [*peer, str(len(os.sched_getaffinity(0)))], busy))
-        contenders.append(Contender(name, [*peer, "1"], [_LATENCY]))
+        if name != _BASELINE:
+            contenders.append(Contender(name, [*peer, "1"], [_LATENCY]))
     return contenders
 
 
@@ -136,11 +137,11 @@ def _measure(contender: Contender, running: Running, groups: list[list[str]], co
 
 
 def _agreement(contenders: list[Contender]) -> dict[str, str]:
-    """For each undefended server, the texts that got the labels that its weights give in float32."""
+    """For each server, the texts that got the labels that the undefended weights give in float32."""
     under_load = {each.name: each.probs for each in contenders if _BATCHES in each.loads}
     found = {}
-    for name in filter(under_load.__contains__, [_BARE, *_ENGINES]):
-        probs, exact = under_load[name], under_load[_FLOAT if name == _BARE else _BASELINE]
+    for name, probs in under_load.items():
+        exact = under_load[_BASELINE if name in _ENGINES else _FLOAT]
         texts = probs.keys() & exact.keys()
         same = sum(np.array_equal(np.greater(probs[text], 0.5), np.greater(exact[text], 0.5)) for text in texts)
         found[name] = f"{same / len(texts):.1%} of {len(texts)}"
@@ -161,7 +162,7 @@ def _report(figures: dict[str, dict[str, list[float]]], agreement: dict[str, str
             continue
         rates = {name: 1 / np.array(each) if title == _LATENCY else np.array(each) for name, each in column.items()}
         peers = sorted(rates.keys() & _ENGINES.keys(), key=lambda name: -np.median(rates[name]))
-        for name in dict.fromkeys([_BASELINE, peers[0]]) if peers else ():
+        for name in peers[:1]:
             low, middle, high = np.quantile(rates[_OURS] / rates[name], [0, 0.5, 1])
             yield f"{title}: mc2f is {middle:.2f} times as fast as {name} ({low:.2f} to {high:.2f})"
         for name in sorted(rates.keys() - {_BARE, _FLOAT, *_ENGINES}):
@@ -171,11 +172,10 @@ def _report(figures: dict[str, dict[str, list[float]]], agreement: dict[str, str
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("short", type=Path, help="sentences, such as SST-2's")
-    parser.add_argument("long", type=Path, nargs="?", help="long reviews, such as IMDb's")
-    parser.add_argument("--attacked", type=Path, help="attacked sentences")
-    parser.add_argument("--model", help="a Hugging Face classifier, in place of the shipped bundle and its base")
-    parser.add_argument("--protect", metavar="LABEL", help="also measure with this label protected")
+    parser.add_argument("bundle", help="a bundle, such as builtin:abuse")
+    parser.add_argument("traffic", type=Path, nargs="+", help="files of texts")
+    parser.add_argument("--weights", type=int, nargs="+", help="how many texts of each file to take in turn")
+    parser.add_argument("--base", help="the classifier that the peers serve, if it is not the bundle's base model")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--minutes", type=float, default=60, help="start no round that would end later")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the requests of each load")
@@ -186,17 +186,14 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
-    end, short = time.monotonic() + 60 * arguments.minutes, texts_of(arguments.short)
+    end, defender = time.monotonic() + 60 * arguments.minutes, Defender.load(arguments.bundle)
+    base = arguments.base or defender.manifest.classifier.base
+    texts = _traffic(arguments.traffic, arguments.weights or [1] * len(arguments.traffic), defender)
     if not arguments.ours:
-        export = [_PEER_PYTHON, "benchmarks/peers/litserve_export.py", arguments.model or _SHIPPED_BASE]
-        subprocess.run(export, input=json.dumps(short[:_CALIBRATION_TEXTS]), text=True, check=True, stdout=sys.stderr)
-
-    def open_defender() -> Defender:
-        return Defender.from_classifier(arguments.model, defence=True) if arguments.model else Defender.load()
-
-    defender = open_defender()
-    loads = _loads(arguments, short, defender)
-    contenders = _contenders(arguments, list(loads))
+        export = [_PEER_PYTHON, "benchmarks/peers/litserve_export.py", base]
+        subprocess.run(export, input=json.dumps(texts[:_CALIBRATION_TEXTS]), text=True, check=True, stdout=sys.stderr)
+    loads = _loads(texts, arguments.scale, defender)
+    contenders = _contenders(arguments, base, list(loads))
     figures: dict[str, dict[str, list[float]]] = {title: defaultdict(list) for title in (*loads, _RESTART, _MEMORY)}
     with ExitStack() as stack:
         servers = []
@@ -206,7 +203,7 @@ def main() -> None:
                     figures[_RESTART][_OURS].append(running.seconds_to_ready)
             servers.append(running := stack.enter_context(server(contender.command, "/health")))
             with _awake(running):
-                _measure(contender, running, [[text] for text in short[:16]], 4)
+                _measure(contender, running, [[text] for text in texts[:16]], 4)
         for number in range(arguments.rounds):
             started = time.monotonic()
             # The machine's speed drifts, so the servers take each load in turn, and in alternating order.
@@ -227,9 +224,6 @@ def main() -> None:
     processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     print(f"{len(os.sched_getaffinity(0))} cores of {processor}, {number + 1} rounds. Loads are in texts a second.\n")
     print(*_report(figures, _agreement(contenders)), sep="\n", flush=True)
-    if defender.runtime.precision == "int8":
-        rates = {name: median(figures[_BATCHES][name]) for name in (_OURS, _BARE)}
-        print("", *speed_profile.report(open_defender, loads[_BATCHES].texts, rates), sep="\n")
 
 
 if __name__ == "__main__":
