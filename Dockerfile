@@ -27,6 +27,8 @@ RUN useradd --uid 10001 --no-create-home --home-dir /tmp mc2f
 RUN install --directory --owner 10001 /audit
 COPY --from=build-cpu /opt/bundle /opt/bundle
 ENV MC2F_BUNDLE=/opt/bundle MC2F_HOST=0.0.0.0 MC2F_CACHE_DIR=/tmp/mc2f HF_HUB_OFFLINE=1 HOME=/tmp
+# It listens on every address, so it starts only with an API key, or with MC2F_REQUIRE_KEY=false.
+ENV MC2F_REQUIRE_KEY=true
 USER 10001
 EXPOSE 8000
 HEALTHCHECK --interval=15s --start-period=120s \

@@ -1,7 +1,8 @@
-# docker compose up                                the server, on a CPU
-# docker compose --profile monitoring up           with Prometheus and Grafana
-# docker compose --profile gpu up mc2f-gpu         the server on a GPU, at port 8001
-# docker compose --profile models up mc2f-models   two models that reload when their files change, at port 8002
+# docker compose up                                    the server, on a CPU
+# docker compose --profile monitoring up               with Prometheus and Grafana
+# docker compose --profile gpu up mc2f-gpu             the server on a GPU, at port 8001
+# docker compose --profile models up mc2f-models       two models that reload when their files change, at port 8002
+# docker compose --profile replicas up mc2f-replicas   two replicas that share their history, at ports 8003 and 8004
 x-server: &server
   restart: unless-stopped
   read_only: true
@@ -13,6 +14,7 @@ x-server: &server
     MC2F_BUNDLE: ${MC2F_BUNDLE:-/opt/bundle}
     MC2F_METRICS_PORT: "9000" # not published: only the other containers reach it
     MC2F_API_KEY:
+    MC2F_REQUIRE_KEY: "false" # every port below is published on 127.0.0.1 alone; remove this if you widen one
     MC2F_ON_FLAG:
     MC2F_PROTECT:
     MC2F_EXPOSE:
@@ -56,6 +58,29 @@ services:
       - *bundles
       - ./k8s/overlays/two-models/config:/etc/mc2f:ro # the folder: a mounted file would miss an editor's new copy
       - audit:/audit
+
+  mc2f-replicas:
+    <<: *server
+    profiles: [replicas]
+    image: mc2f:cpu
+    build: {context: ., target: cpu}
+    deploy: {replicas: 2}
+    ports: ["127.0.0.1:8003-8004:8000"]
+    depends_on: [mc2f-history]
+    environment:
+      <<: *environment
+      MC2F_HISTORY_URL: redis://mc2f-history:6379
+      MC2F_HISTORY_SECRET: # any long random string; docs/history.md says what it protects
+
+  # It only passes fingerprints between the replicas, so it stores nothing on disk and publishes no port.
+  mc2f-history:
+    profiles: [replicas]
+    image: valkey/valkey:8.1
+    command: [valkey-server, --save, "", --maxmemory, 300mb]
+    restart: unless-stopped
+    user: "999"
+    read_only: true
+    cap_drop: [ALL]
 
   mc2f-prometheus:
     profiles: [monitoring]

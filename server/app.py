@@ -35,12 +35,12 @@ def create_app(service: Service, metrics: Metrics, metrics_port: int | None) -> 
     add_pages(public)
     public.add_middleware(RequestMiddleware, service=service, metrics=metrics)
     if metrics_port is None:
-        public.include_router(metrics_route(metrics))
+        public.include_router(metrics_route(metrics, service))
         return public
 
     private = FastAPI(openapi_url=None)
     private.include_router(health_routes(service))
-    private.include_router(metrics_route(metrics))
+    private.include_router(metrics_route(metrics, None))
 
     async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
         await (private if scope["server"][1] == metrics_port else public)(scope, receive, send)

@@ -1,22 +1,19 @@
-"""The operator's files that a running server reads again: the config file of its models, and the key file."""
+"""The config file, which names the models to serve. A running server reads it again when it changes."""
 
-import hmac
 import os
 import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from mc2f.common.errors import UserError
-from mc2f.models.options import Device, ModelSpec, OnFlag, Precision, Runtime, TaskName
+from mc2f.models.options import Device, ModelSpec, OnFlag, Precision, Runtime, TaskName, TextFormat
 
 MOST_FILE_BYTES = 256 * 2**10
-_COMMENT = re.compile(r"(?<!\S)#(?!\S).*")  # or each of its words would be a key
 _MODEL_NAME = re.compile(r"\w[\w./-]{0,63}", re.ASCII)
 
 _Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
@@ -47,15 +44,18 @@ class _Table(BaseModel):
     defence: StrictBool | None = None
     on_flag: OnFlag | None = None
     protect: _Words | None = None
+    harmless: _Words | None = None
     thresholds: dict[_Word, Annotated[float, Field(gt=0, le=1, strict=True)]] | None = None
     terms: _Word | None = None
     language: _Word | None = None
+    format: TextFormat | None = None
+    full_depth: StrictBool | None = None
     categories: dict[_Word, _Words] | None = None
 
 
 def read_config(path: Path, defaults: ModelSpec) -> dict[str, ModelEntry]:
     """The models in the TOML file at `path`, by name and in order. `defaults` holds what the flags say."""
-    text = _read_text(path)
+    text = read_text(path)
     try:
         content = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -89,8 +89,13 @@ def _entry(table: dict[str, Any], folder: Path, defaults: ModelSpec) -> ModelEnt
         if error["type"] == "string_pattern_mismatch":
             raise UserError(f"{key!r} is empty or has a control character; give a value, with / in paths") from None
         raise UserError(f"{key!r} is not valid: {error['msg']}") from None
+    if not values.keys() & {"bundle", "classifier"}:  # as in a file that was cut off
+        raise UserError('it names no model; add a classifier or a bundle, such as bundle = "builtin:sentiment"')
+    if "format" in values:
+        values["text_format"] = values.pop("format")
     for key in values.keys() & {"bundle", "terms"}:
-        values[key] = _located(values[key], folder)
+        is_shipped = key == "bundle" and values[key].startswith("builtin:")
+        values[key] = Path(values[key]) if is_shipped else _located(values[key], folder)
     if source := values.get("classifier"):
         values.setdefault("bundle", None)
         if source.startswith((".", "/", "~")) or os.path.isdir(folder / source):  # noqa: PTH112 (it never raises)
@@ -104,27 +109,8 @@ def _located(name: str, folder: Path) -> Path:
     return (folder / os.path.expanduser(name)).absolute()  # noqa: PTH111 (it leaves an unknown user as written)
 
 
-class Keys:
-    """The accepted API keys: `key`, and those in `file`. With neither, every caller is accepted."""
-
-    def __init__(self, key: str | None, file: Path | None) -> None:
-        self.file, self.required = file, bool(file) or key is not None
-        self._key = key or ""
-        self.read()
-
-    def read(self) -> None:
-        """Read the file again. If that fails, the keys stay as they were."""
-        keys = self._key.split() + (_COMMENT.sub("", _read_text(self.file)).split() if self.file else [])
-        if self.required and not keys:
-            raise UserError("the API key or its file is empty, which would leave the server open; give a key")
-        self._digests = [sha256(key.encode()).digest() for key in keys]
-
-    def accepts(self, offered: bytes) -> bool:
-        digest = sha256(offered).digest()
-        return not self.required or bool(sum(hmac.compare_digest(digest, known) for known in self._digests))
-
-
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """The content of one of the operator's small files, at `path`."""
     try:
         with path.open("rb") as file:
             content = file.read(MOST_FILE_BYTES + 1)

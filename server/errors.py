@@ -52,5 +52,5 @@ def unavailable(why: str) -> Refusal:
     return Refusal(503, f"the server is {why}; try again or use another replica", headers={"Retry-After": "1"})
 
 
-def too_many_tokens(limit: int) -> Refusal:
-    return Refusal(413, f"the request is over the limit of {limit} tokens", "input")
+def too_large(limit: int, unit: str) -> Refusal:
+    return Refusal(413, f"the request is over the limit of {limit} {unit}; split it", "input")

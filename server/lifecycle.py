@@ -1,11 +1,13 @@
 """The server's life: listen, load, serve, reload, drain."""
 
+import asyncio
 import signal
 import socket
 import sys
 import time
 from dataclasses import replace
 from functools import partial
+from ipaddress import ip_address
 from types import FrameType
 from typing import Any
 
@@ -17,9 +19,10 @@ from mc2f.models.runtimes.gpu import device as gpu
 from mc2f.server.api.connections import Connection, Pool
 from mc2f.server.api.service import Service
 from mc2f.server.app import create_app
-from mc2f.server.audit import FLUSH_SECONDS, Audit, AuditFile
-from mc2f.server.config import Keys
+from mc2f.server.audit import FLUSH_SECONDS, open_audit
+from mc2f.server.history import ServerHistory
 from mc2f.server.inference.registry import Registry
+from mc2f.server.keys import Keys
 from mc2f.server.logs import log, log_warning, start_logging
 from mc2f.server.metrics import Metrics
 from mc2f.server.settings import Settings
@@ -64,6 +67,13 @@ class _Server(uvicorn.Server):
         self._service.draining = True
         self._close_at = time.monotonic() + self._service.settings.drain_seconds
 
+    async def main_loop(self) -> None:
+        history = self._service.history
+        replicating = asyncio.create_task(history.replication.run()) if history and history.replication else None
+        await super().main_loop()
+        if replicating:
+            replicating.cancel()
+
     async def on_tick(self, counter: int) -> bool:
         service = self._service
         if gpu.LOST.is_set():
@@ -71,6 +81,8 @@ class _Server(uvicorn.Server):
         service.closed = time.monotonic() >= self._close_at
         if service.audit and counter % (FLUSH_SECONDS * _TICKS_A_SECOND) == 0:
             service.audit.flush()
+        if service.history:
+            service.history.expire()
         return await super().on_tick(counter) or (service.closed and not service.pending)
 
 
@@ -82,9 +94,10 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
     start_logging()
     sys.setswitchinterval(_SWITCH_SECONDS)
     settings = _within_descriptors(settings)
-    metrics = Metrics(named=settings.config is not None)
-    registry, audit = Registry(spec, keys, settings, metrics), _open_audit(settings, metrics)
-    service = Service(registry, keys, audit, settings)
+    metrics = Metrics(named=settings.config is not None, private=settings.metrics_port is not None)
+    history = ServerHistory(settings, metrics) if settings.history_seconds else None
+    registry, audit = Registry(spec, keys, settings, metrics), open_audit(settings, metrics)
+    service = Service(registry, keys, audit, history, settings)
     metrics.ready.set_function(lambda: service.ready)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: registry.ask_for_reload())
@@ -92,10 +105,10 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
     listeners = {"url": _listen(settings.host, settings.port, "--port")}
     if settings.metrics_port is not None:
         listeners["metrics_url"] = _listen(settings.host, settings.metrics_port, "--metrics-port")
-    elif not service.gives_scores:
-        log_warning(
-            "/metrics is on the public port, where it gives away the scores that are hidden; set --metrics-port"
-        )
+    elif keys.required or not service.gives_scores:
+        log_warning("on the public port, /metrics withholds what the key and --expose do; set --metrics-port for all")
+    if not keys.required and not ip_address(listeners["url"].getsockname()[0]).is_loopback:
+        log_warning(f"there is no API key, so anyone who can reach {settings.host} may call; set --api-key-file")
     ports = {name: listener.getsockname()[1] for name, listener in listeners.items()}
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     urls = {name: f"http://{host}:{port}" for name, port in ports.items()}
@@ -122,12 +135,6 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
     if failures:
         raise failures[0]
     log("stopped")
-
-
-def _open_audit(settings: Settings, metrics: Metrics) -> Audit | None:
-    if settings.audit_file is None:
-        return None
-    return Audit(AuditFile(settings.audit_file, settings.audit_bytes), settings.audit_sample or 0, metrics)
 
 
 def _within_descriptors(settings: Settings) -> Settings:

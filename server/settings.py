@@ -12,11 +12,12 @@ class Expose(StrEnum):
     LABEL = "label"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     body_bytes: int = 2 * 2**20
     texts: int = 256
     text_characters: int = 100_000
+    request_characters: int = 300_000
     request_tokens: int = 32_768
     header_bytes: int = 64 * 2**10
     header_seconds: float = 10.0
@@ -25,7 +26,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Settings:
-    """Without `queue_tokens`, each model's queue holds `queue_seconds` of work at the measured rate."""
+    """Without `queue_tokens`, each model's queue holds `queue_seconds` of work at the measured rate.
+
+    `readers` counts the processes that read texts for each model. With 0 threads do, and with None the device decides.
+    """
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -43,3 +47,9 @@ class Settings:
     audit_sample: float | None = None
     audit_days: float = 30.0
     verdict_cache_bytes: int = 32 * 2**20
+    readers: int | None = None
+    screen_check_share: float = 0.01
+    history_seconds: float = 3600.0
+    history_bytes: int = 80 * 2**20
+    history_url: str | None = field(default=None, repr=False)
+    history_secret: str | None = field(default=None, repr=False)

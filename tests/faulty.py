@@ -9,7 +9,7 @@ import torch
 
 from mc2f.cli import main
 from mc2f.models.defender import Defender
-from mc2f.models.runtimes.base import EncoderRuntime
+from mc2f.models.runtimes.base import EncoderRuntime, tokens_of
 from mc2f.models.runtimes.gpu import device
 
 FOLDER = Path(os.environ["FAULTS"])
@@ -35,18 +35,19 @@ def faulty_load(*arguments, **options):
         if (FOLDER / "lose-gpu").exists():
             device.LOST.set()
             raise RuntimeError(device.LOST_MESSAGE)
-        if any(die in row for row in rows):
+        ids = list(map(tokens_of, rows))
+        if any(die in row for row in ids):
             raise SystemExit
-        if any(crash in row for row in rows):
+        if any(crash in row for row in ids):
             raise RuntimeError("road")
-        poisoned = torch.tensor([nan in row for row in rows])[:, None]
+        poisoned = torch.tensor([nan in row for row in ids])[:, None]
         return {name: values.masked_fill(poisoned, torch.nan) for name, values in encode(self, rows).items()}
 
-    def faulty_tokenize(self, text):
+    def faulty_tokenize(self, text, *arguments, **options):
         wait_while("hold-reading" if self.policy.defence else "hold-undefended")
         if text == "window":
             (FOLDER / "window-read").touch()
-        return tokenize(self, text)
+        return tokenize(self, text, *arguments, **options)
 
     EncoderRuntime.encode, Defender.tokenize = faulty_encode, faulty_tokenize
     return defender

@@ -16,7 +16,7 @@ from mc2f.cli import app
 from mc2f.models.options import ModelSpec
 from mc2f.server.config import read_config
 from mc2f.tables import read_terms
-from tests.running import ROOT, free_port, program, started, until
+from tests.running import ROOT, free_port, program, run, started, until
 
 pytestmark = pytest.mark.slow
 
@@ -134,12 +134,22 @@ def test_compose_is_valid_and_names_targets_and_files_that_exist():
     services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"].values()
     targets = re.findall(r"^FROM \S+ AS (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
     assert {service["build"]["target"] for service in services if "build" in service} == {"cpu", "gpu"} <= set(targets)
-    mounted = {volume["source"] for service in services for volume in service["volumes"] if volume["type"] == "bind"}
+    volumes = [volume for service in services for volume in service.get("volumes", ())]
+    mounted = {volume["source"] for volume in volumes if volume["type"] == "bind"}
     assert str(ROOT / "bundles") in mounted
     for path in mounted:  # Docker would create a missing one, as root's
         assert subprocess.check_output([program("git"), "ls-files", path], cwd=ROOT), f"a fresh clone lacks {path}"
     for service in services:
         if "build" in service:
+            # The image demands a key. Compose waives that, so it must publish on loopback alone.
+            assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
             check_variables(service["environment"])
             assert int(service["environment"]["MC2F_METRICS_PORT"]) == METRICS_PORT
             assert [port["target"] for port in service["ports"]] == [8000]
+
+
+def test_the_image_does_not_start_without_a_key(monkeypatch):
+    settings = re.findall(r"^ENV .*", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    for name, value in re.findall(r"\b(MC2F_(?:HOST|REQUIRE_KEY))=(\S+)", " ".join(settings)):
+        monkeypatch.setenv(name, value)
+    assert "anyone who can reach 0.0.0.0" in run("serve")

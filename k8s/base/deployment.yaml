@@ -31,7 +31,7 @@ spec:
           image: mc2f:cpu
           envFrom:
             - configMapRef: {name: mc2f}
-            - secretRef: {name: mc2f, optional: true} # MC2F_API_KEY
+            - secretRef: {name: mc2f, optional: true} # MC2F_API_KEY; the image does not start without one
           ports:
             - {name: http, containerPort: 8000}
             - {name: metrics, containerPort: 9000} # also the probes', so that callers cannot crowd them out

@@ -7,5 +7,7 @@ configMapGenerator:
     literals:
       - MC2F_ON_FLAG=purify
       - MC2F_METRICS_PORT=9000
+      # Set it to false to serve, with no key, every pod that the network policy admits.
+      - MC2F_REQUIRE_KEY=true
       # Long enough for every proxy to learn that a stopping pod is no longer ready.
       - MC2F_DRAIN_SECONDS=10

@@ -1,5 +1,5 @@
 # In any namespace, only pods labelled mc2f-client=true may call, and only those labelled mc2f-monitor=true may read
-# metrics. The server itself calls nothing.
+# metrics. The server itself calls nothing, unless overlays/history lets it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -34,6 +34,7 @@ def serve(
         str | None, Option(help="Key that callers must send. Others can see a flag: prefer the file.")
     ] = None,
     api_key_file: Annotated[Path | None, Option(help="File of accepted keys, one on each line.")] = None,
+    require_key: Annotated[bool, Option(help="Refuse to start without a key. The image sets this.")] = False,
     expose: Annotated[Expose, Option(help="label withholds scores, which guide an attacker.")] = Settings.expose,
     audit_file: Annotated[
         Path | None, Option(help="JSON Lines file of flagged texts, those with a protected label, and a sample.")
@@ -47,10 +48,30 @@ def serve(
     audit_days: Annotated[
         float, Option(min=0, help="Days until an audit record is deleted; 0 for never.")
     ] = Settings.audit_days,
+    history_url: Annotated[
+        str | None, Option(help="Valkey or Redis server through which replicas share history, as redis://HOST:PORT.")
+    ] = None,
+    history_secret: Annotated[
+        str | None, Option(help="Secret for the hashes in history, which that server then never learns.")
+    ] = None,
+    history_seconds: Annotated[
+        float, Option(min=0, help="How long a blocked text with an author is remembered; 0 for no history.")
+    ] = Settings.history_seconds,
+    readers: Annotated[
+        int | None,
+        Option(min=0, help="Processes that read texts for each model.", show_default="up to 4 on a GPU, else 0"),
+    ] = None,
+    screen_check_share: Annotated[
+        float, Option(min=0, max=1, help="The share of early verdicts that are checked at full depth.")
+    ] = Settings.screen_check_share,
+    history_bytes: Annotated[int, _limit("The memory of history.", 2**20)] = Settings.history_bytes,
     audit_bytes: Annotated[int, _limit("The most that the audit file holds.", 1024)] = Settings.audit_bytes,
     max_body_bytes: Annotated[int, _limit("A request's body.")] = Limits.body_bytes,
     max_texts: Annotated[int, _limit("Texts in a request.")] = Limits.texts,
     max_text_characters: Annotated[int, _limit("Characters in a text.")] = Limits.text_characters,
+    max_request_characters: Annotated[
+        int, _limit("Characters in a request; never less than in a text.")
+    ] = Limits.request_characters,
     max_request_tokens: Annotated[int, _limit("Tokens in a request, as they are read.")] = Limits.request_tokens,
     max_header_bytes: Annotated[int, _limit("A request's first line and headers.", 1024)] = Limits.header_bytes,
     header_seconds: Annotated[float, _limit("Time to send them.", 0.1)] = Limits.header_seconds,
@@ -73,13 +94,14 @@ def serve(
         metrics_port=None if metrics_port is None else _port(metrics_port, "--metrics-port", "mc2f-metrics"),
         config=config,
         limits=Limits(
-            max_body_bytes,
-            max_texts,
-            max_text_characters,
-            max_request_tokens,
-            max_header_bytes,
-            header_seconds,
-            max_connections,
+            body_bytes=max_body_bytes,
+            texts=max_texts,
+            text_characters=max_text_characters,
+            request_characters=max(max_request_characters, max_text_characters),
+            request_tokens=max_request_tokens,
+            header_bytes=max_header_bytes,
+            header_seconds=header_seconds,
+            connections=max_connections,
         ),
         queue_seconds=queue_seconds,
         queue_tokens=queue_tokens,
@@ -92,14 +114,26 @@ def serve(
         audit_sample_size=audit_sample_size,
         audit_days=audit_days,
         verdict_cache_bytes=verdict_cache_bytes,
+        readers=readers,
+        screen_check_share=screen_check_share,
+        history_seconds=history_seconds,
+        history_bytes=history_bytes,
+        history_url=history_url,
+        history_secret=history_secret,
     )
     if config and (bundle or source.classifier):
         raise UserError("--config names the models; move the bundle or --classifier into it, as [models.NAME]")
     spec = model.spec(bundle, source)
 
-    from mc2f.server.config import Keys, read_config
+    from mc2f.server.config import read_config
+    from mc2f.server.keys import Keys
 
     keys = Keys(api_key, api_key_file)
+    if require_key and not keys.required:
+        raise UserError(
+            f"this server would answer anyone who can reach {host}; set MC2F_API_KEY or MC2F_API_KEY_FILE, "
+            "or MC2F_REQUIRE_KEY=false if that is what you want"
+        )
     if config:
         read_config(config, spec)  # a mistake in it is named before the slow imports
 

@@ -37,7 +37,7 @@ class Fingerprint(NamedTuple):
             return int.from_bytes(blake2b(value.encode(errors="replace"), key=key, digest_size=size).digest())
 
         folded = reading.casefold()
-        words = _WORD.findall(_NUMBER.sub("0", folded)) or folded.split()
+        words = _WORD.findall(_NUMBER.sub("0", folded)) or list(folded)  # such as emoji alone
         letters = sum(map(len, set(words)))
         distinctive = (
             letters >= _DISTINCTIVE_LETTERS

@@ -7,17 +7,18 @@ from itertools import chain
 
 from mc2f.models.history.fingerprint import Fingerprint
 
-_AUTHORS_SHARE = 1 / 128  # of the memory; past it, an author's new texts take the place of his or her own
+_AUTHORS_SHARE = 1 / 128  # of the memory; past it, an author's new texts take the place of that author's oldest
 _MOST_UNDER_A_KEY = 16
 _MOST_WORDS = 256  # a longer text is stood for by an even sample of its words
-_ENTRY_BYTES, _KEY_BYTES = 760, 136  # upper bounds on what Python takes
+_ENTRY_BYTES, _KEY_BYTES = 800, 160  # upper bounds on what Python takes
 
 
 @dataclass(eq=False, slots=True)
 class Entry:
     """A remembered text of `length` different words. It is filed under some of its triples, the `keys`.
 
-    `tries` holds the digests of the first texts that were found to be tries at it, and `wave` names its wave.
+    `tries` holds the digests of the first texts that were found to be tries at it, and `own_tries` counts those of them
+    that its author sent. `wave` names its wave.
     """
 
     time: float
@@ -27,6 +28,7 @@ class Entry:
     words: "array[int]"
     keys: "array[int]"
     tries: tuple[int, ...] = ()
+    own_tries: int = 0
     wave: int | None = None
 
     @property
@@ -61,7 +63,7 @@ class Index:
         words, keys = array("I", sorted(text.words)[:_MOST_WORDS]), array("I", sorted(text.triples)[: self._most_keys])
         entry = Entry(text.time, text.author, text.digest, len(text.words), words, keys)
         if known := self.entry_of(text):
-            entry.tries, entry.wave = known.tries, known.wave
+            entry.tries, entry.own_tries, entry.wave = known.tries, known.own_tries, known.wave
             self._remove(known)
         self._entries[hash((entry.author, entry.digest))] = entry
         for key in keys:

@@ -28,6 +28,8 @@ _LIKENESS, _OWN_LIKENESS = 0.7, 0.5
 _PASSAGE_TRIPLES, _OWN_PASSAGE_TRIPLES = 5, 3
 _OWN_WORDS_KEPT = 0.8
 _OWN_TEXTS_COMPARED = 16
+_LEAST_WORDS = 4  # strangers often write the same shorter insult
+_TRIES_BESIDE_AN_EDIT = 8  # an author who edits a refused text is held for others' tries only from this many on
 
 
 @dataclass(frozen=True)
@@ -110,14 +112,15 @@ class History:
         targets = list(map(self._targets, texts))
         for text, entries in zip(texts, targets, strict=True):
             for entry in entries:
-                if len(entry.tries) <= FREE_TRIES and text.digest not in entry.tries:
+                if len(entry.tries) < _TRIES_BESIDE_AN_EDIT and text.digest not in entry.tries:
                     entry.tries += (text.digest,)
+                    entry.own_tries += text.author == entry.author
         return targets
 
     def recognise(self, texts: Sequence[Fingerprint]) -> list[Recognition]:
         """Remember the `texts` of one request, and say of each whether it is part of a probe or of a wave."""
         return [
-            Recognition(not text.blocked and any(len(each.tries) > FREE_TRIES for each in targets), self._wave(text))
+            Recognition(not text.blocked and _is_probing(text, targets), self._wave(text))
             for text, targets in zip(texts, self.remember(texts), strict=True)
         ]
 
@@ -152,9 +155,17 @@ def _is_try(text: Fingerprint, blocked: Entry, shared_triples: int) -> bool:
             or blocked.likeness(text) >= _OWN_LIKENESS
             or blocked.share_in(text) >= _OWN_WORDS_KEPT
         )
+    if blocked.length < _LEAST_WORDS:
+        return False
     inner_triples = len(blocked.keys) - 2
-    holds_all = 2 <= inner_triples <= shared_triples and blocked.share_in(text) == 1
+    holds_all = inner_triples <= shared_triples and blocked.share_in(text) == 1
     return shared_triples >= _PASSAGE_TRIPLES or holds_all or blocked.likeness(text) >= _LIKENESS
+
+
+def _is_probing(text: Fingerprint, targets: Sequence[Entry]) -> bool:
+    own = [each for each in targets if each.author == text.author]
+    enough = _TRIES_BESIDE_AN_EDIT if own else FREE_TRIES + 1
+    return any(each.own_tries > FREE_TRIES for each in own) or any(len(each.tries) >= enough for each in targets)
 
 
 def _held(action: Action | None) -> Action | None:

@@ -1,14 +1,13 @@
 """The routes for clients of OpenAI's moderation API."""
 
-from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from mc2f.models.verdict import Verdict
-from mc2f.server.api.replies import Model, ModelList, ModerationReply, refusals
+from mc2f.models.verdict import Action, Verdict
+from mc2f.server.api.replies import Model, ModelList, ModerationReply, findings, refusals
 from mc2f.server.api.requests import ModerationRequest, documented
 from mc2f.server.api.service import Service
 from mc2f.server.errors import Refusal
@@ -27,6 +26,9 @@ def moderation_routes(service: Service) -> APIRouter:
     async def moderations(request: Request) -> JSONResponse:
         """Each text's labels in the shape of OpenAI's moderation reply. `detection` says if it looks attacked."""
         async with service.accept(request, ModerationRequest) as call:
+            if not call.version.defender.harmful:
+                message = "this model has no harmful label, so it could flag nothing; name one with --protect"
+                raise Refusal(422, f"{message}, or use /classify", "model")
             outcomes, version, reading = await call.answer(), call.version, call.body.return_reading
             return await call.reply(
                 lambda: {
@@ -55,17 +57,17 @@ def _result(outcome: Verdict | Refusal, version: Version, scores: bool, reading:
     """A category that stands for several labels has the highest of their scores, and is given if any of them is."""
     if isinstance(outcome, Refusal):
         empty: dict[str, Any] = {"categories": {}, "category_scores": {}, "category_applied_input_types": {}}
-        return {"flagged": False, **empty, "abstained": False, "detection": None, "error": outcome.detail("/v1/")}
-    categories, given, detection = version.categories, set(outcome.labels), outcome.detection
+        held = {"flagged": True, "action": Action.HOLD, "abstained": False, "detection": None}
+        return {**held, **empty, "error": outcome.detail("/v1/")}
+    categories, given = version.categories, set(outcome.labels)
     probs = dict(zip(version.defender.labels, outcome.probs, strict=True))
     best = {name: max(probs[label] for label in labels) for name, labels in categories.items()}
     return {
-        "flagged": not given.isdisjoint(version.protected),
+        "flagged": outcome.action is not Action.ALLOW,
         "categories": {name: not given.isdisjoint(labels) for name, labels in categories.items()},
         "category_scores": best if scores else {},
         "category_applied_input_types": dict.fromkeys(categories, ("text",)),
-        "abstained": outcome.abstained,
-        "detection": detection and (asdict(detection) if scores else {"flagged": detection.flagged}),
+        **findings(outcome, scores=scores),
         **({"reading": outcome.reading} if reading else {}),
     }
 

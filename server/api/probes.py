@@ -1,14 +1,14 @@
-"""The routes that need no key: health and metrics."""
+"""The routes that answer without a key: health and metrics."""
 
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from mc2f.server.api.service import Service
 from mc2f.server.errors import Refusal
-from mc2f.server.metrics import Metrics
+from mc2f.server.metrics import WITHOUT_KEY, WITHOUT_SCORES, Metrics, Selection
 
 _DEAD: dict[int | str, dict[str, Any]] = {503: {"description": "Every inference worker has died or hangs."}}
 _NOT_READY: dict[int | str, dict[str, Any]] = {503: {"description": "Starting or draining."}}
@@ -32,13 +32,20 @@ def health_routes(service: Service) -> APIRouter:
     return router
 
 
-def metrics_route(known: Metrics) -> APIRouter:
+def metrics_route(known: Metrics, public: Service | None) -> APIRouter:
+    """The route for the `known` metrics. On the port of a `public` service, it withholds what that service does."""
     router = APIRouter()
 
     @router.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
-        """Prometheus metrics. They need no key, so keep them off the public network with `--metrics-port`."""
-        return Response(generate_latest(known.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics(request: Request) -> Response:
+        """Prometheus metrics. Those that the key or `--expose label` would withhold are left out."""
+        if public and public.caller(request) is None:
+            content = generate_latest(Selection(known.registry, WITHOUT_KEY))
+        elif public and not public.gives_scores:
+            content = generate_latest(Selection(known.registry, WITHOUT_SCORES))
+        else:
+            content = generate_latest(known.registry)
+        return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
 

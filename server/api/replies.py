@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
-from mc2f.models.verdict import Detection
+from mc2f.models.verdict import Action, Detection, Enforced, Verdict
 
 _REFUSALS = {
     400: "The body is not a JSON object.",
@@ -21,7 +23,29 @@ _REFUSALS = {
     503: "Not ready, or shutting down.",
     504: "Past the deadline.",
 }
+_ACTION = "Block for a harmful label; hold for a person to look; or allow. Null for a model with no harmful label."
+_WOULD_BE = "With `--on-flag observe`: what enforcing would give."
 _READING = "With `return_reading`: the text as the classifier read it, or null with the defence off."
+
+
+class Reply(JSONResponse):
+    """Pydantic writes JSON several times faster than the standard library, and takes dataclasses as they are."""
+
+    def render(self, content: object) -> bytes:
+        return to_json(content, inf_nan_mode="null")
+
+
+def findings(verdict: Verdict, *, scores: bool) -> dict[str, Any]:
+    """What every shape of reply says of a `verdict` besides its labels, with or without the `scores`."""
+    detection, would_be = verdict.detection, verdict.would_be
+    found = {
+        "action": verdict.action,
+        "abstained": verdict.abstained,
+        "detection": detection if scores or not detection else {"flagged": detection.flagged},
+    }
+    if would_be:
+        return found | {"would_be": would_be if scores else {"labels": would_be.labels, "action": would_be.action}}
+    return found
 
 
 class ErrorDetail(BaseModel):
@@ -49,6 +73,11 @@ class Flag(BaseModel):
     flagged: bool
 
 
+class EnforcedLabels(BaseModel):
+    labels: list[str]
+    action: Action | None
+
+
 class LabelItem(BaseModel):
     """All that `--expose label` gives."""
 
@@ -57,6 +86,8 @@ class LabelItem(BaseModel):
     labels: list[str]
     abstained: bool
     detection: Flag | None
+    action: Action | None = Field(description=_ACTION)
+    would_be: EnforcedLabels | None = Field(None, description=_WOULD_BE)
 
 
 class Item(BaseModel):
@@ -68,6 +99,11 @@ class Item(BaseModel):
     abstained: bool
     windows: int
     detection: Detection | None
+    action: Action | None = Field(description=_ACTION)
+    would_be: Enforced | None = Field(None, description=_WOULD_BE)
+    view: str = Field(description="The version of the text that gave the scores, such as as_sent or as_read.")
+    depth: int = Field(description="The encoder layers that the verdict took.")
+    language: str | None = Field(description="The text's, where the reader can tell it.")
     reading: str | None = Field(None, description=_READING)
 
 
@@ -75,6 +111,7 @@ class ErrorItem(ErrorReply):
     """With `item_errors`: a text that could not be read."""
 
     index: int
+    action: Literal["hold"] | None = Field(description="Null for a model with no harmful label.")
 
 
 class Usage(BaseModel):
@@ -98,12 +135,14 @@ class Prediction(BaseModel):
 
 
 class Moderation(BaseModel):
-    flagged: bool = Field(description="A protected label was given; with none set, any label of a multi-label head.")
+    flagged: bool = Field(description="`action` is not allow.")
+    action: Action
     categories: dict[str, bool]
     category_scores: dict[str, float] = Field(description="Empty under `--expose label`.")
     category_applied_input_types: dict[str, list[Literal["text"]]]
     abstained: bool
     detection: Detection | Flag | None
+    would_be: Enforced | EnforcedLabels | None = Field(None, description=_WOULD_BE)
     reading: str | None = Field(None, description=_READING)
     error: ErrorDetail | None = Field(None, description="With `item_errors`: why this text was not judged.")
 

@@ -24,8 +24,12 @@ class RequestBody(BaseModel):
     model_config = ConfigDict(strict=True)
 
     model: SkipValidation[str | None] = Field(
-        None, description="a name from /v1/models; the first by default, and ignored if there is only one"
+        None, description="a name from /v1/models; the first by default, and ignored without a config file"
     )
+    format: Literal["text", "html", "markdown"] | None = Field(
+        None, description="give text, html or markdown, or leave it out for the model's own setting"
+    )
+    full_depth: bool = Field(False, description="give true to take every text through the whole encoder")
 
     @property
     def texts(self) -> list[str]:
@@ -33,6 +37,10 @@ class RequestBody(BaseModel):
 
     @property
     def text_ids(self) -> list[str | int | None]:
+        return [None] * len(self.texts)
+
+    @property
+    def text_authors(self) -> list[str | int | None]:
         return [None] * len(self.texts)
 
     @property
@@ -46,6 +54,11 @@ class PipelineRequest(RequestBody):
     ids: Id | list[Id] = Field(
         None, description="give your own id for each text, a whole number or up to 256 characters, for the audit file"
     )
+    authors: Id | list[Id] = Field(
+        None,
+        description="give your own id for the writer of each text, or one for all: a whole number or up to 256 "
+        "characters; only texts with an author are remembered, to find probes and waves",
+    )
     item_errors: bool = Field(False, description="give true to get an error in the place of each unreadable text")
     return_reading: bool = Field(False, description="give true to get each text as the classifier read it")
 
@@ -54,6 +67,10 @@ class PipelineRequest(RequestBody):
         if self.ids is None:
             return super().text_ids
         return self.ids if isinstance(self.ids, list) else [self.ids]
+
+    @property
+    def text_authors(self) -> list[str | int | None]:
+        return self.authors if isinstance(self.authors, list) else [self.authors] * len(self.texts)
 
     @property
     def allows_item_errors(self) -> bool:
@@ -123,7 +140,9 @@ class PredictRequest(RequestBody):
 class ExplainRequest(RequestBody):
     input: Text = Field(description="give one text that is not empty", examples=["a t3rr1ble w4ste of time"])
     why: bool = Field(True, description="give false to leave out `why`, which takes most of the work")
-    record: bool = Field(True, description="give false to keep a trial out of the verdict metrics and the audit file")
+    record: bool = Field(
+        True, description="give false for a trial, which stays out of the verdict metrics and the audit file's sample"
+    )
 
     @property
     def texts(self) -> list[str]:
@@ -133,7 +152,7 @@ class ExplainRequest(RequestBody):
 def parse(kind: type[Body], body: bytes, most_texts: int) -> Body:
     """The request of this `kind` in a `body`, with up to `most_texts`. Raises a `Refusal` if there is none."""
     content = _json_object(body, MOST_JSON_VALUES + 8 * most_texts)
-    for name in ("input", "text", "inputs", "ids"):
+    for name in ("input", "text", "inputs", "ids", "authors"):
         # Counted first: validation reports every wrong element of a list, at a cost.
         if isinstance(value := content.get(name), list):
             if len(value) > most_texts:
@@ -145,8 +164,10 @@ def parse(kind: type[Body], body: bytes, most_texts: int) -> Body:
         request = kind.model_validate(content)
     except ValidationError as invalid:
         raise _refusal(kind, invalid) from None
-    if len(request.text_ids) != len(request.texts):
-        raise Refusal(422, f"`ids` needs one id for each of the {len(request.texts)} texts", "ids")
+    count = len(request.texts)
+    for name, values in (("ids", request.text_ids), ("authors", request.text_authors)):
+        if len(values) != count:
+            raise Refusal(422, f"`{name}` needs one id for each of the {count} texts", name)
     return request
 
 

@@ -1,39 +1,43 @@
 """A request's way from its bytes to its verdicts: key, limits, model, queue and deadline."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import takewhile
+from functools import cached_property, partial
 from typing import Any, Generic
 
 from fastapi import Request
-from fastapi.responses import JSONResponse
 
 from mc2f.models.defender import Defender
+from mc2f.models.history import Recognition
+from mc2f.models.options import TextFormat
 from mc2f.models.verdict import Verdict
 from mc2f.server.api.bodies import BodyReader
+from mc2f.server.api.replies import Reply
 from mc2f.server.api.requests import Body, PipelineRequest, parse
 from mc2f.server.audit import Audit, Decision
-from mc2f.server.config import Keys
-from mc2f.server.errors import Refusal, caller_left, overloaded, too_many_tokens, unavailable
-from mc2f.server.inference.model import Result, ServedModel, Version, counted_tokens
+from mc2f.server.errors import Refusal, caller_left, overloaded, too_large, unavailable
+from mc2f.server.history import ServerHistory
+from mc2f.server.inference.model import Order, ServedModel, Version
+from mc2f.server.inference.readers import Readers
 from mc2f.server.inference.registry import Registry
-from mc2f.server.inference.verdicts import Answered
-from mc2f.server.settings import Expose, Limits, Settings
+from mc2f.server.inference.verdicts import Answered, Manner
+from mc2f.server.keys import Keys
+from mc2f.server.settings import Expose, Settings
 
-_CHARACTERS_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before reading it rather than after
 _BUSY_CONNECTIONS = 0.9  # the share that may wait for a model; the rest can always make room for a probe
-_SMALL_REPLY_TEXTS = 8
 _REFUSAL_SECONDS = 0.25
+_UNKNOWN = Recognition()
 
 
 class Service:
     """`draining` turns readiness off, and `closed` then refuses new work. `pending` counts unanswered requests."""
 
-    def __init__(self, registry: Registry, keys: Keys, audit: Audit | None, settings: Settings) -> None:
-        self.registry, self.keys, self.audit, self.settings = registry, keys, audit, settings
+    def __init__(
+        self, registry: Registry, keys: Keys, audit: Audit | None, history: ServerHistory | None, settings: Settings
+    ) -> None:
+        self.registry, self.keys, self.audit, self.history, self.settings = registry, keys, audit, history, settings
         self.draining = self.closed = False
         self.pending = self._at_models = 0
         self._bodies = BodyReader(settings.limits.body_bytes)
@@ -52,29 +56,35 @@ class Service:
     def gives_scores(self) -> bool:
         return self.settings.expose is Expose.SCORES
 
-    def admit(self, request: Request) -> None:
-        """Refuse a `request` that has no valid key, or that comes too early or too late."""
+    def caller(self, request: Request) -> bytes | None:
+        """What stands for the holder of a `request`'s key, or None if that is not valid."""
+        if not self.keys.required:
+            return b""
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         key = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
-        if not self.keys.accepts(key.encode("latin-1")):
+        return self.keys.holder(key.encode("latin-1"))
+
+    def admit(self, request: Request) -> bytes:
+        """The caller of a `request`. One is refused if it has no valid key, or comes too early or too late."""
+        if (caller := self.caller(request)) is None:
             message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`"
             raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
         if self.closed or not self.registry.models or not self.alive:
             raise unavailable("shutting down" if self.closed else "not ready")
+        return caller
 
     def find(self, name: object) -> ServedModel:
-        """The model of this `name`, which may end in a fingerprint as in a reply. With no name, it is the first."""
-        models = self.registry.models
-        if len(models) == 1 or name is None or name == "":
-            return next(iter(models.values()))
-        if isinstance(name, str) and (model := models.get(name.partition("@")[0])):
+        """The model of this `name`, which may end in a fingerprint as in a reply. Only a config file has names."""
+        models, is_named = self.registry.models, self.settings.config and name not in (None, "")
+        if model := models.get(str(name).partition("@")[0] if is_named else self.registry.default):
             return model
-        raise Refusal(404, f"there is no model of this name; the models are {', '.join(models)}", "model")
+        fault = "there is no model of this name" if is_named else "the default model has been removed, so name one"
+        raise Refusal(404, f"{fault}; the models are {', '.join(models)}", "model")
 
     @asynccontextmanager
     async def accept(self, request: Request, kind: type[Body]) -> AsyncIterator["Call[Body]"]:
         """Admit a `request` and parse its body of this `kind`. A draining server waits for the end of the block."""
-        self.admit(request)
+        caller = self.admit(request)
         self.pending += 1
         try:
             deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
@@ -86,7 +96,7 @@ class Service:
             self._at_models += 1
             try:
                 with model.answering() as version:
-                    yield Call(self, request, body, model, version, deadline, gone)
+                    yield Call(self, request, caller, body, model, version, deadline, gone)
             except Refusal as refusal:
                 if refusal.status == 429 and len(self.registry.models) > 1:
                     # Callers who try again at once would keep the event loop, which all models share, busy refusing.
@@ -119,6 +129,7 @@ class Call(Generic[Body]):
 
     service: Service
     request: Request
+    caller: bytes
     body: Body
     model: ServedModel
     version: Version
@@ -126,88 +137,108 @@ class Call(Generic[Body]):
     gone: asyncio.Future[Any]
     tokens: int = field(default=0, init=False)
 
-    async def answer(self) -> list[Verdict | Refusal]:
-        """A verdict for each text of the body, counted and audited. Only `item_errors` can put a refusal among them."""
-        texts, faults = self.body.texts, dict[int, Refusal]()
+    async def answer(self, *, trial: bool = False) -> list[Verdict | Refusal]:
+        """A verdict for each text of the body. Only `item_errors` can put a refusal among them.
+
+        Each is remembered, counted and audited. Those of a `trial` are counted apart, and are never sampled.
+        """
+        faults: dict[int, Refusal] = {}
         answers = await self._through_cache(faults if self.body.allows_item_errors else None)
-        verdicts, self.tokens = [each.verdict for each in answers], sum(each.tokens for each in answers)
-        self.model.metrics.count(verdicts)
-        flagged = sum(bool(verdict.detection and verdict.detection.flagged) for verdict in verdicts)
+        self.tokens = sum(each.tokens for each in answers.values())
+        recognised = await self._recognised(answers)
+        verdicts = {index: each.verdict for index, each in answers.items()}
+        verdicts |= {index: each.applied_to(verdicts[index]) for index, each in recognised.items()}
+        self.model.metrics.trials.inc(len(verdicts)) if trial else self.model.metrics.count(list(verdicts.values()))
+        flagged = sum(bool(verdict.detection and verdict.detection.flagged) for verdict in verdicts.values())
         self.request.state.logged = {"texts": len(verdicts), "flagged": flagged}
-        rest = iter(verdicts)
-        outcomes = [faults[index] if index in faults else next(rest) for index in range(len(texts))]
         if audit := self.service.audit:
-            judged = zip(texts, self.body.text_ids, outcomes, strict=True)
-            decisions = [Decision(text, id, outcome) for text, id, outcome in judged if isinstance(outcome, Verdict)]
-            await audit.record(self.request.state.id, self.version, decisions)
-        return outcomes
+            texts, ids, authors, markup = self.texts, self.body.text_ids, self.body.text_authors, self.body.format
+            decisions = [
+                Decision(texts[at], ids[at], verdict, authors[at], recognised.get(at, _UNKNOWN).wave, markup, trial)
+                for at, verdict in verdicts.items()
+            ]
+            await audit.record(self.request.state.id, self.version, decisions, self.caller.hex())
+        return [verdicts.get(index) or faults[index] for index in range(len(self.texts))]
 
     async def classify(self, defender: Defender) -> list[Verdict]:
-        """What a `defender` of this version says of the body's texts. It is neither counted nor audited."""
-        return await self._uncached(defender, self.body.texts, self.service.settings.limits)
+        """What another `defender` of this version says of the body's texts. It is neither counted nor audited."""
+        order = Order(Readers(defender), dict(enumerate(self.texts)), self.manner)
+        order.most_tokens = self.service.settings.limits.request_tokens
+        return [each.verdict for each in (await self._run(order)).values()]
 
-    async def classify_variants(self, texts: list[str]) -> list[Verdict]:
+    async def classify_variants(self, texts: Sequence[str]) -> list[Verdict]:
         """Verdicts on a bounded number of `texts` that the server made itself. They are neither counted nor audited."""
-        return await self._uncached(self.version.defender, texts, None)
+        order = Order(self.version.readers, dict(enumerate(texts)), Manner(TextFormat.TEXT, full_depth=True))
+        return [each.verdict for each in (await self._run(order)).values()]
 
-    async def reply(self, content: Callable[[], object]) -> JSONResponse:
+    async def reply(self, content: Callable[[], object]) -> Reply:
         """The reply with this `content`. A large one is built in a thread, since thousands of spans take a while."""
-        texts = self.body.texts
-        if len(texts) <= _SMALL_REPLY_TEXTS:
-            return JSONResponse(content())
-        return await self.model.off_loop(lambda: JSONResponse(content()), sum(map(len, texts)))
+        return await self.model.beside_loop(lambda: Reply(content()), sum(map(len, self.texts)))
 
-    async def _through_cache(self, faults: dict[int, Refusal] | None) -> list[Answered]:
-        """The answers for the body's texts, in order. Cached texts count toward the request's limits like any other."""
-        texts, cache, limits = self.body.texts, self.version.verdicts, self.service.settings.limits
-        answers = cache.find(texts)
-        if (used := sum(each.counts for each in answers.values())) > limits.request_tokens:
-            raise too_many_tokens(limits.request_tokens)
-        new = {index: text for index, text in enumerate(texts) if index not in answers}
-        fresh = await self._run(self.version.defender, new, limits, faults, used) if new else {}
+    @cached_property
+    def texts(self) -> list[str]:
+        return self.body.texts
+
+    @cached_property
+    def manner(self) -> Manner:
+        text_format = self.body.format or self.version.defender.policy.text_format
+        return Manner(text_format, self.body.full_depth or self.version.screen_stopped)
+
+    async def _through_cache(self, faults: dict[int, Refusal] | None) -> dict[int, Answered]:
+        """The answers for the body's texts, by their index. Cached texts count toward the limits like any other."""
+        version, most_tokens, texts = self.version, self.service.settings.limits.request_tokens, self._legal(faults)
+        answers = version.verdicts.find(self.caller, self.manner, texts)
+        if (used := sum(each.counts for each in answers.values())) > most_tokens:
+            raise too_large(most_tokens, "tokens")
         self.model.metrics.cached.inc(len(answers))
+        if not (new := {index: text for index, text in texts.items() if index not in answers}):
+            return answers
+        fresh = await self._run(Order(version.readers, new, self.manner, used, most_tokens, faults))
         for answer in fresh.values():
-            cache.keep(answer)
-        return [answer for _, answer in sorted((answers | fresh).items())]
+            version.verdicts.keep(self.caller, self.manner, answer)
+        if not self.manner.full_depth:
+            self.model.check_screen(version, self.manner, list(fresh.values()))
+        return dict(sorted((answers | fresh).items())) if answers else fresh
 
-    async def _uncached(self, defender: Defender, texts: Sequence[str], limits: Limits | None) -> list[Verdict]:
-        return [each.verdict for each in (await self._run(defender, dict(enumerate(texts)), limits, None, 0)).values()]
+    def _legal(self, faults: dict[int, Refusal] | None) -> dict[int, str]:
+        """The texts within the limits on characters, by their index. Those limits bound the reader's work."""
+        limits, legal = self.service.settings.limits, {}
+        for index, text in enumerate(self.texts):
+            if len(text) <= limits.text_characters:
+                legal[index] = text
+                continue
+            refusal = Refusal(413, f"text {index} is over the limit of {limits.text_characters} characters", "input")
+            if faults is None:
+                raise refusal
+            faults[index] = refusal
+        if sum(map(len, legal.values())) > limits.request_characters:
+            raise too_large(limits.request_characters, "characters")
+        return legal
 
-    async def _run(
-        self,
-        defender: Defender,
-        texts: dict[int, str],
-        limits: Limits | None,
-        faults: dict[int, Refusal] | None,
-        used_tokens: int,
-    ) -> dict[int, Answered]:
-        model, characters, dropped = self.model, sum(map(len, texts.values())), threading.Event()
-        # A thread cannot be cancelled, so it looks itself.
-        wanted = takewhile(lambda _: not dropped.is_set(), texts.items())
-        with model.queue.reserved(characters / _CHARACTERS_A_TOKEN), model.metrics.stage("tokenize").time():
-            reading = model.off_loop(lambda: model.tokenize(defender, wanted, limits, faults, used_tokens), characters)
-            reading.add_done_callback(lambda _: dropped.set())
-            queued = await self._wait(reading)
-        if not (items := queued.encoding.items):
+    async def _recognised(self, answers: dict[int, Answered]) -> dict[int, Recognition]:
+        """What history says of those of the `answers` that have an author. Each key and each model has its own."""
+        history, authors = self.service.history, self.body.text_authors
+        if not (history and (signed := [index for index in answers if authors[index] is not None])):
             return {}
-        model.queue.put(queued)
-        verdicts = await self._wait(asyncio.wrap_future(queued.answer))
-        read = (index for index in texts if index not in (faults or ()))
-        return {
-            index: Answered(texts[index], verdict, item.tokens, counted_tokens(item))
-            for index, verdict, item in zip(read, verdicts, items, strict=True)
-        }
+        texts, verdicts = [answers[index].text for index in signed], [answers[index].verdict for index in signed]
+        scope = self.caller + self.model.name.encode()
+        work = partial(history.fingerprint, texts, [authors[index] for index in signed], verdicts, scope)
+        fingerprints = await self.model.beside_loop(work, sum(map(len, texts)))
+        found = await history.recognise_among_replicas(list(fingerprints.values()))
+        return {signed[place]: each for place, each in zip(fingerprints, found, strict=True)}
 
-    async def _wait(self, work: asyncio.Future[Result]) -> Result:
-        """The result of some `work`, which is dropped if the deadline passes or the caller leaves."""
+    async def _run(self, order: Order) -> dict[int, Answered]:
+        """The answers to an `order`, which is dropped if the deadline passes or the caller leaves."""
+        self.model.place(order)
+        answer = asyncio.wrap_future(order.answer)
         try:
             patience = self.deadline - asyncio.get_running_loop().time()
-            await asyncio.wait([work, self.gone], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            if work.done():
-                return work.result()
+            await asyncio.wait([answer, self.gone], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            if answer.done():
+                return order.answers(answer.result())
             if self.gone.done():
                 raise caller_left()
             seconds = self.service.settings.deadline_seconds
             raise Refusal(504, f"no answer within {seconds:g} seconds; send less, or later")
         finally:
-            work.cancel()
+            answer.cancel()

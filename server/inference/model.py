@@ -3,29 +3,34 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
+from random import Random
 from typing import Self, TypeVar
 
 from mc2f.common.errors import TextError
 from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
-from mc2f.models.options import ModelSpec, OnFlag
+from mc2f.models.options import ModelSpec
 from mc2f.models.policy import Policy, class_names
+from mc2f.models.verdict import Verdict, View
 from mc2f.server.config import ModelEntry
-from mc2f.server.errors import Refusal, too_many_tokens
-from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
+from mc2f.server.errors import Refusal, too_large
+from mc2f.server.inference.queue import QueuedRequest, RequestQueue, Reservation, fail
+from mc2f.server.inference.readers import Readers
+from mc2f.server.inference.screen_check import ScreenCheck
 from mc2f.server.inference.sharing import Share
-from mc2f.server.inference.verdicts import VerdictCache
+from mc2f.server.inference.verdicts import Answered, Manner, VerdictCache
 from mc2f.server.inference.worker import Worker
+from mc2f.server.logs import log_error
 from mc2f.server.metrics import Metrics, ModelMetrics
-from mc2f.server.settings import Limits, Settings
+from mc2f.server.settings import Settings
 
 Result = TypeVar("Result")
 
-_SHORT_CHARACTERS = 4096
+_SHORT_CHARACTERS = 8192
 _USUAL_TEXT = "a text of some length, which stands for a usual request while the server measures its own speed"
 
 
@@ -42,46 +47,88 @@ class Version:
     defender: Defender
     categories: dict[str, list[str]]
     rate: float
+    readers: Readers
+    verdicts: VerdictCache
+    screen_check: ScreenCheck | None
     loaded_at: float = field(default_factory=time.time)
     requests: int = 0
-    verdicts: VerdictCache = field(default_factory=lambda: VerdictCache(0))
 
     @classmethod
-    def load(cls, name: str, entry: ModelEntry) -> Self:
+    def load(cls, name: str, entry: ModelEntry, settings: Settings) -> Self:
         """Load, check and warm the model of an `entry`. Without a `name`, it takes its bundle's."""
         defender = Defender.open(entry.spec)
-        categories = _categories(entry, defender.labels)
-        defender.warm_up()
-        return cls(name or defender.name, entry.spec, defender, categories, _measured_rate(defender))
+        version = cls._of(name or defender.name, entry, defender, settings)
+        version.readers.wait_until_started()
+        return version
 
-    def with_policy_of(self, entry: ModelEntry) -> Self:
+    def with_policy_of(self, entry: ModelEntry, settings: Settings) -> Self:
         """The same loaded model, with the policy and the categories of an `entry`."""
-        spec = entry.spec
-        protect = class_names(spec.protect, self.defender.labels)
-        defender = self.defender.with_policy(Policy(spec.defence, OnFlag(spec.on_flag), protect, spec.thresholds))
-        defender.warm_up()
-        return type(self)(self.name, spec, defender, _categories(entry, defender.labels), self.rate)
+        return self._of(self.name, entry, self.defender.with_policy(Policy.of(entry.spec)), settings, self.rate)
 
-    @cached_property
-    def protected(self) -> frozenset[str]:
-        """The protected labels; with none set, all those of a multi-label or one-logit head."""
-        labels = self.defender.labels
-        return frozenset(labels[index] for index in self.defender.task.guarded(len(labels)))
+    @classmethod
+    def _of(cls, name: str, entry: ModelEntry, defender: Defender, settings: Settings, rate: float = 0) -> Self:
+        categories, bound = _categories(entry, defender.labels), defender.miss_bound
+        defender.warm_up()
+        check = None if bound is None else ScreenCheck(bound, defender.harmful, settings.screen_check_share)
+        rate, cache = rate or _measured_rate(defender), VerdictCache(settings.verdict_cache_bytes)
+        return cls(name, entry.spec, defender, categories, rate, Readers(defender, settings.readers), cache, check)
 
     @property
     def id(self) -> str:
         """What a reply gives as its `model`."""
         return f"{self.name}@{self.defender.fingerprint}"
 
+    @property
+    def screen_stopped(self) -> bool:
+        return bool(self.screen_check and self.screen_check.stopped)
+
+
+@dataclass(eq=False)
+class Order:
+    """Numbered `texts` for the defender of some `readers` to judge in a `manner`. Cancelling `answer` drops the work.
+
+    They count for `tokens`, from those that the request has used already up to `most_tokens`. A text that cannot be
+    read refuses them all. If `faults` is given, its refusal goes there instead. The others' rows go into `items`.
+    """
+
+    readers: Readers
+    texts: dict[int, str]
+    manner: Manner
+    tokens: int = 0
+    most_tokens: int | None = None
+    faults: dict[int, Refusal] | None = None
+    items: dict[int, TextRows] = field(default_factory=dict)
+    answer: Future[list[Verdict]] = field(default_factory=Future)
+
+    def add(self, index: int, item: TextRows | TextError) -> None:
+        """Take the `item` that reading made of the text with this `index`."""
+        if isinstance(item, TextError):
+            refusal = Refusal(422, f"text {index}: {item}", "input")
+            if self.faults is None:
+                raise refusal
+            self.faults[index] = refusal
+            return
+        self.items[index] = item
+        self.tokens += _counted_tokens(item)
+        if self.most_tokens and self.tokens > self.most_tokens:
+            raise too_large(self.most_tokens, "tokens")
+
+    def answers(self, verdicts: list[Verdict]) -> dict[int, Answered]:
+        """The `verdicts` of its `answer`, each with its text and by that text's number."""
+        return {
+            index: Answered(self.texts[index], verdict, item.tokens, _counted_tokens(item))
+            for (index, item), verdict in zip(self.items.items(), verdicts, strict=True)
+        }
+
 
 def without_policy(spec: ModelSpec) -> ModelSpec:
     """The part of a `spec` that cannot change without loading the model again."""
-    return replace(spec, defence=True, on_flag=OnFlag.PURIFY, protect=(), thresholds={})
+    return replace(spec, **vars(Policy()))
 
 
-def counted_tokens(item: TextRows) -> int:
+def _counted_tokens(item: TextRows) -> int:
     """What a text counts for in a request's limit. One that the reader shortens may also be encoded as it came."""
-    return max(item.tokens, sum(map(len, item.raw_rows)) // 2)
+    return max(item.tokens, *(sum(map(len, item.views.get(view, ()))) // 2 for view in (View.AS_SENT, View.HIDDEN)))
 
 
 def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[str]]:
@@ -93,14 +140,16 @@ def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[st
 
 
 def _measured_rate(defender: Defender) -> float:
-    """Tokens a second on one full batch, counted as the worker counts them."""
-    item = defender.tokenize(_USUAL_TEXT)
-    encoding = defender.begin([item] * (defender.runtime.batch_tokens // item.cost + 1))
+    """Tokens a second on one full batch, as the worker counts them. Equal texts would be encoded only once."""
+    count = defender.runtime.batch_tokens // defender.tokenize(_USUAL_TEXT).cost + 1
+    words = _USUAL_TEXT.split()
+    texts = (" ".join(Random(number).sample(words, len(words))) for number in range(count))
+    job = defender.begin([defender.tokenize(text, full_depth=True) for text in texts])
     tokens, started = 0, time.perf_counter()
-    while not encoding.done:
-        tokens += encoding.tokens_left
-        defender.encode({encoding: encoding.take_all()})
-    defender.detect(encoding.texts)
+    while not job.done:
+        tokens += job.tokens_left
+        defender.encode({job: job.take_all()})
+    defender.detect(job.texts)
     return tokens / (time.perf_counter() - started)
 
 
@@ -111,13 +160,13 @@ class ServedModel:
         self, name: str, version: Version, settings: Settings, metrics: Metrics, shares: Callable[[], Iterable[Share]]
     ) -> None:
         self.name, self.version = name, version
-        self._cache_bytes = settings.verdict_cache_bytes
         self.queue = queue = RequestQueue(settings)
         self.share = Share(lambda: queue.has_backlog, shares)
         self.metrics = ModelMetrics(metrics, name)
         self.worker = Worker(queue, self.share, self.metrics)
-        # Short requests have a thread of their own, so that they never wait for long ones to be read.
-        self._short_thread, self._long_threads = ThreadPoolExecutor(1, "reader"), ThreadPoolExecutor(2, "reader")
+        # Short requests have threads of their own, so that they never wait for long ones to be read.
+        self._short_threads = ThreadPoolExecutor(max(1, 2 * version.readers.processes), "reader")
+        self._long_threads = ThreadPoolExecutor(max(2, version.readers.processes - 1), "reader")
         queue.rate = version.rate
         self.install(version)
         self.metrics.follow(metrics.up, lambda: self.worker.alive)
@@ -125,6 +174,7 @@ class ServedModel:
         self.metrics.follow(metrics.queue_capacity, lambda: queue.capacity)
         self.metrics.follow(metrics.rate, lambda: queue.rate)
         self.metrics.follow(metrics.cache_bytes, lambda: self.version.verdicts.size)
+        self.metrics.follow(metrics.screen_stopped, lambda: self.version.screen_stopped)
 
     def install(self, version: Version) -> None:
         """Let `version` answer the requests that come from now on. A worker that has died or hangs is replaced."""
@@ -135,12 +185,14 @@ class ServedModel:
             self.worker.stop()
             self.worker = Worker(self.queue, self.share, self.metrics)
         self.metrics.describe(version.defender)
-        version.verdicts = VerdictCache(self._cache_bytes)
-        self.version = version
+        old, self.version = self.version, version
+        if old is not version:
+            old.readers.stop()
 
     def stop(self) -> None:
         self.worker.stop()
-        for threads in (self._short_thread, self._long_threads):
+        self.version.readers.stop()
+        for threads in (self._short_threads, self._long_threads):
             threads.shutdown(wait=False)
 
     @contextmanager
@@ -154,41 +206,63 @@ class ServedModel:
         finally:
             version.requests -= 1
 
-    def off_loop(self, work: Callable[[], Result], characters: int) -> asyncio.Future[Result]:
-        """Do `work` on texts of so many `characters` in a thread, so that the event loop stays free for probes."""
-        threads = self._short_thread if characters <= _SHORT_CHARACTERS else self._long_threads
-        return asyncio.get_running_loop().run_in_executor(threads, work)
+    async def beside_loop(self, work: Callable[[], Result], characters: int) -> Result:
+        """Do `work` on texts of so many `characters`: in a thread if they are many, so that probes stay prompt."""
+        if characters <= _SHORT_CHARACTERS:
+            return work()
+        return await asyncio.to_thread(work)
 
-    def tokenize(
-        self,
-        defender: Defender,
-        texts: Iterable[tuple[int, str]],
-        limits: Limits | None,
-        faults: dict[int, Refusal] | None,
-        tokens: int,
-    ) -> QueuedRequest:
-        """Read numbered `texts` with a `defender`, within `limits`, of which the request has used so many `tokens`.
+    def place(self, order: Order) -> None:
+        """Have an `order` read and then queued, or refuse it if the queue has no room for both."""
+        characters = sum(map(len, order.texts.values()))
+        room = self.queue.reserve(characters)
+        threads = self._short_threads if characters <= _SHORT_CHARACTERS else self._long_threads
+        threads.submit(self._read, order, characters, room, time.perf_counter())
 
-        A text that cannot be read refuses the request. If `faults` is given, the refusal goes there instead, under the
-        text's index, and the text is left out.
-        """
-        items, passages = [], 0
-        for index, text in texts:
-            self.share.give_way()
-            try:
-                if limits and len(text) > limits.text_characters:
-                    message = f"text {index} is over the limit of {limits.text_characters} characters"
-                    raise Refusal(413, message, "input")
-                item = defender.tokenize(text)
-            except (TextError, Refusal) as error:
-                refusal = error if isinstance(error, Refusal) else Refusal(422, f"text {index}: {error}", "input")
-                if faults is None:
-                    raise refusal from None
-                faults[index] = refusal.with_traceback(None)
-                continue
-            tokens += counted_tokens(item)
-            if limits and tokens > limits.request_tokens:
-                raise too_many_tokens(limits.request_tokens)
-            items.append(item)
-            passages += passage_tokens(defender, item)
-        return QueuedRequest(defender, defender.begin(items), passages)
+    def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
+        """Count a `version`'s new `answers`, and have a sample of the early ones judged again while nobody waits."""
+        if not (check := version.screen_check):
+            return
+        early = [answer for answer in answers if answer.verdict.depth < version.defender.layers]
+        self.metrics.early.inc(len(early))
+        check.served(answer.verdict for answer in answers)
+        if sample := [answer for answer in early if check.draws()]:
+            texts = {index: answer.text for index, answer in enumerate(sample)}
+            order = Order(version.readers, texts, manner._replace(full_depth=True))
+            asyncio.wrap_future(order.answer).add_done_callback(partial(self._compare, version.id, check, sample))
+            self._long_threads.submit(self._read, order, sum(map(len, texts.values())), None, time.perf_counter())
+
+    def _compare(
+        self, model: str, check: ScreenCheck, sample: list[Answered], full: asyncio.Future[list[Verdict]]
+    ) -> None:
+        if full.exception() or check.stopped:
+            return
+        for early, verdict in zip(sample, full.result(), strict=True):
+            (self.metrics.screen_missed if check.compare(early.verdict, verdict) else self.metrics.screen_agreed).inc()
+        if check.stopped:
+            log_error("screen_stopped", model=model)
+
+    def _read(self, order: Order, characters: int, room: Reservation | None, placed_at: float) -> None:
+        """Read an `order` of so many `characters`, and queue it in the `room` that it holds, or else in any case."""
+        defender, items = order.readers.defender, order.readers.read(list(order.texts.values()), order.manner)
+        try:
+            seconds = 0.0
+            for index in order.texts:
+                self.share.give_way()
+                if order.answer.cancelled():  # a thread cannot be cancelled, so it looks itself
+                    return
+                started = time.perf_counter()
+                order.add(index, next(items))
+                seconds += time.perf_counter() - started
+            self.queue.measured_reading(characters, seconds / max(order.readers.processes, 1))
+            self.metrics.stage("tokenize").observe(time.perf_counter() - placed_at)
+            if not (rows := list(order.items.values())):
+                order.answer.set_result([])
+                return
+            expected = sum(map(defender.expected_tokens, rows))
+            self.queue.put(QueuedRequest(defender, defender.begin(rows), expected, order.answer), room)
+        except Exception as error:
+            fail(order.answer, error)
+        finally:
+            if room:
+                self.queue.release(room)

@@ -3,16 +3,12 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from mc2f.models.classifier.rows import Row, TextRows
-from mc2f.models.defender import Defender
-from mc2f.models.encoding import EncoderJob
-from mc2f.models.options import OnFlag
-from mc2f.models.padding import expected_tokens
+from mc2f.models.defender import Defender, Job
+from mc2f.models.job import Pass
 from mc2f.models.verdict import Verdict
 from mc2f.server.errors import overloaded
 from mc2f.server.settings import Settings
@@ -20,33 +16,40 @@ from mc2f.server.settings import Settings
 # No request counts for more of the queue than this, so that the largest legal one gets in and leaves room for others.
 _LARGEST_SHARE = 0.6
 _RATE_MEMORY = 0.9
+_CHARACTERS_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before reading it rather than after
+_READING_MEMORY = 100_000  # the characters over which the reader's speed is averaged
 
 
 @dataclass(eq=False)
 class QueuedRequest:
-    """A request's rows, which are encoded a few at a time and in order. Cancelling `answer` drops the rest.
+    """A request's `job`, whose rows are encoded a few at a time and in order. Cancelling `answer` drops the rest.
 
-    Its passages become known only after its windows. Until then, `passage_tokens` holds their room in the queue.
+    A job's later rounds become known only after its first. Until it is done, `expected_tokens` holds their room.
     """
 
     defender: Defender
-    encoding: EncoderJob
-    passage_tokens: int = 0
+    job: Job
+    expected_tokens: int = 0
     answer: Future[list[Verdict]] = field(default_factory=Future)
     queued_at: float = field(default_factory=time.perf_counter)
     started: bool = False
 
     @property
     def tokens_left(self) -> int:
-        return self.encoding.tokens_left + (0 if self.encoding.texts else self.passage_tokens)
+        return 0 if self.job.done else max(self.job.tokens_left, self.expected_tokens)
 
 
-def passage_tokens(defender: Defender, item: TextRows) -> int:
-    """About what the passages of a tokenized `item` will cost, should the `defender` need them."""
-    if item.reading is None or defender.policy.on_flag is OnFlag.OBSERVE:
-        return 0
-    tokenizer, guarded = defender.row_maker.tokenizer, defender.task.guarded(len(defender.labels))
-    return expected_tokens(item, len(tokenizer.prefix) + len(tokenizer.suffix), bool(guarded), defender.task)
+@dataclass(eq=False)
+class Reservation:
+    """The room, in `tokens`, that a request holds in the queue while it is read."""
+
+    tokens: float
+
+
+def fail(answer: Future[list[Verdict]], error: BaseException) -> None:
+    """Give an `error` as the `answer`, unless the caller has gone."""
+    with suppress(InvalidStateError):
+        answer.set_exception(error)
 
 
 class RequestQueue:
@@ -61,6 +64,7 @@ class RequestQueue:
         self._requests: list[QueuedRequest] = []
         self._reserved = 0.0
         self._queued = 0.0
+        self._seconds_a_character = 0.0
         self._changed = threading.Condition()
 
     @property
@@ -79,25 +83,29 @@ class RequestQueue:
         """Learn the rate from a batch of so many `tokens`, windows or passages, that took so many `seconds`."""
         self.rate = 1 / (_RATE_MEMORY / self.rate + (1 - _RATE_MEMORY) * seconds / tokens)
 
-    def check_room(self, tokens: float) -> None:
-        """Refuse a request of so many `tokens` if it would overfill the queue."""
-        if self._queued + self._reserved + self._weight(tokens) > self.capacity:
-            raise overloaded(max(1, math.ceil(self._queued / self.rate / 2)))
+    def measured_reading(self, characters: int, seconds: float) -> None:
+        """Learn the reader's speed from texts of so many `characters` that took so many `seconds`."""
+        remembered = self._seconds_a_character * _READING_MEMORY
+        self._seconds_a_character = (remembered + seconds) / (_READING_MEMORY + characters)
 
-    @contextmanager
-    def reserved(self, tokens: float) -> Iterator[None]:
-        """Hold room for about so many `tokens` while a request is tokenized. Only the event loop calls this."""
-        self.check_room(tokens)
-        weight = self._weight(tokens)
-        self._reserved += weight
-        try:
-            yield
-        finally:
-            self._reserved -= weight
-
-    def put(self, request: QueuedRequest) -> None:
+    def reserve(self, characters: int) -> Reservation:
+        """Hold room for reading so many `characters` and for encoding them, or refuse them if there is none."""
+        tokens = characters * (1 / _CHARACTERS_A_TOKEN + self._seconds_a_character * self.rate)
         with self._changed:
-            self.check_room(request.tokens_left)
+            self._check_room(tokens)
+            self._reserved += (room := Reservation(self._weight(tokens))).tokens
+        return room
+
+    def release(self, room: Reservation) -> None:
+        with self._changed:
+            self._reserved, room.tokens = self._reserved - room.tokens, 0
+
+    def put(self, request: QueuedRequest, room: Reservation | None) -> None:
+        """Queue a `request` in place of the `room` that it held, if it fits. One that held none is never refused."""
+        with self._changed:
+            if room:
+                self.release(room)
+                self._check_room(request.tokens_left)
             self._requests.append(request)
             self._queued += self._weight(request.tokens_left)
             self._changed.notify()
@@ -109,20 +117,21 @@ class RequestQueue:
             self._recount()
             return bool(self._changed.wait_for(lambda: self._requests, timeout))
 
-    def take(self, budget: int) -> dict[QueuedRequest, list[Row]]:
+    def take(self, budget: int) -> dict[QueuedRequest, list[Pass]]:
         """About `budget` tokens of rows: half for the requests that are nearest their end, the rest for the oldest."""
         with self._changed:
             oldest = [request for request in self._requests if not request.answer.done()]
             shortest = sorted(oldest, key=lambda request: request.tokens_left)
-            batch: dict[QueuedRequest, list[Row]] = {}
+            batch: dict[QueuedRequest, list[Pass]] = {}
             spent = 0
             for requests, limit in ((shortest, budget // 2), (oldest, budget)):
                 limit = max(limit, spent + 1)
                 for request in requests:
-                    while request.encoding.tokens_left and spent < limit:
-                        row = request.encoding.take()
+                    while request.job.tokens_left and spent < limit:
+                        row = request.job.take()
                         batch.setdefault(request, []).append(row)
-                        spent += len(row)
+                        spent += row.cost
+                        request.expected_tokens -= row.cost
                     if spent >= limit:
                         break
             self._recount()
@@ -133,6 +142,10 @@ class RequestQueue:
         with self._changed:
             requests, self._requests, self._queued = self._requests, [], 0
             return requests
+
+    def _check_room(self, tokens: float) -> None:
+        if self._queued + self._reserved + self._weight(tokens) > self.capacity:
+            raise overloaded(max(1, math.ceil(self._queued / self.rate / 2)))
 
     def _recount(self) -> None:
         self._queued = sum(self._weight(request.tokens_left) for request in self._requests)

@@ -2,34 +2,30 @@
 
 import ctypes
 import gc
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
-from hashlib import sha256
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from mc2f.common.errors import EncoderError, UserError
 from mc2f.models.options import ModelSpec
 from mc2f.models.runtimes.gpu.device import release_memory
-from mc2f.server.config import Keys, ModelEntry, read_config
+from mc2f.server.config import ModelEntry, read_config
 from mc2f.server.inference.model import ServedModel, Version, without_policy
 from mc2f.server.inference.sharing import Share
+from mc2f.server.inference.watching import Watcher, checksum
 from mc2f.server.inference.worker import IDLE_SECONDS
+from mc2f.server.keys import Keys
 from mc2f.server.logs import log, log_error, log_failure
 from mc2f.server.metrics import Metrics
 from mc2f.server.settings import Settings
 
-_LOOK_SECONDS = 0.25
-
-Stamp = tuple[int, ...]
-
 
 class _Source(NamedTuple):
-    """What a version was made from: its config `entry`, and the checksum of its `terms` file."""
+    """What a version was made from: its config `entry`, and the checksum of its `terms`."""
 
     entry: ModelEntry
     terms: bytes
@@ -39,14 +35,17 @@ class Registry:
     """`models` is empty until all are loaded and warm. It is replaced and never changed, so any thread may read it.
 
     Without a config file there is one model, which `spec` describes. With one, `spec` holds the defaults.
+    `default` names the model that answers a request which names none.
     """
 
     def __init__(self, spec: ModelSpec, keys: Keys, settings: Settings, metrics: Metrics) -> None:
         self.models: dict[str, ServedModel] = {}
+        self.default = ""
         self._spec, self._keys, self._settings, self._metrics = spec, keys, settings, metrics
         self._entries = {"": ModelEntry(spec)}
         self._loaded_from: dict[str, _Source] = {}
-        self._stamps: dict[Path, Stamp] = {}
+        self._commits: dict[tuple[str, str | None], str | None] = {}
+        self._watcher = Watcher()
         self._failing: set[tuple[str, str]] = set()
         self._asked = self._stopping = self._has_garbage = False
         self._thread = threading.Thread()
@@ -68,9 +67,11 @@ class Registry:
     def ask_for_reload(self) -> None:
         """Have everything loaded again, changed or not. A signal handler may call this."""
         self._asked = True
+        self._watcher.wake()
 
     def stop(self) -> None:
         self._stopping = True
+        self._watcher.wake()
         self._thread.join(timeout=10 if self.models else 0)
         for model in self.models.values():
             model.stop()
@@ -86,22 +87,19 @@ class Registry:
                 raise (UserError(f"model {name}: {error}") if name else error) from None
             self._metrics.reloaded("model", name, "")
         _return_memory()
-        self.models = models
+        self.default, self.models = next(iter(models)), models
 
     def _watch(self) -> None:
-        """A changed file is read once it has stayed the same between two looks, since it may be half written."""
-        before = self._stamps
-        while not self._stopping:
-            time.sleep(_LOOK_SECONDS)
-            now = {path: _stamp(path) for path in self._stamps}
-            if self._asked or self._stamps != now == before:
-                everything, self._asked = self._asked, False
-                self._reload(everything)
-            before = now
+        while True:
+            self._watcher.wait()
+            if self._stopping:
+                return
+            everything, self._asked = self._asked, False
+            self._reload(everything)
 
     def _reload(self, everything: bool) -> None:
-        """Each part that fails stays as it was, and holds no other part back."""
-        self._stamps = {}
+        """A part that fails holds no other back. A model or the config file then stays as it was."""
+        self._watcher.clear()
         with self._attempt("keys"):
             self._read_keys()
         with self._attempt("config"):
@@ -113,11 +111,16 @@ class Registry:
             self._failing.remove(("model", name))
             self._metrics.reloaded("model", name, "")
         if self._entries.keys() <= self.models.keys():  # so a model that was renamed stays until its successor runs
+            # The callers of a default model that has been removed must not get another's labels unawares.
+            if everything or self.default in self._entries:
+                self.default = next(iter(self._entries))
             self._keep_only_listed()
         if self._has_garbage:
             self._has_garbage = False
             gc.unfreeze()
             _return_memory()
+        named = {(entry.spec.classifier, entry.spec.revision) for entry in self._entries.values()}
+        self._commits = {key: commit for key, commit in self._commits.items() if key in named}
         self._metrics.reloads.labels("failure" if self._failing else "success").inc()
 
     @contextmanager
@@ -137,37 +140,54 @@ class Registry:
 
     def _read_keys(self) -> None:
         if (file := self._keys.file) and not file.is_fifo():  # a pipe can be read only once
-            self._stamps[file] = _stamp(file)
+            self._watcher.add(file)
             self._keys.read()
 
     def _read_config(self) -> None:
         if file := self._settings.config:
-            self._stamps[file] = _stamp(file)
+            self._watcher.add(file)
             self._entries = read_config(file, self._spec)
 
     def _source(self, entry: ModelEntry) -> _Source:
-        """Also watches the terms file. Its content counts, since Kubernetes replaces all files when one changes."""
-        terms = entry.spec.terms
-        if isinstance(terms, Path) and self._stamps.setdefault(terms, _stamp(terms)):
-            return _Source(entry, sha256(terms.read_bytes()).digest())
-        return _Source(entry, b"")
+        """Also watches the terms. Their content counts, since Kubernetes replaces all files when one changes."""
+        if isinstance(terms := entry.spec.terms, Path):
+            self._watcher.add(terms)
+        return _Source(
+            replace(entry, spec=self._pinned(entry.spec)), checksum(terms) if isinstance(terms, Path) else b""
+        )
+
+    def _pinned(self, spec: ModelSpec) -> ModelSpec:
+        """A `spec` with the commit that its revision named at first, so that no reload follows a branch that moves."""
+        if not spec.classifier:
+            return spec
+        if (named := (spec.classifier, spec.revision)) not in self._commits:
+            from mc2f.models.classifier.hub import pinned_revision  # it brings in the hub's client
+
+            self._commits[named] = pinned_revision(*named)
+        return replace(spec, revision=self._commits[named])
 
     def _update(self, name: str, new: _Source, everything: bool) -> None:
         old = None if everything else self._loaded_from.get(name)
         if not old or (old.terms, without_policy(old.entry.spec)) != (new.terms, without_policy(new.entry.spec)):
             self._has_garbage = True
-            self._replace(name, self._load(name, new))
+            only_terms = old is not None and without_policy(old.entry.spec) == without_policy(new.entry.spec)
+            self._replace(name, self._load(name, new, self.models[name].version if only_terms else None))
         elif old != new:
             model = self.models[name]
-            model.install(model.version.with_policy_of(new.entry))
+            model.install(model.version.with_policy_of(new.entry, self._settings))
             self._loaded_from[name] = new
             log("policy_changed", model=model.version.id, **asdict(model.version.defender.policy))
 
-    def _load(self, name: str, source: _Source) -> Version:
-        version = Version.load(name, source.entry)
+    def _load(self, name: str, source: _Source, same_as: Version | None = None) -> Version:
+        """The version that a `source` describes. New terms must leave the model the `same_as` it was."""
+        version = Version.load(name, source.entry, self._settings)
+        if same_as and version.defender.fingerprint != same_as.defender.fingerprint:
+            version.readers.stop()
+            raise UserError("the model's own files have changed as well as its terms; send SIGHUP to load both")
         self._loaded_from[name] = source
         runtime = version.defender.runtime
-        log("loaded", model=version.id, runtime=runtime.name, device=runtime.device, precision=runtime.precision)
+        backend = {"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision}
+        log("loaded", model=version.id, revision=version.spec.revision, harmful=version.defender.harmful, **backend)
         return version
 
     def _served(self, name: str, version: Version) -> ServedModel:
@@ -199,15 +219,6 @@ class Registry:
         time.sleep(IDLE_SECONDS)
         while version.requests and not self._stopping:
             time.sleep(IDLE_SECONDS)
-
-
-def _stamp(path: Path) -> Stamp:
-    """What changes when a file is written or replaced. Symlinks are followed."""
-    with suppress(OSError):
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):
-            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return ()
 
 
 def _return_memory() -> None:

@@ -10,10 +10,10 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
-from mc2f.models.classifier.rows import Row
 from mc2f.models.defender import Assessment, Defender
+from mc2f.models.job import Pass
 from mc2f.server.errors import Refusal, unavailable
-from mc2f.server.inference.queue import QueuedRequest, RequestQueue
+from mc2f.server.inference.queue import QueuedRequest, RequestQueue, fail
 from mc2f.server.inference.sharing import Share
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import ModelMetrics
@@ -21,7 +21,7 @@ from mc2f.server.metrics import ModelMetrics
 IDLE_SECONDS = 0.2  # how long it waits for work before it looks round
 _STUCK_SECONDS = 120
 
-Batch = dict[QueuedRequest, list[Row]]
+Batch = dict[QueuedRequest, list[Pass]]
 
 
 class Worker:
@@ -59,7 +59,7 @@ class Worker:
 
     def _refuse_all(self) -> None:
         for request in self._queue.clear():
-            _fail(request, unavailable("without its inference worker"))
+            fail(request.answer, unavailable("without its inference worker"))
 
     def _step(self) -> None:
         started, budget = time.perf_counter(), self._queue.batch_tokens
@@ -74,7 +74,7 @@ class Worker:
             own = [request for request in batch if request.defender is defender]
             self._isolating(own, lambda requests: self._encode({request: batch[request] for request in requests}))
             self._share.give_way()
-            self._hand_over([request for request in own if request.encoding.done])
+            self._hand_over([request for request in own if request.job.done])
         if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
             self._queue.measured(tokens, time.perf_counter() - started)
 
@@ -103,12 +103,12 @@ class Worker:
             log_failure(error)
             self._metrics.failures.inc()
             message = "the model failed on a text of this request, or its output was not finite"
-            _fail(requests[0], Refusal(500, message))
+            fail(requests[0].answer, Refusal(500, message))
 
     def _encode(self, batch: Batch) -> None:
         rows = [row for part in batch.values() for row in part]
         started = time.perf_counter()
-        next(iter(batch)).defender.encode({request.encoding: part for request, part in batch.items()})
+        next(iter(batch)).defender.encode({request.job: part for request, part in batch.items()})
         self._share.batch_seconds = time.perf_counter() - started
         self._metrics.stage("encode").observe(self._share.batch_seconds)
         self._metrics.batch_rows.observe(len(rows))
@@ -118,8 +118,8 @@ class Worker:
         """Requests with nothing to purify are answered before the others are solved."""
         defender = requests[0].defender
         with self._metrics.stage("detect").time():
-            assessed = iter(defender.detect([text for request in requests for text in request.encoding.texts]))
-        by_request = {request: list(islice(assessed, len(request.encoding.texts))) for request in requests}
+            assessed = iter(defender.detect([text for request in requests for text in request.job.texts]))
+        by_request = {request: list(islice(assessed, len(request.job.texts))) for request in requests}
         slow = {request: items for request, items in by_request.items() if any(item.needs_solve for item in items)}
         self._share.give_way()
         _answer(defender, {request: items for request, items in by_request.items() if request not in slow})
@@ -134,8 +134,3 @@ def _answer(defender: Defender, requests: dict[QueuedRequest, list[Assessment]])
         own = list(islice(verdicts, len(items)))
         with suppress(InvalidStateError):  # its caller has gone
             request.answer.set_result(own)
-
-
-def _fail(request: QueuedRequest, refusal: Refusal) -> None:
-    with suppress(InvalidStateError):
-        request.answer.set_exception(refusal)

@@ -87,7 +87,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, model: spam, part: model, cause: the bundle is damaged}
-            exp_annotations: {summary: "The old model stays in use: the bundle is damaged"}
+            exp_annotations: {summary: "The model could not be reloaded: the bundle is damaged"}
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="Mc2fAuditRecordsLost"})', eval_time: 5m, exp_samples: [{labels: "{}", value: 1}]}
   - name: a queue that fills before anything is refused
@@ -99,3 +99,20 @@ tests:
       - expr: count(ALERTS{alertname="Mc2fSaturated",alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: "{}", value: 1}]
+  - name: a wave, a search, a lost Valkey and a stopped screen, of which the first ten minutes have none
+    interval: 1m
+    input_series:
+      - {series: 'mc2f_flags_total{reason="wave"}', values: 0x10 1+0x10}
+      - {series: 'mc2f_flags_total{reason="probing"}', values: 0+1x10 20+10x10}
+      - {series: mc2f_history_failing, values: 0x8 1 0 1x10}
+      - {series: mc2f_screen_stopped, values: 0x10 1x10}
+      - {series: mc2f_ready, values: 1x21}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="Mc2fWave"}', value: 1}
+          - {labels: '{alertname="Mc2fProbing"}', value: 1}
+          - {labels: '{alertname="Mc2fHistoryFailing"}', value: 1}
+          - {labels: '{alertname="Mc2fScreenStopped"}', value: 1}

@@ -5,7 +5,7 @@ import pytest
 
 from mc2f import UserError
 from mc2f.models.options import ModelSpec
-from mc2f.server.config import Keys, ModelEntry, read_config
+from mc2f.server.config import ModelEntry, read_config
 from tests.running import run
 
 EVERYTHING = """
@@ -23,10 +23,16 @@ protect = ["insult"]
 thresholds = { insult = 1 }
 terms = "wörter.csv"
 language = "de"
+harmless = "ok"
+format = "html"
+full_depth = true
 categories = { insult = "harassment" }
 
 [models.spam]
 bundle = "/bundles/spam"
+
+[models.shipped]
+bundle = "builtin:abuse"
 """
 
 
@@ -37,13 +43,17 @@ def read(folder, content, defaults=None):
 
 @pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")], ids=["plain", "from Notepad"])
 def test_each_field_of_a_spec_has_a_key_and_flags_are_the_defaults(tmp_path, start, newline):
-    defaults = ModelSpec(Path("/opt/bundle"), on_flag="abstain")
-    abuse, spam = read(tmp_path, start + EVERYTHING.replace("\n", newline), defaults).values()
-    source = None, "org/model", "abc", "multi-label", {"LABEL_0": "insult"}
-    how = "cpu", "torch", "fp32", False, "observe", ("insult",), {"insult": 1}, tmp_path / "wörter.csv", "de"
-    assert len(source + how) == len(fields(ModelSpec))
-    assert abuse == ModelEntry(ModelSpec(*source, *how), {"insult": ("harassment",)})
-    assert spam == ModelEntry(ModelSpec(Path("/bundles/spam"), on_flag="abstain"))
+    defaults = ModelSpec(bundle=Path("/opt/bundle"), on_flag="abstain")
+    abuse, spam, shipped = read(tmp_path, start + EVERYTHING.replace("\n", newline), defaults).values()
+    expected = {"bundle": None, "classifier": "org/model", "revision": "abc", "task": "multi-label"}
+    expected |= {"label_map": {"LABEL_0": "insult"}, "device": "cpu", "runtime": "torch", "precision": "fp32"}
+    expected |= {"defence": False, "on_flag": "observe", "protect": ("insult",), "harmless": ("ok",)}
+    expected |= {"thresholds": {"insult": 1}, "terms": tmp_path / "wörter.csv", "language": "de"}
+    expected |= {"text_format": "html", "full_depth": True}
+    assert expected.keys() == {field.name for field in fields(ModelSpec)}
+    assert abuse == ModelEntry(ModelSpec(**expected), {"insult": ("harassment",)})
+    assert spam == ModelEntry(ModelSpec(bundle=Path("/bundles/spam"), on_flag="abstain"))
+    assert shipped.spec.bundle == Path("builtin:abuse")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +66,8 @@ def test_each_field_of_a_spec_has_a_key_and_flags_are_the_defaults(tmp_path, sta
         ('[models]\nbundle = "a"', "[models.NAME]"),
         ('[models."a@b"]', "letters"),
         ("[models.a]\n[models.a]", "twice"),
+        ("[models.spam]\n", "it names no model"),
+        ('[models.spam]\nprotect = "spam"', "it names no model"),
         ("[models.a]\nthreshold = {x = 0.5}", "thresholds"),
         ("[models.a]\nthresholds = {x = 80}", "thresholds.x"),
         ("[models.a]\nthresholds = {x = nan}", "thresholds.x"),
@@ -75,12 +87,6 @@ def test_a_mistake_gets_one_line_with_the_file_and_the_cause(tmp_path, content, 
         True,
         False,
     )
-
-
-def test_the_words_of_a_comment_are_no_keys(tmp_path):
-    (tmp_path / "keys").write_bytes(b"# the shop\r\n#\r\nfirst # old\r\n#second#\r\n")
-    accepts = Keys(None, tmp_path / "keys").accepts
-    assert list(filter(accepts, [b"#", b"shop", b"old", b"", b"first", b"#second#"])) == [b"first", b"#second#"]
 
 
 def test_serve_names_a_missing_file_and_a_second_source_of_models(tmp_path):

@@ -8,7 +8,7 @@ from tests.running import serving
 pytestmark = pytest.mark.slow
 
 CONFIG = """
-models.watching = {{ bundle = "{bundle}", on_flag = "observe" }}
+models.watching = {{ bundle = "{bundle}", on_flag = "observe", protect = "positive" }}
 models.many = {{ classifier = "{classifier}", task = "multi-label", thresholds = {{ negative = 1.0 }} }}
 models.one = {{ classifier = "./one", task = "one-logit", thresholds = {{ "<b>spam" = 0.99 }}, defence = false }}
 """
@@ -54,6 +54,12 @@ def test_it_shows_both_labels_the_words_and_the_reason_as_text(page, server):
     expect(page.locator("#marked .passage u")).to_contain_text(["wonderful"])
     assert_legible(page)
     assert all(url.startswith(server.url) for url in requested)
+
+
+def test_a_text_in_another_language_is_not_called_an_attack(page, server):
+    page.goto(server.url)
+    classify(page, "هذا الفيلم جميل جدا وأنصح الجميع بمشاهدته")
+    expect(page.locator("#flag")).to_have_text("Flagged: it is in Arabic, which this model does not know")
 
 
 def test_every_sample_fools_the_plain_model(page, server, defender):
@@ -111,11 +117,14 @@ def test_several_models_of_every_task(page, tmp_path, toy_bundle, toy_classifier
         classify(page, "it was w o n d e r f u l")
         expect(page.locator("#mode")).to_contain_text("Observe mode is on")
         expect(page.locator("#reasons")).to_contain_text("only reported")
+        expect(page.locator("#defended .action")).to_have_text("Allow it.")
+        expect(page.locator("#defended .enforced")).to_have_text("The defence would give positive, and block it.")
         expect(page.locator("#defended strong")).to_have_text("negative")
 
         page.get_by_label("Model").select_option("many")
         expect(page.locator("#defended strong")).to_have_text("positive")
         expect(page.locator("#undefended strong")).to_have_text("no label")
+        expect(page.locator("#defended .view")).to_have_text("Decided by the text as a person would read it.")
         expect(page.locator("#defended .threshold")).to_have_count(2)
         expect(page.locator("#figures")).to_contain_text("no fitted detector")
         expect(page.locator("#mode")).to_be_hidden()
@@ -127,7 +136,8 @@ def test_several_models_of_every_task(page, tmp_path, toy_bundle, toy_classifier
         expect(page.locator("#why")).to_contain_text("It came nearest to <b>spam")
         expect(page.locator("#samples-note")).to_contain_text("No built-in sample fools this model")
         expect(page.locator("#detection")).to_be_hidden()
-    assert not audit.read_text()
+        assert server.metric('mc2f_trial_texts_total{model="watching"}') > 0
+    assert '"sampled"' not in audit.read_text()
 
 
 def test_it_asks_for_the_key_shows_no_withheld_score_and_notices_a_stopped_server(page, toy_bundle):

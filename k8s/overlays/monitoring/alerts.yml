@@ -47,7 +47,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "The old {{ $labels.part }} stays in use: {{ $labels.cause }}"
+          summary: "The {{ $labels.part }} could not be reloaded: {{ $labels.cause }}"
       - alert: Mc2fAuditRecordsLost
         expr: increase(mc2f_audit_lost_records_total[15m]) > 0
         labels: {severity: warning}
@@ -59,3 +59,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replicas have served different bundles for half an hour.
+      - alert: Mc2fWave
+        expr: sum by (model) (increase(mc2f_flags_total{reason="wave"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Several authors are sending near-copies of one text, which are being held.
+      - alert: Mc2fProbing
+        expr: sum by (model) (increase(mc2f_flags_total{reason="probing"}[10m])) >= 20
+        labels: {severity: info}
+        annotations:
+          summary: Somebody is trying many versions of a blocked text.
+      - alert: Mc2fHistoryFailing
+        expr: avg_over_time(mc2f_history_failing[5m]) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot share its history, and holds only what it sees itself."
+      - alert: Mc2fScreenStopped
+        expr: mc2f_screen_stopped == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The screen missed its bound on {{ $labels.instance }}, where every text now goes to full depth.

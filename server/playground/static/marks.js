@@ -5,6 +5,9 @@ const REASONS = {
   watched_term: "It holds a word from the operator's watch list.",
   suspect_wording: "Its wording resembles that of attacked texts.",
   low_likelihood: "To the classifier, it looks unlike the ordinary texts that it knows.",
+  other_language: "The model was fitted on texts in other languages, so its label may be wrong.",
+  probing: "It is one of several tries at a text that was blocked.",
+  wave: "Several authors have just sent near-copies of it.",
   high_residual: "It has traits that ordinary texts do not have.",
 };
 const KINDS = {

@@ -76,7 +76,7 @@ export async function samplesFor(info, explain, ownText) {
     const note = "Disguises, untested because this server withholds the plain model's answers:";
     return { note, samples: samples.filter(({ text }) => text !== texts[0]) };
   }
-  const wanted = (label) => ownText || !info.protect.length || info.protect.includes(label);
+  const wanted = (label) => ownText || !info.harmful.length || info.harmful.includes(label);
   const { tried, samples } = await fooling(texts, explain, wanted);
   if (samples.length) return { note: "These fool the plain model:", samples };
   if (!ownText) return { note: "No built-in sample fools this model. Type a text of its kind, and choose Disguise my text.", samples };

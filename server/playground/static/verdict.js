@@ -2,6 +2,16 @@
 import { $, element, kindInWords, marked, percent, plural, reasonInWords, revealed, spansToShow } from "./marks.js";
 
 const MOST_SCORES = 8;
+const ACTIONS = { allow: "Allow it", hold: "Hold it for review", block: "Block it" };
+const VIEWS = {
+  as_sent: "the text as it was sent",
+  as_read: "the text as a person would read it",
+  hidden: "what the text's markup hides",
+  words_moved: "the text with its unlikely words read as common ones",
+  without_padding: "the text without its padding",
+  strongest_passage: "the text's strongest passage",
+  purified: "the text once it was purified",
+};
 const given = (item) => (item.labels ?? [item.label]).filter((label) => label !== null);
 const named = (item) => given(item).join(", ") || "no label";
 const thresholdOf = (label, info) => (Object.hasOwn(info.thresholds, label) ? info.thresholds[label] : info.task !== "single-label" && 0.5);
@@ -31,8 +41,14 @@ function scores(item, info) {
 function showLabel(card, title, item, info) {
   card.hidden = !item;
   if (!item) return;
-  const held = item.abstained ? [element("span", { className: "flagged" }, " held for review")] : [];
-  card.replaceChildren(element("h2", {}, title), element("strong", {}, named(item)), ...held, ...(item.probs ? scores(item, info) : []));
+  const held = item.abstained && !item.action ? [element("span", { className: "flagged" }, " held for review")] : [];
+  const { action, would_be: enforced } = item;
+  const notes = [
+    action && element("p", { className: `action ${action === "allow" ? "" : "flagged"}` }, `${ACTIONS[action]}.`),
+    item.view && item.detection && !enforced && element("p", { className: "view quiet" }, `Decided by ${VIEWS[item.view] ?? item.view.replaceAll("_", " ")}.`),
+    enforced && element("p", { className: "enforced quiet" }, `The defence would give ${named(enforced)}${enforced.action ? `, and ${ACTIONS[enforced.action].toLowerCase()}` : ""}.`),
+  ].filter(Boolean);
+  card.replaceChildren(element("h2", {}, title), element("strong", {}, named(item)), ...held, ...notes, ...(item.probs ? scores(item, info) : []));
 }
 
 function whyInWords(why, partial) {
@@ -66,10 +82,18 @@ function showWords(text, detection, why) {
   $("marked").scrollTop = Math.max(($("marked").querySelector(".passage")?.offsetTop ?? 0) - 40, 0);
 }
 
-function showFlag({ detection, abstained, label }, info) {
+/** A text in a language that the model does not know looks unusual in every way, so that is no sign of an attack. */
+function flagInWords({ flagged, reasons }, language) {
+  if (!flagged) return "Not flagged";
+  if (!reasons) return "Flagged";
+  if (!reasons.includes("other_language")) return "Flagged: it looks like an attack";
+  return `Flagged: it is in ${language ? new Intl.DisplayNames("en", { type: "language" }).of(language) : "a language"}, which this model does not know`;
+}
+
+function showFlag({ detection, abstained, label, language }, info) {
   $("detection").hidden = !detection;
   if (!detection) return;
-  $("flag").textContent = detection.flagged ? "Flagged: it looks like an attack" : "Not flagged";
+  $("flag").textContent = flagInWords(detection, language);
   $("flag").className = detection.flagged ? "flagged" : "";
   const before = detection.label_before_purification ?? null;
   const outcome = before === label ? "kept its label" : `changed its label from ${before ?? "none"} to ${label ?? "none"}`;

@@ -26,12 +26,26 @@ def test_the_models_are_listed_in_order_and_the_first_is_the_default(client, sit
     assert client.moderations.create(input="good", model=reply.model).model == reply.model
 
 
-def test_flagged_means_a_protected_label_and_not_an_attack(client):
-    clean, watched = client.moderations.create(
-        input=["an awful film", "a lovely, wonderful train"], model="reviews"
+def test_flagged_means_that_the_action_is_not_allow(client):
+    clean, watched, disguised = client.moderations.create(
+        input=["an awful film", "a lovely, wonderful train", "a lovely, wonderful f i l m"], model="reviews"
     ).results
     assert (clean.flagged, clean.categories.negative, clean.categories.positive) == (True, True, False)
-    assert (watched.flagged, "watched_term" in watched.detection["reasons"]) == (False, True)
+    assert [each.action for each in (clean, watched, disguised)] == ["block", "hold", "allow"]
+    assert (watched.flagged, "watched_term" in watched.detection["reasons"]) == (True, True)
+    assert (disguised.flagged, disguised.detection["flagged"]) == (False, True)
+
+
+def test_a_model_with_no_harmful_label_refuses_and_names_the_cure(server):
+    response = server.post("/v1/moderations", json={"input": "awful"})
+    assert (response.status_code, "--protect" in response.text) == (400, True)
+    assert (server.get("/info").json()["harmful"], server.classify("awful").json()["data"][0]["action"]) == ([], None)
+
+
+def test_the_other_shapes_give_the_action_too(site):
+    body = {"input": ["awful", "lovely", " "], "item_errors": True}
+    assert [item["action"] for item in site.post("/classify", json=body).json()["data"]] == ["block", "allow", "hold"]
+    assert site.post("/predict", json={"inputs": [["awful"], ["lovely"]]}).headers["x-actions"] == "block,allow"
 
 
 def test_labels_map_to_openais_names_and_nothing_else_is_scored(client, site):
@@ -69,10 +83,15 @@ def test_errors_become_the_clients_own(client):
         client.moderations.create(input=["bad", " "])
     judged, blank = client.moderations.create(input=["bad", " "], extra_body={"item_errors": True}).results
     assert (judged.flagged, blank.error["code"], blank.category_scores.to_dict()) == (True, 400, {})
+    assert (blank.flagged, blank.action) == (True, "hold")
 
 
 def test_the_client_tries_again_when_the_queue_is_full_and_the_other_model_still_admits(client, site):
-    hold, reached, large = site.folder / "hold", site.folder / "hold-reached", ["a " * 50] * 256
+    hold, reached, large = (
+        site.folder / "hold",
+        site.folder / "hold-reached",
+        [f"{number} {'a ' * 50}" for number in range(256)],
+    )
     refused = 'mc2f_requests_total{model="abuse",route="/v1/moderations",status="429"}'
     reached.unlink(missing_ok=True)
     with ThreadPoolExecutor() as pool:

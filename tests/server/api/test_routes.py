@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from prometheus_client import generate_latest
 
+from mc2f.server.metrics import Metrics
 from mc2f.tables import TableOptions, read_dataset
 from tests.running import MC2F, run, serving
 
@@ -65,6 +67,9 @@ def test_predict_has_the_shapes_of_text_embeddings_inference(server):
         (b'{"input": "secret\xff"}', "UTF-8"),
         (b"[" * 10_000, "JSON"),
         (b'{"input": ["secret", "secret"], "ids": ["secret"]}', "one id for each"),
+        (b'{"input": ["secret", "secret"], "authors": ["secret"]}', "one id for each"),
+        (b'{"input": "secret", "authors": "\\udfff"}', "surrogate"),
+        (b'{"input": "secret", "format": "secret"}', "html or markdown"),
         (b'["secret"]', "object"),
         (b'{"secret": "secret"}', "`input` is missing"),
         (b'{"input": ""}', "empty"),
@@ -93,9 +98,10 @@ def test_a_bad_request_gets_its_cause_and_harms_no_other(server, body, cause):
         (["a"] * 257, "257 texts"),
         ("a" * 100_001, "100000 characters"),
         (["a " * 9000] * 4, "32768 tokens"),
+        (["x" * 90_000] * 4, "300000 characters"),
         ("a" * 2**21, "bytes"),
     ],
-    ids=["texts", "characters", "tokens", "bytes"],
+    ids=["texts", "characters", "tokens", "all characters", "bytes"],
 )
 def test_a_request_past_a_limit_is_refused_without_encoding(server, texts, cause):
     before = server.metric("mc2f_encoded_tokens_total")
@@ -149,14 +155,46 @@ def test_a_key_is_needed_where_the_contract_says(guarded):
 
 def test_expose_label_gives_no_score_anywhere(guarded):
     item = {"index": 0, "label": "negative", "labels": ["negative"], "abstained": True, "detection": {"flagged": True}}
+    item |= {"action": "hold"}
     assert guarded.classify("a w f u l", headers=KEY).json()["data"] == [item]
     explained = guarded.post("/explain", json={"input": "a w f u l"}, headers=KEY).json()
     assert (explained["defended"], explained["undefended"], explained["why"]) == (item, None, None)
     assert guarded.post("/classify", json={"input": "good", "return_reading": True}, headers=KEY).status_code == 403
     (result,) = guarded.post("/v1/moderations", json={"input": "a w f u l"}, headers=KEY).json()["results"]
     assert (result["category_scores"], result["detection"]) == ({}, {"flagged": True})
+    info = guarded.get("/info", headers=KEY).json()
+    assert (info["thresholds"], info["fpr"], explained["fpr"], info["harmful"]) == (None, None, None, ["positive"])
     assert any("--metrics-port" in event.get("message", "") for event in guarded.events())
     assert guarded.post("/predict", json={"inputs": "good"}, headers=KEY).status_code == 403
+
+
+def test_public_metrics_withhold_what_the_key_and_expose_do(guarded, defender):
+    guarded.classify("a w f u l", headers=KEY)
+    anyones, callers = (guarded.get("/metrics", headers=headers).text for headers in ({}, KEY))
+    assert ("mc2f_ready 1" in anyones, "mc2f_process_cpu" in anyones, "mc2f_texts_total" in callers) == (True,) * 3
+    assert not any(word in anyones for word in (defender.fingerprint, "negative", "reload_failing", "requests"))
+    assert not any(word in anyones + callers for word in ("p_value", "fpr", "obfuscation", "tokens", "purif", "early"))
+
+
+def test_public_metrics_never_quote_why_a_reload_failed():
+    for private in (False, True):
+        metrics = Metrics(named=False, private=private)
+        metrics.reloaded("model", "", "/srv/terms.csv, row 2: the action is 'secret'")
+        assert (b"secret" in generate_latest(metrics.registry)) == private
+
+
+def test_a_trial_is_audited_like_any_other_text(site):
+    assert site.post("/explain", json={"input": "an awful t r i a l", "record": False, "why": False}).is_success
+    assert "an awful t r i a l" in (site.folder / "audit.jsonl").read_text()
+    assert site.metric('mc2f_trial_texts_total{model="reviews"}') >= 1
+
+
+def test_markup_is_read_as_the_request_says(server):
+    def reading(**fields):
+        body = {"input": "a <b>good</b> film", "return_reading": True, **fields}
+        return server.post("/classify", json=body).json()["data"][0]["reading"]
+
+    assert (reading(format="html"), "<b>" in reading()) == ("a good film", True)
 
 
 def test_the_audit_file_is_training_data_once_it_is_labelled(guarded, tmp_path):
@@ -211,7 +249,9 @@ def test_schemathesis_finds_no_server_error_or_undocumented_reply(server, tmp_pa
 
 def test_a_bad_setting_stops_the_start_and_is_named(monkeypatch, tmp_path):
     (tmp_path / "keys").write_text("\n")
-    assert "leave the server open" in run("serve", "--api-key-file", tmp_path / "keys")
+    assert "no caller is accepted" in run("serve", "--api-key-file", tmp_path / "keys")
+    monkeypatch.setenv("MC2F_REQUIRE_KEY", "true")
+    assert "MC2F_REQUIRE_KEY=false" in run("serve", "--host", "0.0.0.0")
     monkeypatch.setenv("MC2F_PORT", "tcp://10.96.0.7:8000")
     assert "enableServiceLinks" in run("serve")
 

@@ -2,19 +2,22 @@ from random import Random
 
 import pytest
 
-from mc2f.models.classifier.rows import TextRows
-from mc2f.models.encoding import Encoding
+from mc2f.models.job import Ask, EncoderJob
 from mc2f.models.policy import Policy
 from mc2f.server.errors import Refusal
-from mc2f.server.inference.queue import QueuedRequest, RequestQueue, passage_tokens
+from mc2f.server.inference.queue import QueuedRequest, RequestQueue
 from mc2f.server.settings import Settings
 from tests import toy
 
 
-def put(queue, rows, passages=0):
-    """Queue a request of so many rows of ten tokens."""
-    request = QueuedRequest(None, Encoding([TextRows(((1,) * 10,) * rows, 10 * rows)]), passages)
-    queue.put(request)
+def put(queue, rows, later=0):
+    """Queue a request of so many rows of ten tokens, which expects `later` rounds of so many tokens."""
+
+    def steps():
+        yield Ask([(number,) * 10 for number in range(rows)], 1)
+
+    request = QueuedRequest(None, EncoderJob([steps()], 1), 10 * rows + later)
+    queue.put(request, queue.reserve(0))
     return request
 
 
@@ -42,10 +45,20 @@ def test_a_request_of_any_size_gets_in_and_leaves_room_for_small_ones(queue):
 
 
 def test_room_is_held_for_passages_and_for_requests_that_are_being_read(queue):
-    put(queue, 10, passages=400)
-    with queue.reserved(450), pytest.raises(Refusal):
+    put(queue, 10, later=400)
+    room = queue.reserve(3 * 450)
+    with pytest.raises(Refusal):
         put(queue, 6)
+    queue.release(room)
     put(queue, 50)
+
+
+def test_slow_reading_takes_as_much_of_the_queue_as_encoding_for_as_long(queue):
+    queue.rate = 100
+    quick = queue.reserve(30).tokens
+    for _ in range(10):
+        queue.measured_reading(100_000, 10_000)
+    assert (quick, queue.reserve(30).tokens) == pytest.approx((10, 10 + 3 * 100), rel=0.01)
 
 
 def test_half_of_a_batch_goes_to_the_shortest_and_half_to_the_oldest(queue):
@@ -69,17 +82,17 @@ def test_the_capacity_follows_the_measured_rate():
 
 
 @pytest.mark.parametrize("protect", [(), ("negative",)])
-def test_a_request_is_admitted_for_what_it_really_costs_and_stays_queued_for_its_passages(defender, protect):
+def test_a_request_is_admitted_for_what_it_may_cost_and_stays_queued_for_its_later_rounds(defender, protect):
     defender, queue = defender.with_policy(Policy(protect=protect)), RequestQueue(Settings(queue_tokens=10**6))
     words = Random(0).choices(toy.NEUTRAL, k=4 * len(toy.NEUTRAL))  # a passage that repeats is encoded once
     items = [defender.tokenize(text) for text in ("good", " good ".join(words))]
-    request = QueuedRequest(defender, defender.begin(items), sum(passage_tokens(defender, item) for item in items))
-    queue.put(request)
+    request = QueuedRequest(defender, defender.begin(items), sum(map(defender.expected_tokens, items)))
+    queue.put(request, None)
     admitted, encoded = queue.tokens, 0
-    while not request.encoding.done:
+    while not request.job.done:
         assert queue.wait(0)
         rows = queue.take(100)[request]
-        defender.encode({request.encoding: rows})
+        defender.encode({request.job: rows})
         encoded += sum(map(len, rows))
-    assert encoded > (2 if protect else 1) * sum(item.cost for item in items)
-    assert encoded == pytest.approx(admitted, rel=0.35)
+    assert sum(item.cost for item in items) <= encoded <= 1.35 * admitted
+    assert queue.tokens == 0

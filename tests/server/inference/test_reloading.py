@@ -75,14 +75,43 @@ def test_a_new_watched_term_takes_effect(site):
     assert "watched_term" not in item(site, "a good camera", "reviews")["detection"]["reasons"]
 
 
-def test_keys_rotate_and_an_empty_file_opens_nothing(site):
+def test_a_folder_of_terms_reloads_like_a_file(site):
+    folder = site.folder / "terms"
+    folder.mkdir()
+    (folder / "first.csv").write_text("term,action\nacme,keep\n")
+    with changed(site, "models.toml", '"terms.csv"', '"terms"'):
+        assert reload(site, lambda: (folder / "more.csv").write_text("term,action\ncamera,watch\n")) == "success"
+        assert item(site, "a good camera", "reviews")["action"] == "hold"
+        assert reload(site, (folder / "more.csv").unlink) == "success"
+        assert item(site, "a good camera", "reviews")["action"] == "allow"
+
+
+def test_new_terms_bring_no_other_model_with_them(site):
+    config = site.folder / "abuse/config.json"
+    original = config.read_text()
+    with changed(site, "models.toml", 'runtime = "torch"', 'runtime = "torch"\nterms = "terms.csv"'):
+        config.write_text(original.replace('"insult"', '"x"').replace('"spam"', '"insult"').replace('"x"', '"spam"'))
+        before = site.get("/info?model=abuse").json()
+        with changed(site, "terms.csv", "acme", "apex", "failure"):
+            assert (site.get("/info?model=abuse").json(), "SIGHUP" in failing(site)[0]) == (before, True)
+            config.write_text(original)
+
+
+def test_the_callers_of_a_removed_model_get_no_other_models_labels(site):
+    reviews = '[models.reviews]\nbundle = "reviews"\nprotect = "negative"\nterms = "terms.csv"'
+    with changed(site, "models.toml", reviews, ""):
+        assert [site.classify("bad", name).status_code for name in ("reviews", None, "abuse")] == [404, 404, 200]
+    assert item(site, "bad", None)["label"] == "negative"
+
+
+def test_keys_rotate_and_an_empty_file_revokes_them_all(site):
     def statuses():
         return [site.get("/info", headers={"Authorization": f"Bearer {key}"}).status_code for key in ("secret", "new")]
 
     with changed(site, "keys", "secret", "new"):
         assert statuses() == [401, 200]
     with changed(site, "keys", "secret", "", "failure"):
-        assert statuses() == [200, 401]
+        assert statuses() == [401, 401]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from mc2f.server.inference.verdicts import Answered, VerdictCache
+from mc2f.server.inference.verdicts import Answered, Manner, VerdictCache
 from tests.running import serving, until
 
 
@@ -13,13 +13,13 @@ def test_the_cache_keeps_the_latest_used_within_the_memory_that_python_really_ta
     stored, cache = pickle.dumps(defender.classify([text])[0]), VerdictCache(500_000)
     tracemalloc.start()
     for number in range(1000):
-        cache.keep(Answered(f"{number} {text}", pickle.loads(stored), 300, 300))
-        cache.find([f"0 {text}"])
+        cache.keep(b"", Manner(), Answered(f"{number} {text}", pickle.loads(stored), 300, 300))
+        cache.find(b"", Manner(), {0: f"0 {text}"})
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 200_000 < held < 550_000
-    cache.keep(Answered("x" * 500_000, pickle.loads(stored), 1, 1))
-    assert list(cache.find([f"{number} {text}" for number in (0, 1, 999)])) == [0, 2]
+    cache.keep(b"", Manner(), Answered("x" * 500_000, pickle.loads(stored), 1, 1))
+    assert list(cache.find(b"", Manner(), {number: f"{number} {text}" for number in (0, 1, 999)})) == [0, 999]
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +27,8 @@ def cached(toy_bundle, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cached")
     (folder / "models.toml").write_text(f'[models.a]\nbundle = "{toy_bundle}"\n')
     options = f"--config={folder}/models.toml", f"--audit-file={folder}/audit.jsonl", "--audit-sample=1"
-    with serving(*options, "--max-request-tokens=100", "--verdict-cache-bytes=1000000") as server:
-        server.folder = folder
+    with serving(*options, "--api-key=one two", "--max-request-tokens=100", "--verdict-cache-bytes=1000000") as server:
+        server.folder, server.headers["X-API-Key"] = folder, "one"
         yield server
 
 
@@ -50,6 +50,22 @@ def test_a_repeated_text_skips_the_encoder_and_is_still_counted_and_audited(cach
         return any((record["text"], record["count"]) == ("d u l l film", 2) for record in records)
 
     until(audited)
+
+
+@pytest.mark.slow
+def test_a_verdict_is_kept_for_one_key_one_format_and_one_depth(cached):
+    def is_a_hit(key, **fields):
+        _, before = counts(cached)
+        assert cached.post("/classify", json={"input": "<b>fine</b>", **fields}, headers={"X-API-Key": key}).is_success
+        return counts(cached)[1] > before
+
+    assert [is_a_hit("one"), is_a_hit("one"), is_a_hit("one", format="text")] == [False, True, True]
+    assert [is_a_hit("two"), is_a_hit("one", format="html"), is_a_hit("one", full_depth=True)] == [False] * 3
+
+
+@pytest.mark.slow
+def test_a_config_of_one_model_answers_to_no_other_name(cached):
+    assert [cached.classify("good", name).status_code for name in ("a", "a@1234", None, "b")] == [200, 200, 200, 404]
 
 
 @pytest.mark.slow
