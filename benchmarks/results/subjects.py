@@ -71,7 +71,7 @@ class Subject:
             run = Run(replace(self._settings, fpr=chosen.fpr), folder, synonyms=self.texts.synonyms)
             sources = (self.texts.source,)
             material = Material(self._model, self.texts.splits, lambda _: None, self._epochs, sources, sources)
-            fit_defence(run, material, folder, self._checkpoints.within(self._bare.fingerprint), chosen.method)
+            fit_defence(run, material, folder, self._checkpoints.within(self._bare.fingerprint), method=chosen.method)
         return replace(Defender.load(folder), runtime=self._bare.runtime)
 
     @property

@@ -15,7 +15,7 @@ from mc2f.common.kinds import GEOMETRY
 from mc2f.training.evaluation.suites import Protocol
 
 
-@with_groups(hidden={"no_defence", "on_flag", "protect", "terms", "language"})
+@with_groups(without={"no_defence", "on_flag", "protect", "harmless", "terms", "language", "text_format", "full_depth"})
 def geometry(
     ctx: Context,
     data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],

@@ -16,7 +16,8 @@ from mc2f.models.classifier.network import POOLED, Classifier
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.defender import Assessment, Defender
 from mc2f.models.detection.signals import Windows
-from mc2f.models.manifold.purifier import Purifier
+from mc2f.models.verdict import View
+from mc2f.models.views.rule import penalty
 from mc2f.training.attacks.gradients import WhiteBox
 from mc2f.training.attacks.search_space import Gradient, Ranker
 
@@ -29,8 +30,8 @@ class Route(Enum):
 
     HEAD = auto()
     DETECTOR = auto()  # the head and the detector's score
-    UNROLLED = auto()  # the word mover's moves, and every step of the feature purifier
-    SKIPPED = auto()  # the purifiers run, and the backward pass takes each for the identity
+    UNROLLED = auto()  # the word mover's moves, and every step of the geodesic purifier
+    SKIPPED = auto()  # both of those run, and the backward pass takes each for the identity
 
 
 class Gradients:
@@ -47,7 +48,7 @@ class Gradients:
     def box(self, route: Route, text: str) -> WhiteBox:
         """What a `text` passes through. A stage of the `route` counts only if it acts on the text."""
         if route is not Route.HEAD:
-            (item,) = self._defender.assess([self._defender.tokenize(text)])
+            (item,) = self._defender.assess([self._defender.tokenize(text, full_depth=True)])
             if item.needs_solve or (route is Route.DETECTOR and item.detection and item.detection.flagged):
                 return _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
         return WhiteBox(self._classifier, self._row_maker(route))
@@ -90,26 +91,29 @@ class _DefendedBox(WhiteBox):
         head, task = self._defender.runtime.head, self._defender.task
         logits = head(features[POOLED])
         if self._route is not Route.DETECTOR:
-            return task.margin(head(self._purified(features[POOLED])), labels)
+            return self._purified_margin(features[POOLED], labels)
         signals, detector = self._defender.signals, self._defender.detector
         assert signals
         assert detector
-        seen = Windows.of([self._item.encoded], task)
+        seen = Windows.of([self._item.scored], task)
         evidence = seen.evidence[:1].expand(len(logits), -1)
         scores = signals(replace(seen, features=features, confidence=task.confidence(logits), evidence=evidence))
         fusion = detector.fusion
         stacked = torch.stack([scores[name] for name in fusion.signals], dim=1)
         suspicion = ((stacked - logits.new_tensor(fusion.centres)) / logits.new_tensor(fusion.spreads)).amax(dim=1)
-        return task.margin(logits, labels).clamp(max=_ENOUGH_MARGIN) - suspicion
+        return torch.sub(task.margin(logits, labels).clamp(max=_ENOUGH_MARGIN), suspicion)
 
-    def _purified(self, features: Tensor) -> Tensor:
-        assert self._defender.signals
-        assert self._item.detection
-        manifold = self._defender.signals.manifold
-        threshold = features.new_tensor([self._item.detection.threshold] * len(features))
+    def _purified_margin(self, features: Tensor, labels: Tensor) -> Tensor:
+        """A harmful label stands if either view gives it, so there the attacker works on the one that holds out."""
+        defender, head = self._defender, self._defender.runtime.head
+        assert defender.signals
+        goals, purify = features.new_tensor([self._item.goal] * len(features)), defender.signals.manifold.purify
         if self._route is Route.UNROLLED:
-            # The flow's own density, since the faster one that serving uses can be differentiated only once.
-            return manifold.purify(features, threshold, Purifier(manifold.flow.log_density, manifold.metric)).features
-        with torch.no_grad():
-            move = manifold.purify(features.detach(), threshold).features - features
-        return features + move
+            purified = purify(features, goals).features
+        else:
+            purified = features + (purify(features.detach(), goals).features - features).detach()
+        margin = defender.task.margin(head(purified), labels)
+        if int(labels[0]) not in defender.task.harmful:
+            return margin
+        handicap = penalty(defender.penalties, View.PURIFIED, self._item.scored.words)
+        return torch.minimum(margin + handicap, defender.task.margin(head(features), labels))

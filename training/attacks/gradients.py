@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -19,20 +18,6 @@ from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.search_space import Gradient, Ranker
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    label: int
-
-
-@dataclass(frozen=True)
-class Margin:
-    value: float
-    wrong: bool
-    gradients: list[Tensor]
-    tokens: int
 
 
 class WhiteBox:

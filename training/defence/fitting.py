@@ -29,13 +29,13 @@ from mc2f.training.defence.calibration import (
 from mc2f.training.defence.features import FrozenClassifier, score_all
 from mc2f.training.defence.manifold import PUBLISHED, Method
 from mc2f.training.defence.purifier_trial import SHARES, Cases, choose_purifier
-from mc2f.training.defence.purifiers import fit_moves, tried_words
 from mc2f.training.defence.readers import ReaderMaker
 from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.defence.screening import fit_screen
 from mc2f.training.defence.signals import fit_manifolds, fit_signals
 from mc2f.training.defence.thresholds import checked_rates
+from mc2f.training.defence.word_mover_trial import fit_moves, tried_words
 from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.run import Run
 from mc2f.training.settings import Preset

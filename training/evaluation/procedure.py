@@ -168,8 +168,8 @@ def _classify(
 def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: list[int], others: list[str]) -> Json:
     labelling, defended = found.labelling, DEFENDED in subject.systems
     # The labels that the operator wants to catch. If every text has one of them, none is innocent.
-    protected = [label for label in subject.protected if label in labelling.scored]
-    watched = protected or victims or ([] if labelling.exclusive else list(labelling.scored))
+    harmful = [label for label in subject.harmful if label in labelling.scored]
+    watched = harmful or victims or ([] if labelling.exclusive else list(labelling.scored))
     watched = watched if any(set(watched).isdisjoint(labels) for _, labels in found.clean) else []
 
     def tradeoff(label: int) -> Json | None:

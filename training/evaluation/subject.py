@@ -15,7 +15,7 @@ from mc2f.training.attacks.targets import LocalTarget, Narrowed, local_targets
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
 
-_TOLD_BY_A_SERVER = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "protect", "expose")
+_TOLD_BY_A_SERVER = ("fingerprint", "fpr", "runtime", "device", "precision", "on_flag", "harmful", "expose")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Subject:
         (bare, defended), runtime = local_targets(defender), defender.runtime
         about = {"name": defender.name, "fingerprint": defender.fingerprint, "fpr": defender.fpr}
         about |= {"task": defender.task_name, "runtime": runtime.name, "device": runtime.device}
-        about |= {"precision": runtime.precision, **asdict(defender.policy)}
+        about |= {"precision": runtime.precision, "harmful": defender.harmful, **asdict(defender.policy)}
         if defender.bundle and (training := defender.bundle.manifest.training) and training.recipe != "none":
             about["trained_from"] = defender.bundle.manifest.classifier.base
 
@@ -88,8 +88,8 @@ class Subject:
         return self.uncached.get(system, self.systems[system])
 
     @property
-    def protected(self) -> list[int]:
-        return [self.labels.index(label) for label in self.about.get("protect") or ()]
+    def harmful(self) -> list[int]:
+        return [self.labels.index(label) for label in self.about.get("harmful") or ()]
 
     @property
     def fitted(self) -> bool:

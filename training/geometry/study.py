@@ -95,7 +95,7 @@ class Study:
 
 
 def _features(defender: Defender, texts: Sequence[str]) -> Array:
-    encoded = [item.encoded for item in defender.assess(list(map(defender.tokenize, texts)))]
+    encoded = defender.score(list(map(defender.tokenize, texts)))
     return np.array([text.features[POOLED][defender.task.deciding_row(text.logits)].tolist() for text in encoded])
 
 

@@ -91,7 +91,7 @@ def test_the_gradient_finds_the_word_that_decides(defender):
 
 
 @pytest.mark.slow
-def test_the_unrolled_gradient_sees_where_the_word_purifier_moves_a_word(defender):
+def test_the_unrolled_gradient_sees_where_the_word_mover_moves_a_word(defender):
     classifier, ids = defender.bundle.weights.load(), defender.row_maker.tokenizer.ids
     exchanged = {"awful": "superb", "superb": "awful"}
     moved = {word: Move(other, *ids([other]), [1.0], 1.0) for word, other in exchanged.items()}
@@ -116,7 +116,7 @@ def test_the_unrolled_gradient_is_that_of_the_purified_margin_and_the_skipped_on
     @torch.no_grad()
     def purified_margin(text, shift):
         (row,) = defender.row_maker.raw(text).rows
-        threshold = torch.tensor([defender.classify([text])[0].detection.threshold], dtype=torch.float64)
+        threshold = torch.tensor([defender.assess([defender.tokenize(text)])[0].goal], dtype=torch.float64)
         purified = manifold.purify(classifier.features(*pad([row]), shift[None]), threshold)
         return float(defender.task.margin(defender.runtime.head(purified.features), torch.tensor([1])))
 

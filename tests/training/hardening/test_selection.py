@@ -59,16 +59,16 @@ def test_the_limit_is_the_users_and_the_plain_classifier_the_last_resort():
 
 
 @pytest.mark.parametrize(
-    ("names", "protected", "expected"),
+    ("names", "harmful", "expected"),
     [
-        (("Spam", "Not spam"), (), (1,)),
+        (("Spam", "Not spam"), ("Spam",), (1,)),
         (("0", "1"), ("1",), (0,)),
         (("negative", "positive"), (), None),
         (("a", "b", "c"), ("c",), None),
     ],
 )
-def test_foreign_texts_are_tried_only_if_the_innocent_class_is_known(names, protected, expected):
-    assert innocent_labels(names, protected, exclusive=True) == expected
+def test_foreign_texts_are_tried_only_if_the_innocent_class_is_known(names, harmful, expected):
+    assert innocent_labels(names, harmful, exclusive=True) == expected
 
 
 def test_the_trials_mark_a_real_classifier(toy_classifier):

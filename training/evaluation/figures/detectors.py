@@ -63,7 +63,7 @@ def _scores(subject: Subject, texts: list[str], folds: Array, clean: int) -> Ite
 
 def _mahalanobis(model: Defender, texts: list[str], folds: Array, clean: int) -> Array:
     """To the nearest predicted class (Lee et al. 2018), fitted on clean texts other than a text's own original."""
-    encoded = [item.encoded for item in model.assess(list(map(model.tokenize, texts)))]
+    encoded = model.score(list(map(model.tokenize, texts)))
     points = np.nan_to_num(
         [each.features[POOLED][model.task.deciding_row(each.logits)].cpu().numpy() for each in encoded]
     )

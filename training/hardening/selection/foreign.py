@@ -29,33 +29,14 @@ SENTENCES = (
     "今日は天気がいいので散歩に行きます。",
     "내일 아침에 학교에서 만나요.",
 )
-_INNOCENT_NAMES = frozenset(
-    {
-        "benign",
-        "clean",
-        "ham",
-        "harmless",
-        "legit",
-        "legitimate",
-        "nontoxic",
-        "normal",
-        "nothate",
-        "notspam",
-        "ok",
-        "safe",
-    }
-)
 
 
-def innocent_labels(names: Sequence[str], protected: Collection[str], *, exclusive: bool) -> tuple[int, ...] | None:
-    """The labels of an innocent text, or None if the classes' `names` and the `protected` ones do not tell.
+def innocent_labels(names: Sequence[str], harmful: Collection[str], *, exclusive: bool) -> tuple[int, ...] | None:
+    """The labels of an innocent text, or None unless just one of the classes' `names` is not `harmful`.
 
     Unless labels are `exclusive`, such a text has none.
     """
     if not exclusive:
         return ()
-    if protected:
-        found = [label for label, name in enumerate(names) if name not in protected]
-    else:
-        found = [at for at, name in enumerate(names) if "".join(filter(str.isalpha, name.lower())) in _INNOCENT_NAMES]
-    return (found[0],) if len(found) == 1 else None
+    found = tuple(label for label, name in enumerate(names) if name not in harmful)
+    return found if len(found) == 1 else None

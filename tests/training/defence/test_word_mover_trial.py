@@ -1,4 +1,4 @@
-"""Which purifiers a bundle keeps, with a real attack on a real toy classifier."""
+"""Whether a bundle keeps its word mover, with a real attack on a real toy classifier."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from mc2f.models.classifier.moves import Move, Moves
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.attacks.pairs import PairAttack
 from mc2f.training.data.splits import Labelled
-from mc2f.training.defence.purifiers import Trial, tried_features, tried_words
+from mc2f.training.defence.word_mover_trial import tried_words
 from mc2f.training.lexicon.thesaurus import from_table
 from tests import toy
 
@@ -38,20 +38,8 @@ def tried(toy_bundle, moved, held_out):
     [({"weak": "good"}, False, True), ({"weak": "good"}, True, False), ({"xylophone": "good"}, False, False)],
     ids=["it stops the attack", "it breaks clean texts", "it does nothing"],
 )
-def test_the_word_purifier_is_kept_only_where_it_pays(toy_bundle, monkeypatch, capsys, moved, honest_use, stays):
+def test_the_word_mover_is_kept_only_where_it_pays(toy_bundle, monkeypatch, capsys, moved, honest_use, stays):
     monkeypatch.setattr("mc2f.training.attacks.pairs.thesauri_with", lambda table: [from_table(table)])
     held_out = [example for example in HELD_OUT if honest_use or "weak" not in example.text]
     assert (tried(toy_bundle, moved, held_out).row_maker.moves is not None) == stays
     assert ("is kept" if stays else "is left out") in capsys.readouterr().err
-
-
-def test_a_feature_purifier_that_does_not_help_changes_no_verdict(toy_bundle, defender, unlikely):
-    attack = PairAttack(Bundle.open(toy_bundle).load_classifier(), defender.row_maker, toy.SWAPS, 0)
-    checked = tried_features(defender, HELD_OUT[:4], attack)
-    verdicts, unpurified = checked.classify(unlikely), Defender.load(toy_bundle, on_flag="abstain").classify(unlikely)
-    assert all(verdict.detection.flagged and not verdict.detection.purified for verdict in verdicts)
-    assert [verdict.probs for verdict in verdicts] == [verdict.probs for verdict in unpurified]
-
-
-def test_five_gains_and_no_loss_are_the_least_that_chance_does_not_explain():
-    assert [Trial(100, 0, 0, 50, saved, 0).beyond_chance for saved in (0, 4, 5)] == [False, False, True]

@@ -1,7 +1,7 @@
-"""Fitting the word mover, and trying whether a purifier helps. A bundle keeps only those that do."""
+"""Fitting the word mover, and trying it on held-out texts. A bundle keeps it only if it helps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from mc2f.models.defender import Defender
 from mc2f.models.reader.words.frequencies import general_frequencies
 from mc2f.training.attacks.pairs import PairAttack, Strength
 from mc2f.training.attacks.targets import LocalTarget
-from mc2f.training.data.sign_test import beyond_chance
 from mc2f.training.data.splits import Labelled, first_within, in_turns
 from mc2f.training.defence.readers import class_of
 from mc2f.training.defence.thresholds import classify_all
@@ -51,66 +50,24 @@ def tried_words(defender: Defender, held_out: Sequence[Labelled], attack: PairAt
     if defender.row_maker.moves is None:
         return defender
     without = replace(defender, row_maker=replace(defender.row_maker, moves=None))
-    trial = compare(defender, without, held_out, attack)
-    trial.report("word mover", kept=(kept := trial.pays(min(_MOST_CLEAN_LOSS, 100 if limit is None else limit))))
-    return defender if kept else without
-
-
-def tried_features(defender: Defender, held_out: Sequence[Labelled], attack: PairAttack) -> Defender:
-    """The `defender`, without the purifier of its features unless that pays on the `held_out` texts under `attack`.
-
-    It acts on texts near the boundary, where any move is right half of the time. So it must also do better than chance.
-    """
-    bundle = defender.require_bundle()
-    stages = {name: version for name, version in bundle.manifest.stages.items() if name != "purifier"}
-    without = replace(defender, bundle=replace(bundle, manifest=bundle.manifest.model_copy(update={"stages": stages})))
-    trial = compare(defender, without, held_out, attack)
-    trial.report("feature purifier", kept=(kept := trial.pays(_MOST_CLEAN_LOSS) and trial.beyond_chance))
-    return defender if kept else without
-
-
-@dataclass(frozen=True)
-class Trial:
-    """What a purifier did to so many `clean` texts, and to so many `attacked` ones. Each system was attacked itself."""
-
-    clean: int
-    mended: int
-    broken: int
-    attacked: int
-    saved: int
-    lost: int
-
-    def pays(self, most_clean_loss: float) -> bool:
-        """Whether it gains under attack, and costs at most so many points on clean texts."""
-        return self.saved > self.lost and 100 * (self.broken - self.mended) <= most_clean_loss * self.clean
-
-    @property
-    def beyond_chance(self) -> bool:
-        """A one-sided sign test on all the texts whose outcome it changed."""
-        return beyond_chance(self.mended + self.saved, self.broken + self.lost)
-
-    def report(self, name: str, *, kept: bool) -> None:
-        say(
-            f"The {name} is {'kept' if kept else 'left out'}. Of {self.clean} held-out texts it mends {self.mended} "
-            f"and breaks {self.broken}; of {self.attacked} under attack it saves {self.saved} and loses {self.lost}."
-        )
-
-
-def compare(purifying: Defender, other: Defender, held_out: Sequence[Labelled], attack: PairAttack) -> Trial:
-    """Try a `purifying` defender beside the `other`, which lacks a purifier, on `held_out` texts under `attack`."""
     for_clean, for_attack = zip(_WORDS[attack.device], _FEWEST_TEXTS, strict=True)
     clean = first_within(held_out, *for_clean)
-    new, old = (_right(system, clean) for system in (purifying, other))
+    new, old = (_right(system, clean) for system in (defender, without))
     sound = [example for example, right in zip(clean, new & old, strict=True) if right and example.labels]
     attacked = first_within(in_turns(sound), *for_attack)
-    stands, stood = (_withstood(system, attacked, attack) for system in (purifying, other))
-    changes = (int(marks.sum()) for marks in (new > old, new < old, stands > stood, stands < stood))
-    mended, broken, saved, lost = changes
-    return Trial(len(clean), mended, broken, len(attacked), saved, lost)
+    stands, stood = (_withstood(system, attacked, attack) for system in (defender, without))
+    mended, broken, saved, lost = (int(each.sum()) for each in (new > old, new < old, stands > stood, stands < stood))
+    most_loss = min(_MOST_CLEAN_LOSS, 100 if limit is None else limit)
+    kept = saved > lost and 100 * (broken - mended) <= most_loss * len(clean)
+    say(
+        f"The word mover is {'kept' if kept else 'left out'}. Of {len(clean)} held-out texts it mends {mended} "
+        f"and breaks {broken}; of {len(attacked)} under attack it saves {saved} and loses {lost}."
+    )
+    return defender if kept else without
 
 
 def _right(system: Defender, examples: Sequence[Labelled]) -> NDArray[np.bool_]:
-    verdicts = classify_all(system, [text for text, _ in examples], "Trying a purifier")
+    verdicts = classify_all(system, [text for text, _ in examples], "Trying the word mover")
     given = (tuple(sorted(map(system.labels.index, verdict.labels))) for verdict in verdicts)
     return np.array([labels == example.labels for labels, example in zip(given, examples, strict=True)], bool)
 
