@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mc2f.common.progress import say
 from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import Encoder
+from mc2f.models.classifier.network import LONGEST_WINDOW, Encoder
 from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Batch, depth_of, states_of, tokens_of
@@ -36,7 +36,7 @@ class GraphedRuntime(GpuRuntime):
     @torch.no_grad()
     def __init__(self, encoder: Encoder, head: Head, precision: Precision) -> None:
         super().__init__(head, Device.CUDA, precision, layers=encoder.layers, stops=encoder.stops)
-        window = encoder.most_tokens
+        window = min(encoder.most_tokens, LONGEST_WINDOW)
         self._widths = sorted({min(_NARROWEST << doublings, window) for doublings in range(window.bit_length())})
         shapes = [(rows, width) for width in self._widths for rows in _heights(width)]
         most_rows, most_tokens = max(rows for rows, _ in shapes), max(rows * width for rows, width in shapes)

@@ -6,7 +6,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
@@ -73,10 +73,12 @@ def _build(anatomy: Anatomy, encoder: Encoder, rows: Sequence[Row], backend: Bac
     import onnx
 
     from mc2f.models.runtimes.onnx.packed import packed_model
-    from mc2f.models.runtimes.onnx.products import IntegerProducts, float_products
+    from mc2f.models.runtimes.onnx.products import IntegerProducts, float_products, with_large_weights_split
 
     int8 = backend.precision is Precision.INT8
-    products = IntegerProducts.observe(encoder, rows) if int8 else float_products
+    if int8:
+        anatomy = replace(anatomy, layers=list(map(with_large_weights_split, anatomy.layers)))
+    products = IntegerProducts.observe(anatomy, rows) if int8 else float_products
     # Weights in a file of their own are mapped, not copied: a word's embedding takes memory only once it is used.
     for start, end in pairwise([0, *encoder.stops, encoder.layers]):
         model, path = (

@@ -24,13 +24,14 @@ class Graph:
 
     def __call__(self, operator: str, *operands: Any, output: str | None = None, **attributes: Any) -> str:
         output = output or self.name()
-        self._nodes.append(helper.make_node(operator, list(map(self._value, operands)), [output], **attributes))
+        self._nodes.append(helper.make_node(operator, list(map(self.constant, operands)), [output], **attributes))
         return output
 
     def finish(self, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> GraphProto:
         return helper.make_graph(self._nodes, self.name(), inputs, outputs, self._constants)
 
-    def _value(self, operand: Any) -> str:
+    def constant(self, operand: Any) -> str:
+        """The name of an `operand`, which is stored in this graph unless it is a name already."""
         if isinstance(operand, str):
             return operand
         array = operand.detach().cpu().contiguous().numpy() if isinstance(operand, Tensor) else np.asarray(operand)

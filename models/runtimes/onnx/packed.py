@@ -6,15 +6,17 @@ Tokens lie end to end. Only attention and pooling tell rows apart, in a loop ove
 from collections.abc import Callable
 
 from onnx import ModelProto, TensorProto, helper
-from torch import nn
+from torch import Tensor, nn
 
-from mc2f.models.classifier.families import Anatomy, Layer
+from mc2f.models.classifier.families import Anatomy
 from mc2f.models.classifier.network import MIDDLE, POOLED, Pooling, middle_depth
 from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
 from mc2f.models.runtimes.onnx.products import Product, Products
 
 # Gives a run's part of a value as (rows, tokens, width); of a value with one token a row if the flag is set.
 Cut = Callable[[str, bool], str]
+
+_END = 2**62  # a slice's bound that lies past any end
 
 
 def packed_model(
@@ -37,7 +39,7 @@ def packed_model(
         states = {0: builder.norm((words, anatomy.words.new_zeros(builder.width)), places, anatomy.embedding_norm)}
     for depth in range(start, end):
         first_only = pooling == "first" and depth + 1 == last
-        states[depth + 1] = builder.layer(states[depth], anatomy.layers[depth], first_only=first_only)
+        states[depth + 1] = builder.layer(states[depth], depth, first_only=first_only)
     results = {"following": states[end]}
     if end == last:
         pooled = states[end] if pooling == "first" else builder.mean(states[end])
@@ -54,29 +56,50 @@ class _Builder:
     def __init__(self, anatomy: Anatomy, products: Products) -> None:
         self.graph = Graph()
         self.width = anatomy.words.shape[1]
-        self._heads = anatomy.heads
+        self._anatomy = anatomy
         self._products = products
 
-    def layer(self, states: str, layer: Layer, *, first_only: bool) -> str:
-        graph, products = self.graph, self._products
+    def layer(self, states: str, depth: int, *, first_only: bool) -> str:
+        graph, products, anatomy, layer = self.graph, self._products, self._anatomy, self._anatomy.layers[depth]
         if first_only:
             key, value = products(graph, states, layer.key, layer.value)
             states = graph("Gather", states, "firsts")
             (query,) = products(graph, states, layer.query)
         else:
             query, key, value = products(graph, states, layer.query, layer.key, layer.value)
-        # The keys' bias cancels in the softmax, and the values' passes through attention unchanged.
-        queries = graph("Add", *query)
+        # The values' bias passes through attention unchanged. Without distances, the keys' cancels in the softmax.
+        queries, keys = graph("Add", *query), graph("Add", *key) if anatomy.distances else key[0]
 
         def attend(body: Graph, cut: Cut) -> str:
-            operands = cut(queries, first_only), cut(key[0], False), cut(value[0], False)
-            return body("MultiHeadAttention", *operands, num_heads=self._heads, domain=MICROSOFT)
+            operands = [cut(queries, first_only), cut(keys, False), cut(value[0], False)]
+            if anatomy.distances:
+                operands += "", "", self._distance_scores(body, depth, *operands[:2])
+            return body("MultiHeadAttention", *operands, num_heads=anatomy.heads, scale=anatomy.scale, domain=MICROSOFT)
 
         (merged,) = products(graph, self._by_run(attend), layer.merge, bias=value[1])
         states = self.norm(merged, states, layer.attention_norm)
         (wide,) = products(graph, states, layer.widen)
         (narrow,) = products(graph, graph("BiasGelu", *wide, domain=MICROSOFT), layer.narrow, after_gelu=True)
         return self.norm(narrow, states, layer.output_norm)
+
+    def _distance_scores(self, body: Graph, depth: int, queries: str, keys: str) -> str:
+        """The two terms that `Distances` adds to the attention scores of a run, as `layers.py` computes them."""
+        distances, heads = self._anatomy.distances, self._anatomy.heads
+        assert distances
+        query_count, key_count = (body("Shape", vectors, start=1, end=2) for vectors in (queries, keys))
+
+        def by_distance(vectors: str, table: Tensor, rows: Tensor, tokens: str, others: str) -> str:
+            bounds = body("Sub", [distances.reach], tokens), body("Add", [distances.reach], others)
+            near = body("Gather", self.graph.constant(table), body("Slice", rows, *bounds), axis=1)
+            by_head = body("Transpose", body("Reshape", vectors, [0, 0, heads, -1]), perm=[0, 2, 1, 3])
+            flat = body("Reshape", body("FusedMatMul", by_head, near, transB=1, domain=MICROSOFT), [0, 0, -1])
+            lines = body("Concat", [0, 0], tokens, [-1], axis=0)
+            return body("Slice", body("Reshape", body("Slice", flat, tokens, [_END], [2]), lines), [0], others, [3])
+
+        query_table, key_table = distances.tables(depth, self._anatomy.scale)
+        of_queries = by_distance(queries, query_table, distances.query_rows, query_count, key_count)
+        of_keys = by_distance(keys, key_table, distances.key_rows, key_count, query_count)
+        return body("Add", of_queries, body("Transpose", of_keys, perm=[0, 1, 3, 2]))
 
     def norm(self, product: Product, skip: str, norm: nn.LayerNorm) -> str:
         """ONNX Runtime's SkipLayerNormalization, which would do all this, takes three times as long."""

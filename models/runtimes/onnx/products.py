@@ -6,7 +6,7 @@ depend on its batch. Channels are evened out first (SmoothQuant, Xiao et al. 202
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,14 +14,16 @@ import torch
 from onnx import TensorProto
 from torch import Tensor, nn
 
-from mc2f.models.classifier.network import Encoder
+from mc2f.models.classifier.families import Anatomy, Layer
 from mc2f.models.classifier.rows import Row, pad
+from mc2f.models.runtimes.layers import Layers
 from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
 
 Product = tuple[str, Tensor]  # a value, and the bias that is still to be added to it
 
 _GELU_DEPTH = 0.171  # just more than GELU ever falls below 0
-_SMOOTHING = 0.6  # the share of a channel's excess that moves into the weights
+_SMOOTHING = 0.45  # the share of a channel's excess that moves into the weights
+_SPARE_UNITS = 32  # added to each feed-forward layer, to share the largest weights
 
 
 class Products(Protocol):
@@ -44,18 +46,19 @@ class IntegerProducts:
     inputs: dict[nn.Module, Tensor]
 
     @classmethod
-    def observe(cls, encoder: Encoder, rows: Sequence[Row]) -> "IntegerProducts":
+    def observe(cls, anatomy: Anatomy, rows: Sequence[Row]) -> "IntegerProducts":
+        """The products for this `anatomy`, whose channels are measured on these `rows`."""
         inputs: dict[nn.Module, Tensor] = {}
-        ids, mask = pad(rows)
+        (ids, mask), layers = pad(rows), Layers(anatomy, "mean")
 
         def record(layer: nn.Module, arguments: tuple[Tensor]) -> None:
             inputs[layer] = arguments[0][mask.bool()]
 
-        with ExitStack() as hooks, torch.no_grad():
-            for module in encoder.modules():
-                if isinstance(module, nn.Linear):
-                    hooks.enter_context(module.register_forward_pre_hook(record))
-            encoder(ids, mask)
+        with ExitStack() as hooks:
+            for part in (part for layer in anatomy.layers for part in vars(layer).values()):
+                if isinstance(part, nn.Linear):
+                    hooks.enter_context(part.register_forward_pre_hook(record))
+            layers.finish(layers.embed(ids), mask, 0)
         return cls(inputs)
 
     def __call__(
@@ -74,8 +77,33 @@ class IntegerProducts:
         step = graph("Div", largest, np.float32(127))
         zeros = graph("Expand", np.uint8(128), graph("Shape", step))
         integers, column = graph("QuantizeLinear", value, step, zeros, axis=0), graph("Unsqueeze", step, [1])
-        products = (_product(graph, integers, 128, *_levels(layer.weight / gains)) for layer in layers)
-        return [(graph("Mul", product, column), layer(centre)) for product, layer in zip(products, layers, strict=True)]
+        return [
+            (_product(graph, integers, column, 128, *_levels(layer.weight / gains)), layer(centre)) for layer in layers
+        ]
+
+
+def with_large_weights_split(layer: Layer) -> Layer:
+    """A `layer` that computes the same, with copies of the feed-forward units whose outgoing weights are largest.
+
+    A few units have weights fifty times the usual size, which would leave the others two or three levels. Each copy
+    takes a share of them (outlier channel splitting, Zhao et al. 2019). DeBERTa cannot run in int8 without this.
+    """
+    weight = layer.narrow.weight
+    sizes, copies = weight.double().norm(p=4, dim=0), torch.ones(weight.shape[1], dtype=torch.long)
+    for _ in range(_SPARE_UNITS):
+        copies[(sizes / copies).argmax()] += 1
+    ranks, units = (torch.arange(int(copies.max()))[:, None] < copies).nonzero().T
+    shares = (weight / copies)[:, units]
+    # The copies' shares are spread over one level, so that their rounding errors cancel and do not add up.
+    shares += _levels(shares)[1][:, None] * ((ranks + 0.5) / copies[units] - 0.5)
+    widen = _linear(layer.widen.weight[units], layer.widen.bias[units])
+    return replace(layer, widen=widen, narrow=_linear(shares, layer.narrow.bias))
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    linear = nn.Linear(weight.shape[1], len(weight), device="meta")
+    linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
+    return linear
 
 
 def _one_sided(graph: Graph, value: str, layer: nn.Linear) -> Product:
@@ -85,9 +113,9 @@ def _one_sided(graph: Graph, value: str, layer: nn.Linear) -> Product:
     zeros = graph("Min", graph("Ceil", graph("Div", np.float32(_GELU_DEPTH), step)), np.float32(255))
     integers = graph("QuantizeLinear", value, step, graph("Cast", zeros, to=TensorProto.UINT8), axis=0)
     levels, scales = _levels(layer.weight)
-    surplus = graph("Mul", graph("Unsqueeze", zeros, [1]), levels.sum(dim=0) * scales)
-    product = graph("Sub", _product(graph, integers, 0, levels, scales), surplus)
-    return graph("Mul", product, graph("Unsqueeze", step, [1])), layer.bias
+    surplus = graph("Mul", graph("Unsqueeze", graph("Mul", zeros, step), [1]), levels.sum(dim=0) * scales)
+    product = _product(graph, integers, graph("Unsqueeze", step, [1]), 0, levels, scales)
+    return graph("Sub", product, surplus), layer.bias
 
 
 def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,6 +129,7 @@ def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (weight.T / scales).round(), scales
 
 
-def _product(graph: Graph, integers: str, zero: int, levels: Tensor, scales: Tensor) -> str:
-    operands = integers, levels.char(), np.float32(1), scales, np.uint8(zero), np.int8(0)
+def _product(graph: Graph, integers: str, steps: str, zero: int, levels: Tensor, scales: Tensor) -> str:
+    """`steps` is a column with each token's scale. The operator applies it in place, faster than a Mul would."""
+    operands = integers, levels.char(), steps, scales, np.uint8(zero), np.int8(0)
     return graph("MatMulIntegerToFloat", *operands, domain=MICROSOFT)

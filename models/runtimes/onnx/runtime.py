@@ -50,8 +50,8 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 6  # raise it when a graph changes
-_PASS_TOKENS = 192  # few enough for a pass to stay in one core's cache
+_GRAPH_VERSION = 7  # raise it when a graph changes
+_PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this size that no longer shows
 
 
 def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
@@ -122,7 +122,7 @@ class PackedRuntime(EncoderRuntime):
     def __init__(self, folder: Path, layout: Layout, precision: Precision) -> None:
         super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stops=layout.stops)
         self._cores = compute_threads()
-        self.batch_tokens = 2 * _PASS_TOKENS * self._cores
+        self.batch_tokens = _PASS_TOKENS * self._cores
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
         self._sessions = {
             (start, threads): _session(graph_file(folder, start), Device.CPU, _packed_options(threads))

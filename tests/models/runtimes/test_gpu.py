@@ -84,7 +84,7 @@ def test_a_capture_that_fails_leaves_only_its_own_shape_eager(toy_bundle, exact,
     assert {width for (_, width), *_ in defender.runtime._graphs} == {32, 64, 66}
 
 
-@pytest.mark.parametrize("family", ["bert"])
+@pytest.mark.parametrize("family", ["bert", "deberta-v2"])
 def test_rows_pause_on_the_gpu_and_go_on(family, tmp_path, gpu, capsys):
     model = load_classifier(str(toy.save_model(tmp_path, family, num_hidden_layers=6, initializer_range=0.1)))
     rows = [model.row_maker(text).rows[0] for text in TEXTS]

@@ -20,6 +20,7 @@ TORCH, ONNX, INT8 = (
     Backend(Device.CPU, Runtime.ONNX, Precision.INT8),
 )
 BF16 = Backend(precision=Precision.BF16)
+DEBERTA_V3 = {"share_att_key": True, "position_biased_input": False, "norm_rel_ebd": "layer_norm"}
 
 
 def opened(model, backend):
@@ -51,10 +52,20 @@ def test_rows_can_pause_after_one_layer_and_after_a_quarter(layers, stops, tmp_p
 
 
 @pytest.mark.parametrize("backend", [TORCH, ONNX, INT8])
-@pytest.mark.parametrize(("family", "layers"), [("bert", 6), ("distilbert", 2), ("roberta", 3)])
-def test_paused_rows_hold_transformers_states_and_go_on_from_them(family, layers, backend, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("family", "layers", "config"),
+    [("bert", 6, {}), ("distilbert", 2, {}), ("roberta", 3, {}), ("deberta-v2", 2, {}), ("deberta-v2", 6, DEBERTA_V3)],
+)
+def test_paused_rows_hold_transformers_states_and_go_on_from_them(
+    family, layers, config, backend, tmp_path, monkeypatch
+):
     monkeypatch.setattr(onnx_runtime, "compute_threads", lambda: 2)
-    model = load_classifier(str(toy.save_model(tmp_path, family, num_hidden_layers=layers, initializer_range=0.1)))
+    model = load_classifier(
+        str(toy.save_model(tmp_path, family, num_hidden_layers=layers, initializer_range=0.1, **config))
+    )
+    with torch.no_grad():  # they start at 0, where a graph that forgot one would pass
+        for name, weight in model.classifier.named_parameters():
+            weight += 0.1 * torch.randn_like(weight) * name.endswith("bias")
     runtime = opened(model, backend)
     check_pauses(runtime, model, rows_of(model), 0.03 if backend is INT8 else 1e-4, 0 if backend is INT8 else 1e-4)
 
@@ -70,6 +81,24 @@ def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
     torch.testing.assert_close(
         torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
     )
+
+
+@torch.no_grad()
+def test_a_few_huge_weights_do_not_spoil_int8(tmp_path, monkeypatch):
+    model = load_classifier(str(toy.save_model(tmp_path, intermediate_size=256, initializer_range=0.1)))
+    (layer,) = model.classifier.encoder.anatomy.layers
+    layer.narrow.weight[:, 7] *= 100
+    layer.widen.bias[7] = -10  # it seldom fires
+    rows, right = rows_of(model), opened(model, TORCH).encode(rows_of(model))["pooled"]
+
+    def error(cache):
+        monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / cache))
+        return (opened(model, INT8).encode(rows)["pooled"] - right).norm() / right.norm()
+
+    assert error("split") < 0.01
+    monkeypatch.setattr(products, "_SPARE_UNITS", 0)
+    with pytest.raises(UserError, match="reference outputs"):
+        error("whole")
 
 
 @pytest.mark.parametrize("inputs", [64, 63])
