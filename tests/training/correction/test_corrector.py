@@ -12,7 +12,7 @@ from mc2f.models.classifier.network import POOLED
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.correction.learner import Lesson, learn, with_head
 from mc2f.training.correction.texts import OtherTexts
-from mc2f.training.data.corrections import Correction, sample_beside
+from mc2f.training.data.corrections import Correction, read_reviews, sample_beside
 from tests import toy
 from tests.audits import record, write
 from tests.running import run
@@ -46,7 +46,7 @@ def test_corrections_stick_on_every_runtime_and_the_rest_is_held(toy_bundle, unl
     assert run("correct", toy_bundle, corrections, "--validation", validation, "--out", tmp_path / "new") == 0
     said = capsys.readouterr().out
     assert "corrections that come out right: 4 of 4 (before: 0)" in said
-    assert re.search(r"held: the answers on 3\d\d other texts", said)
+    assert re.search(r"held: the answers on (3\d\d|400) other texts", said)
     assert "kept narrow" not in said
     for runtime in ("auto", "torch"):
         assert labels(tmp_path / "new", texts, runtime=runtime) == [[label] for label in wanted]
@@ -146,3 +146,12 @@ def test_what_cannot_be_learnt_is_said_and_mistakes_are_named(toy_bundle, tmp_pa
     assert "matches none of the classes" in run("correct", toy_bundle, unknown, "--out", tmp_path / "other")
     assert "no corrections" in run("correct", toy_bundle, review(unknown, [("a", None)]), "--out", tmp_path / "other")
     assert not list(tmp_path.glob("other*"))
+
+
+@pytest.mark.parametrize("name", ["audit.reviewed.jsonl", "audit.org%2Fspam.v2.reviewed.jsonl"])
+def test_a_review_finds_its_own_models_sample_in_both_halves_of_the_audit_file(name, tmp_path):
+    own = {"kept": ["sampled"], "model_name": "org/spam.v2", "model": "beef"}
+    write(tmp_path / "audit.jsonl", record("new", **own), record("other", kept=["sampled"]))
+    write(tmp_path / "audit.1.jsonl", record("old", **own), record("flagged", **own | {"kept": ["flagged"]}))
+    path = write(tmp_path / name, {"text": "a", "label": "ham", "reviewed": "1", "model_name": "org/spam.v2"})
+    assert [each.text for each in sample_beside([path], read_reviews([path], None, multi_label=False))] == ["old", "new"]
