@@ -65,5 +65,5 @@ class Account:
             for verdicts in (checks.before, checks.after)
         )
         yield f"flagged: {share(new, total)}; before: {share(old, total)}"
-        if max(changed, abs(new - old)) > max(_NOTABLE_SHARE * total, 2):
+        if max(changed - outcomes.count((False, True)), abs(new - old)) > max(_NOTABLE_SHARE * total, 2):
             yield "warning: the corrections reach many other texts; add ordinary ones with --data, and correct again"
