@@ -14,7 +14,6 @@ from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.errors import UserError
 from mc2f.common.kinds import BUNDLE
-from mc2f.models.options import OnFlag
 
 
 @with_groups(without={"no_defence"})
@@ -52,8 +51,6 @@ def correct(
     claim(ctx, "out", BUNDLE)
     renames = shared.parse_label_map(source.label_map) if bundle else {}
     serving = model.spec(bundle, replace(source, label_map=None) if bundle else source)
-    if serving.on_flag == OnFlag.OBSERVE:  # the corrections must also hold once the defence is enforced
-        serving = replace(serving, on_flag=OnFlag.PURIFY)
 
     from mc2f.training.correction import corrector
     from mc2f.training.correction.texts import OtherTexts, read_validation

@@ -118,7 +118,8 @@ def _classify(defender: Defender, items: Mapping[str, TextRows]) -> dict[str, Ve
 
 
 def _is_right(defender: Defender, verdict: Verdict, labels: Sequence[int], truth: Truth) -> bool:
-    return truth.scored.intersection(map(defender.labels.index, verdict.labels)) == set(labels)
+    answers = verdict.labels, (verdict.would_be or verdict).labels
+    return all(truth.scored.intersection(map(defender.labels.index, given)) == set(labels) for given in answers)
 
 
 def _gains(defender: Defender, verdict: Verdict, labels: Sequence[int]) -> bool:

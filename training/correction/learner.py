@@ -17,6 +17,7 @@ from mc2f.models.classifier.rows import Row, TextRows
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.space import Space
+from mc2f.models.options import OnFlag
 from mc2f.models.verdict import View
 from mc2f.training.correction.patcher import Patcher
 
@@ -81,11 +82,16 @@ def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Ten
 
 
 def _unlearnt(defender: Defender, lessons: Sequence[Lesson]) -> Iterator[Lesson]:
-    """Those of the `lessons` that come out wrong, or so narrowly right that rounding could turn them."""
-    assessed = defender.purify(defender.assess([item for item, _ in lessons]))
+    """Those of the `lessons` that come out wrong, or so narrowly right that rounding could turn them.
+
+    In shadow the text as sent decides, so both that and the enforced verdict must be right.
+    """
+    assessed, task = defender.purify(defender.assess([item for item, _ in lessons])), defender.task
     for lesson, each in zip(lessons, assessed, strict=True):
-        logits = torch.as_tensor(defender.decide(each.scored).logits)
-        if _shift(logits, lesson.labels, lesson.labels, defender.task, _ROUNDS[0]).any():
+        answers = [defender.decide(each.scored).logits]
+        if defender.policy.on_flag is OnFlag.OBSERVE:
+            answers.append(task.combine(each.scored.views[View.AS_SENT]))
+        if any(_shift(torch.as_tensor(a), lesson.labels, lesson.labels, task, _ROUNDS[0]).any() for a in answers):
             yield lesson
 
 

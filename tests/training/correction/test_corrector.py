@@ -122,6 +122,20 @@ def test_a_campaigns_other_variants_in_the_sample_do_not_stop_a_patch(tmp_path):
     assert (len(held), len(checked)) == (pytest.approx(320, abs=10), pytest.approx(80, abs=3))
 
 
+@pytest.mark.parametrize(("label", "keeps_screen"), [(["negative"], False), ([], True)])
+def test_the_screen_goes_only_if_it_would_miss_a_correction(label, keeps_screen, screened_bundle, tmp_path, capsys):
+    texts = list(dict.fromkeys(text for text, _ in toy.comments(100, seed=12)))
+    verdicts = Defender.load(screened_bundle, runtime="torch").classify(texts)
+    early = next(text for text, verdict in zip(texts, verdicts, strict=True) if verdict.depth == 1)
+    caught = next(text for text, verdict in zip(texts, verdicts, strict=True) if verdict.labels)
+    fixes = review(tmp_path / "audit.reviewed.jsonl", [(early if label else caught, label)])
+    assert run("correct", screened_bundle, fixes, "--out", tmp_path / "new", *TORCH) == 0
+    assert ("early verdicts are off" not in capsys.readouterr().out) == keeps_screen
+    after = Defender.load(tmp_path / "new", runtime="torch").classify([early, caught])
+    assert [list(verdict.labels) for verdict in after] == [label, label]
+    assert after[0].depth == (1 if keeps_screen else 2)
+
+
 def test_a_correction_wins_over_the_word_mover(toy_bundle):
     bundle = Bundle.open(toy_bundle)
     (awful,), classifier = bundle.defence.row_maker.tokenizer.ids(["awful"]), bundle.load_classifier()
@@ -154,4 +168,7 @@ def test_a_review_finds_its_own_models_sample_in_both_halves_of_the_audit_file(n
     write(tmp_path / "audit.jsonl", record("new", **own), record("other", kept=["sampled"]))
     write(tmp_path / "audit.1.jsonl", record("old", **own), record("flagged", **own | {"kept": ["flagged"]}))
     path = write(tmp_path / name, {"text": "a", "label": "ham", "reviewed": "1", "model_name": "org/spam.v2"})
-    assert [each.text for each in sample_beside([path], read_reviews([path], None, multi_label=False))] == ["old", "new"]
+    assert [each.text for each in sample_beside([path], read_reviews([path], None, multi_label=False))] == [
+        "old",
+        "new",
+    ]
