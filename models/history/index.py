@@ -10,7 +10,7 @@ from mc2f.models.history.fingerprint import Fingerprint
 _AUTHORS_SHARE = 1 / 128  # of the memory; past it, an author's new texts take the place of that author's oldest
 _MOST_UNDER_A_KEY = 16
 _MOST_WORDS = 256  # a longer text is stood for by an even sample of its words
-_ENTRY_BYTES, _KEY_BYTES = 800, 160  # upper bounds on what Python takes
+_ENTRY_BYTES, _KEY_BYTES = 760, 184  # upper bounds on what Python takes
 
 
 @dataclass(eq=False, slots=True)

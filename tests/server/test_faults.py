@@ -161,7 +161,7 @@ def test_reading_stops_when_its_caller_has_gone(faulty):
 def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_bundle, tmp_path):
     with faulty_server(toy_bundle, tmp_path) as server:
         (tmp_path / "hold-undefended").touch()
-        explained = ThreadPoolExecutor().submit(server.post, "/explain", json={"input": "good " * 1000})
+        explained = ThreadPoolExecutor().submit(server.post, "/explain", json={"input": "good " * 2000})
         until((tmp_path / "hold-undefended-reached").exists)
         with held(server) as queue:
             futures = [queue(LONG) for _ in range(3)]

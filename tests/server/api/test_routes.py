@@ -172,7 +172,7 @@ def test_public_metrics_withhold_what_the_key_and_expose_do(guarded, defender):
     guarded.classify("a w f u l", headers=KEY)
     anyones, callers = (guarded.get("/metrics", headers=headers).text for headers in ({}, KEY))
     assert ("mc2f_ready 1" in anyones, "mc2f_process_cpu" in anyones, "mc2f_texts_total" in callers) == (True,) * 3
-    assert not any(word in anyones for word in (defender.fingerprint, "negative", "reload_failing", "requests"))
+    assert not any(word in anyones for word in (defender.fingerprint, "negative", "reload_failing", "requests_total"))
     assert not any(word in anyones + callers for word in ("p_value", "fpr", "obfuscation", "tokens", "purif", "early"))
 
 

@@ -142,7 +142,7 @@ def test_a_model_comes_and_goes(site):
 
 def test_a_request_is_answered_wholly_by_the_version_that_took_it(site):
     hold, reached = site.folder / "hold-undefended", site.folder / "hold-undefended-reached"
-    path, body = site.folder / "models.toml", {"input": "good " * 1000, "model": "abuse"}
+    path, body = site.folder / "models.toml", {"input": "good " * 2000, "model": "abuse"}
     content, before = path.read_text(), reloads(site)
     with ThreadPoolExecutor() as pool:
         hold.touch()
