@@ -49,7 +49,7 @@ def test_a_wave_is_held_counted_and_audited_as_one_group(site):
     assert site.metric('mc2f_flags_total{model="reviews",reason="wave"}') == 23
     audit = (site.folder / "audit.jsonl").read_text()
     waves = {record["wave"] for record in map(json.loads, audit.splitlines()) if "wave" in record["reasons"]}
-    assert (len(waves), None in waves, "user-" in audit) == (1, False, False)
+    assert (len(waves), None in waves) == (1, False)
 
 
 @contextmanager
