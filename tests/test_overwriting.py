@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from mc2f.cli import app
+from mc2f.models.bundle.storage import SHIPPED
 from tests import toy
 from tests.common.test_outputs import contents
 from tests.running import run
@@ -83,6 +84,12 @@ def test_the_export_of_train_replaces_only_an_export(files):
 def test_the_bundle_of_the_environment_is_an_input_too(files, monkeypatch):
     monkeypatch.setenv("MC2F_BUNDLE", "bundle")
     assert "also an input" in run("pack", "--out", "bundle", "--overwrite")
+
+
+def test_a_shipped_bundle_and_the_workbook_of_a_sheet_are_inputs_too(files):
+    assert "also an input" in run("pack", "builtin:sentiment", "--out", SHIPPED)
+    (files / "book.xlsx").write_text("a workbook")
+    assert "also an input" in run("rescore", "book.xlsx#Sheet", "--out", "book.xlsx", "--overwrite")
 
 
 def test_an_earlier_output_with_a_column_added_by_its_user_stays(files):

@@ -84,7 +84,7 @@ def rescore(
             defender = Defender.open(spec)
             scorer = local_engine(defender, readings=readings)
         name = f"{defender.name}@{defender.fingerprint}"
-        action = None
+        action = "action" if defender.harmful else None
         columns = AddedColumns(name, defender.labels, defender.task.exclusive, prefix, reasons, readings, action)
         columns = columns.beside(surveyed.shape.columns, compared=bool(earlier))
         changes = Changes(earlier, columns) if earlier else None

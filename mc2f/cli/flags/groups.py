@@ -9,9 +9,8 @@ from typing import Any
 Command = Callable[..., None]
 
 
-def with_groups(*, without: Collection[str] = (), hidden: Collection[str] = ()) -> Callable[[Command], Command]:
+def with_groups(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
     """Spread each dataclass parameter of a command into its flags. The fields named in `without` get no flag."""
-    without = {*without, *hidden}
 
     def decorate(command: Command) -> Command:
         declared = inspect.signature(command).parameters.values()

@@ -46,7 +46,14 @@ def rescore(model, out, share, *options):
 def test_each_label_gets_its_score_and_no_label_is_no_error(model, ending, tmp_path, capsys):
     expected = rescore(model, out := tmp_path / f"out{ending}", 0.25)
     *rows, blank = read_back(out)
-    assert list(blank) == ["id", "text", *ADDED, "predicted_labels", *(f"score_{label}" for label in model[1])]
+    assert list(blank) == [
+        "id",
+        "text",
+        *ADDED,
+        "action",
+        "predicted_labels",
+        *(f"score_{label}" for label in model[1]),
+    ]
     assert [row["predicted_labels"] for row in rows] == [";".join(labels) for labels in expected]
     assert [row["predicted_label"] for row in rows] == [labels[0] if labels else None for labels in expected]
     for label, probs in model[1].items():
@@ -90,6 +97,17 @@ def test_the_confidence_is_that_of_the_label_which_a_threshold_gave(toy_bundle, 
     source, out = write_csv(tmp_path / "in.csv", [(1, "a good film")]), tmp_path / "out.jsonl"
     assert run("rescore", source, "--out", out, "--bundle", toy_bundle, "--threshold", "negative=1e-9") == 0
     assert [(row["predicted_label"], row["confidence"] < 0.5) for row in read_back(out)] == [("negative", True)]
+
+
+def test_a_model_with_a_harmful_label_gives_each_row_an_action(toy_bundle, tmp_path):
+    (terms := tmp_path / "terms.csv").write_text("term,action\nriver,watch\n")
+    texts, out = ["an awful film", "a good film", "a good river", " "], tmp_path / "out.csv"
+    options = "--out", out, "--bundle", toy_bundle, "--protect", "negative", "--terms", terms, "--overwrite"
+    for header, column in (("id", "action"), ("Action", "predicted_action"), ("id", "action")):
+        assert run("rescore", write_csv(tmp_path / "in.csv", enumerate(texts), (header, "text")), *options) == 0
+        rows = read_back(out)
+        assert list(rows[0]) == [header, "text", *ADDED, column]
+        assert [row[column] for row in rows] == ["block", "allow", "hold", "hold"]
 
 
 @pytest.mark.slow

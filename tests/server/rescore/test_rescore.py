@@ -275,12 +275,15 @@ def test_a_chunk_that_always_kills_its_actor_ends_the_job(on_ray, toy_bundle, tm
 def test_work_on_the_cpu_reserves_no_gpu_and_gives_what_the_local_engine_gives(on_ray, tmp_path):
     model = toy.save_model(tmp_path / "model", labels=("rude", "spam"), problem_type="multi_label_classification")
     (terms := tmp_path / "terms.csv").write_text("term,action\nfilm,watch\n")
-    options = [write_csv(tmp_path / "in.csv", AWKWARD), "--classifier", model, "--terms", terms, "--runtime", "torch"]
-    options += ["--reasons", "--readings", "--threshold", "spam=0.01"]
+    source = write_csv(tmp_path / "in.csv", [*AWKWARD, ["6", "<p>a <b>go</b>od plot</p>"]])
+    options = [source, "--classifier", model, "--terms", terms, "--runtime", "torch", "--text-format", "html"]
+    options += ["--reasons", "--readings", "--threshold", "spam=0.01", "--full-depth"]
     done = on_ray(*options, PRETEND_GPUS="1", CUDA_VISIBLE_DEVICES="99")
     assert (done.returncode, "2 Ray actors, each with one CPU" in done.stderr) == (0, True), done.stderr
     assert run("rescore", *options, "--out", tmp_path / "local.jsonl", "--device", "cpu") == 0
     assert read_back(tmp_path / "out.jsonl") == list(map(pytest.approx, read_back(tmp_path / "local.jsonl")))
+    last = read_back(tmp_path / "out.jsonl")[-1]
+    assert last["action"] == "block"
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -104,6 +105,7 @@ def test_no_option_that_changes_verdicts_may_change_on_resuming(small, labels):
     same = "--threshold", "positive=0.5,negative=0.5", "--precision", "fp32"
     for other in (
         ("--protect", "negative"),
+        ("--harmless", "positive"),
         ("--threshold", "negative=0.4"),
         ("--on-flag", "abstain"),
         ("--language", "de"),
@@ -115,6 +117,16 @@ def test_no_option_that_changes_verdicts_may_change_on_resuming(small, labels):
         assert "other options;" in small.run(*same, *other), other
     assert "pass --precision fp32 to resume" in small.run(*same, "--precision", "int8")
     assert (small.run(*same, "--runtime", "torch"), small.scored, small.labels()) == (0, 30, labels)
+
+
+def test_a_classifier_whose_labels_were_swapped_does_not_resume(small, toy_classifier, tmp_path):
+    small.model = "--classifier", shutil.copytree(toy_classifier, tmp_path / "model"), "--runtime", "torch"
+    small.stop_halfway()
+    original = (config := tmp_path / "model/config.json").read_text()
+    config.write_text(json.dumps(json.loads(original) | {"id2label": {0: "positive", 1: "negative"}}))
+    assert ("other model;" in small.run(), small.scored, small.out.exists()) == (True, 0, False)
+    config.write_text(original)
+    assert (small.run(), small.scored) == (0, 30)
 
 
 def test_what_counts_is_the_terms_and_the_model_and_not_where_they_lie(small, tmp_path):
