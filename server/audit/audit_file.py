@@ -31,7 +31,7 @@ class AuditFile:
     expired, have been superseded or must make room. Only one thread may use it, but any may call `highest_draw`.
     """
 
-    def __init__(self, path: Path, most_bytes: int, sample_size: int = 0) -> None:
+    def __init__(self, path: Path, most_bytes: int, sample_size: int) -> None:
         self.path, self._most_bytes, self._sample_size = path, most_bytes, sample_size
         self._latest: dict[bytes | None, Entry] = {}
         self._repeats: dict[bytes, Fields] = {}

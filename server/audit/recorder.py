@@ -59,7 +59,7 @@ class Audit:
     once. Its repeats only raise its count, which `flush` writes as one more record.
     """
 
-    def __init__(self, file: AuditFile, share: float | None, metrics: "Metrics", days: float = 0) -> None:
+    def __init__(self, file: AuditFile, share: float | None, metrics: "Metrics", days: float) -> None:
         self._file, self._share, self._metrics = file, share, metrics
         self._lifetime = timedelta(days=min(days, _LONGEST_DAYS))
         self._failure: str | None = None
@@ -67,7 +67,7 @@ class Audit:
         self._writer = ThreadPoolExecutor(1, "audit")
 
     async def record(
-        self, request_id: str, version: "Version", decisions: Sequence[Decision], caller: str = ""
+        self, request_id: str, version: "Version", decisions: Sequence[Decision], caller: str
     ) -> None:
         """Keep those that qualify of a request's `decisions`.
 

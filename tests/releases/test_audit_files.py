@@ -63,7 +63,8 @@ def test_an_id_is_erased_from_the_older_half_and_from_answers_that_name_none(aud
 @pytest.mark.slow
 def test_the_answers_correct_their_bundle(audit, tmp_path, capsys):
     answers = audit.with_name("audit.reviews.reviewed.jsonl")
-    assert run("correct", tmp_path / "defended", answers, "--out", tmp_path / "new", "--runtime", "torch") == 0
+    as_served = "--protect", "negative", "--runtime", "torch"
+    assert run("correct", tmp_path / "defended", answers, "--out", tmp_path / "new", *as_served) == 0
     assert "right: 12 of 12 (before: 11)" in capsys.readouterr().out
     verdicts = Defender.load(tmp_path / "new", runtime="torch").classify([line["text"] for line in lines(answers)])
     assert [verdict.label for verdict in verdicts] == [line["label"] for line in lines(answers)]

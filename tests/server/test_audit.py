@@ -7,6 +7,7 @@ import statistics
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,12 +16,12 @@ from mc2f.common.errors import UserError
 from mc2f.models.options import ModelSpec
 from mc2f.models.verdict import Action, Detection, Enforced, Verdict
 from mc2f.server.audit import Decision, open_audit
-from mc2f.server.inference.model import Version
 from mc2f.server.metrics import Metrics
 from mc2f.server.review.session import Review
 from mc2f.server.review.worklist import Choice, OutdatedError
 from mc2f.server.settings import Settings
 from mc2f.tables.audit import read_model
+from tests import toy
 from tests.audits import labels_in, record, write
 from tests.audits import lines as records
 from tests.running import run, until
@@ -37,7 +38,7 @@ def path(tmp_path):
 @pytest.fixture
 def auditing(defender, path):
     """One run of a server's audit. It yields a function that records some texts as one request."""
-    version = Version("toy", ModelSpec(), defender, {}, 1)
+    version = SimpleNamespace(name="toy", spec=ModelSpec(), defender=defender)
     random.seed(0)
 
     @contextmanager
@@ -280,3 +281,16 @@ def test_a_full_disk_loses_only_what_does_not_fit_and_says_so(site):
     assert [event["cause"] for event in site.events() if event["event"] == "audit_failed"] == ["File too large"]
     site.classify("room again", "abuse")
     assert "room again" in [record["text"] for record in records(path)]
+
+
+@pytest.mark.slow
+def test_a_servers_wave_is_one_group_of_the_review(site):
+    pitch = "visit the lovely river house this summer and see the great city road with a good friend number"
+    texts = [f"{pitch} {word}" for word in toy.NEUTRAL]
+    for number, text in enumerate(texts):
+        body = {"input": text, "authors": [f"waver {number}"], "model": "reviews"}
+        site.post("/classify", json=body).raise_for_status()
+    (worklist,) = (each for each in Review(site.folder / "audit.jsonl").worklists if each.model.name == "reviews")
+    (wave,) = (group for group in worklist.groups if any(member.wave for member in group))
+    assert {member.text for member in wave} >= set(texts[20:])
+    assert {member.action for member in wave if member.wave} == {"hold"}
