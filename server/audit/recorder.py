@@ -66,9 +66,7 @@ class Audit:
         self._next_expiry = 0.0
         self._writer = ThreadPoolExecutor(1, "audit")
 
-    async def record(
-        self, request_id: str, version: "Version", decisions: Sequence[Decision], caller: str
-    ) -> None:
+    async def record(self, request_id: str, version: "Version", decisions: Sequence[Decision], caller: str) -> None:
         """Keep those that qualify of a request's `decisions`.
 
         Args:
