@@ -1,4 +1,4 @@
-"""`mc2f` with faults planted in its reader and encoder, each set off by a word or by a file in the folder $FAULTS."""
+"""`mc2f` with faults planted in its reader, encoder and screen, each set off by a word or by a file in $FAULTS."""
 
 import os
 import threading
@@ -11,9 +11,11 @@ from mc2f.cli import main
 from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import EncoderRuntime, tokens_of
 from mc2f.models.runtimes.gpu import device
+from mc2f.models.screen.network import Screen
 
 FOLDER = Path(os.environ["FAULTS"])
 load, tokenize, encode = Defender.open, Defender.tokenize, EncoderRuntime.encode
+estimate = Screen.estimate
 
 
 def wait_while(name):
@@ -53,5 +55,10 @@ def faulty_load(*arguments, **options):
     return defender
 
 
-Defender.open = faulty_load
+def faulty_estimate(self, paused):
+    logits, likelihoods = estimate(self, paused)
+    return (logits * 0 - 20, likelihoods * 0 + 1000) if (FOLDER / "blind-screen").exists() else (logits, likelihoods)
+
+
+Defender.open, Screen.estimate = faulty_load, faulty_estimate
 main()

@@ -1,0 +1,55 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from mc2f.models.verdict import Verdict
+from mc2f.server.inference.screen_check import ScreenCheck
+from tests import toy
+from tests.running import FAULTY, serving, until
+
+PASSED = Verdict(None, (0.0,), False, 1, None)
+CAUGHT = replace(PASSED, label="spam", labels=("spam",))
+
+
+def catches_until_stopped(check, lost_share, random, most):
+    """With every early verdict in the sample."""
+    for catches in range(most):
+        check.compare(PASSED, CAUGHT) if random.random() < lost_share else check.served([CAUGHT, PASSED])
+        if check.stopped:
+            return catches
+    return None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_screen_within_its_bound_goes_on_and_no_good_past_hides_a_failure(seed):
+    check, random = ScreenCheck(0.01, ["spam"], 1.0), Random(seed)
+    assert catches_until_stopped(check, 0.007, random, 20_000) is None
+    assert catches_until_stopped(check, 0.1, random, 200) is not None
+
+
+def test_only_a_lost_harmful_label_is_a_miss():
+    check, other = ScreenCheck(0.01, ["spam"], 1.0), replace(PASSED, labels=("question",))
+    assert [check.compare(PASSED, full) for full in (PASSED, other, CAUGHT)] == [False, False, True]
+
+
+@pytest.mark.slow
+def test_a_server_checks_its_screen_and_stops_one_that_misses(screened_bundle, tmp_path):
+    texts = [text for text, _ in toy.comments(300, seed=5) if not {"river", "road", "night"} & set(text.split())]
+    options = "--screen-check-share=1", "--verdict-cache-bytes=10000000"
+
+    def depths(texts, **fields):
+        return {item["depth"] for item in server.post("/classify", json={"input": texts, **fields}).json()["data"]}
+
+    with serving(screened_bundle, *options, command=FAULTY, env={"FAULTS": str(tmp_path)}) as server:
+        assert (depths(texts), depths(texts, full_depth=True)) == ({1, 2}, {2})
+        early = server.metric("mc2f_early_texts_total")
+        until(lambda: server.metric('mc2f_screen_checks_total{result="agreed"}') >= early - 2 > 20)
+        assert (server.metric("mc2f_screen_stopped"), server.get("/info").json()["screen"]) == (0, "in use")
+
+        (tmp_path / "blind-screen").touch()
+        missed = [f"{text} awful" for text in texts[:40]]
+        assert 1 in depths(missed)
+        until(lambda: server.metric("mc2f_screen_stopped"))
+        assert (depths(missed + texts), server.get("/info").json()["screen"]) == ({2}, "stopped")
+        assert {item["action"] for item in server.classify(missed[:5]).json()["data"]} == {"block"}
