@@ -13,10 +13,11 @@ _REMEMBERED_ROWS = 40_000
 class SharedRuntime(EncoderRuntime):
     """Encodes a row once, whichever system asks: the reader maps many texts to one row, and leaves most alone."""
 
-    def __init__(self, inner: EncoderRuntime) -> None:
+    def __init__(self, inner: EncoderRuntime, earlier: EncoderRuntime | None = None) -> None:
+        """An `earlier` runtime of the same weights, perhaps with fewer tokens, hands on what it remembers."""
         super().__init__(inner.head, inner.device, inner.precision, layers=inner.layers, stops=inner.stops)
         self.name, self._inner = inner.name, inner
-        self._features: dict[Row, torch.Tensor] = {}
+        self._features: dict[Row, torch.Tensor] = earlier._features if isinstance(earlier, SharedRuntime) else {}
 
     def encode(self, rows: Batch) -> Features:
         return {name: values.double() for name, values in self.run(rows).items()}

@@ -13,7 +13,13 @@ _MOST_LABELS = 20
 def describe_bundle(manifest: Manifest) -> Iterator[str]:
     """What the bundle with this `manifest` has fitted."""
     if manifest.calibration:
+        yield f"calibrated on {manifest.calibration.texts} texts"
         yield f"signals: {', '.join(manifest.calibration.signals)}"
+    if manifest.languages:
+        yield f"languages: {', '.join(manifest.languages)}"
+    for view, penalties in manifest.penalties.items():
+        if any(penalties):
+            yield f"penalty of the view {view}, from short texts to long: {', '.join(f'{each:g}' for each in penalties)}"
     for label, threshold in manifest.thresholds.items():
         yield f"threshold of {label!r}: {threshold:.6g}"
 
@@ -48,6 +54,8 @@ def describe_detection(verdicts: Sequence[Verdict]) -> Iterator[str]:
     if not detections:
         return
     yield f"flagged: {share(sum(detection.flagged for detection in detections), len(verdicts))}"
+    if len(depths := Counter(verdict.depth for verdict in verdicts)) > 1:
+        yield f"left early: {share(len(verdicts) - depths[max(depths)], len(verdicts))}"
     if abstained := sum(verdict.abstained for verdict in verdicts):
         yield f"abstained: {share(abstained, len(verdicts))}"
     if purified := [detection for detection in detections if detection.purified]:
@@ -64,8 +72,6 @@ def describe_accuracy(verdicts: Sequence[Verdict], truth: Sequence[str]) -> Iter
     if any(verdict.detection for verdict in verdicts):
         bare = sum(_unpurified(verdict) == label for verdict, label in answers)
         yield f"accuracy without purification: {share(bare, len(answers))}"
-        if bare > right.total():
-            yield "warning: purification broke more of these than it mended; consider serving with --on-flag abstain"
     for label, count in Counter(truth).most_common(_MOST_LABELS):
         yield f"recall of {label!r}: {share(right[label], count)}"
 

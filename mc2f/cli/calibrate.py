@@ -17,7 +17,7 @@ from mc2f.common.kinds import BUNDLE
 @with_groups()
 def calibrate(
     ctx: Context,
-    bundle: Annotated[Path, Argument(help="Bundle folder. `mc2f pack` gives a copy of the shipped one.")],
+    bundle: Annotated[Path, Argument(help="A bundle: its folder, builtin:sentiment or builtin:abuse.")],
     data: Annotated[list[Path], Argument(help="Clean texts like your traffic, or an audit file; no labels needed.")],
     out: Annotated[Path, Option(help="Folder for the new bundle.")],
     fpr: Annotated[float | None, Option(help="Share of clean texts to flag.", show_default="the bundle's")] = None,
@@ -43,6 +43,6 @@ def calibrate(
     rates = checked_rates(rates, defender.labels, serving.thresholds)
     with staged_copy(out, overwrite=overwrite) as folder:
         made = recalibrate(defender, traffic, folder, name=out.resolve().name, fpr=fpr, rates=rates)
-    echo(f"Wrote {out}, calibrated on {len(made.verdicts)} texts.")
+    echo(f"Wrote {out} ({made.manifest.fingerprint}).")
     for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
         echo(f"  {line}")

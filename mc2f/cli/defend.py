@@ -73,7 +73,7 @@ def defend(
     made, choice = pipeline.defend(Run(settings, out, serving, rates, swaps, overwrite), texts)
     for line in summary.describe_choice(choice) if choice else ():
         echo(line)
-    echo(f"Wrote {out} ({made.manifest.fingerprint}), calibrated on {len(made.verdicts)} texts.")
+    echo(f"Wrote {out} ({made.manifest.fingerprint}).")
     for line in (*summary.describe_bundle(made.manifest), *summary.describe_detection(made.verdicts)):
         echo(f"  {line}")
     echo("Serve it with `mc2f serve`, and measure it under attack with `mc2f evaluate`.")

@@ -17,12 +17,12 @@ from mc2f.models.views.passages import Words
 PASSAGE_WORDS = 6
 
 _SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a sentence
-_SENTENCE_WORDS = 24  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
-_INERT_DISTANCE = 0.75  # in log-odds, from the score of a text that is plainly innocent
+_SENTENCE_WORDS = 18  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
+_INERT_DISTANCE = 1.25  # in log-odds, from the innocent quarter of a text's passages
 
 # A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
-# of 0.01, and up to `_LONG` words, they do not make the whole text inert.
-_SHORT, _UNLIKELY, _LONG = 28, -4.6, 70
+# of 0.01, and up to `_LONG` words, they leave it `_LEAST_LIFT` above the log-odds of an innocent text.
+_SHORT, _UNLIKELY, _LONG, _LEAST_LIFT = 28, -4.6, 70, 0.75
 
 LONG_TEXT_WORDS, LONG_SENTENCE_WORDS = 100, 30
 _DECISIVE, _LEAD = 3.0, 0.5  # the log-odds of a sentence that stands out, and its lead over any that says otherwise
@@ -32,7 +32,7 @@ def may_be_padded(words: int, harm: float, lift: float) -> bool:
     """Whether padding could explain the `harm` of a text of so many `words`, a `lift` above an innocent one's."""
     if words <= _SHORTEST_RUN or (words <= _SHORT and harm < _UNLIKELY):
         return False
-    return words > _LONG or lift > _INERT_DISTANCE
+    return words > _LONG or lift > _LEAST_LIFT
 
 
 def inert_passages(harm: Array) -> list[bool]:

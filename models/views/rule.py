@@ -19,7 +19,6 @@ from mc2f.models.verdict import View
 Penalties = Mapping[View, Sequence[float]]
 
 BAND_STARTS, LONGEST_FITTED = (25, 70), 200  # in words
-NEW_LABEL_SHARE = 0.005  # of the ordinary texts in each band, at most
 
 # For a model that was not fitted to traffic. `benchmarks/penalties.py` fits them to toxic-bert and a forum's comments.
 DEFAULT_PENALTIES: Penalties = {

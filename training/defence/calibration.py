@@ -34,13 +34,13 @@ from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.shared_runtime import SharedRuntime
 
 MOST_TEXTS = 20_000
-_MOST_REWRITTEN = 800
+_MOST_REWRITTEN, _TEXTS_TO_SUMMARISE = 800, 1000
 _LEAST_LANGUAGE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A written bundle's `manifest`, and its `verdicts` on the calibration texts."""
+    """A written bundle's `manifest`, and its `verdicts` on some of the calibration texts."""
 
     manifest: Manifest
     verdicts: list[Verdict]
@@ -154,7 +154,8 @@ def finish_bundle(
 
 
 def summarised(defender: Defender, manifest: Manifest, texts: Sequence[str]) -> Calibrated:
-    """The `defender`'s written `manifest`, with its verdicts on the calibration `texts`."""
+    """The `defender`'s written `manifest`, with its verdicts on a sample of the calibration `texts`."""
+    texts = texts[:_TEXTS_TO_SUMMARISE]
     defender = replace(defender, policy=replace(defender.policy, thresholds=manifest.thresholds))
     return Calibrated(manifest, defender.resolve(defender.detect(list(score_all(defender, texts, "Checking")))))
 

@@ -12,7 +12,7 @@ from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.defender import Defender
 from mc2f.models.options import Device
 from mc2f.models.policy import Policy
-from mc2f.models.runtimes import Weights, open_runtime
+from mc2f.models.runtimes import EncoderRuntime, Weights, open_runtime
 from mc2f.training.attacks.pairs import Budget, Pair, PairAttack, Strength, add_harder_pairs, make_pairs, successes
 from mc2f.training.attacks.targets import LocalTarget
 from mc2f.training.data.splits import Labelled, Splits, first_within, in_turns
@@ -82,8 +82,8 @@ def fit_defence(
     model = replace(model, row_maker=replace(model.row_maker, trained=material.epochs > 0))
     stored = weights_to_store(run, model)
     if moves := fit_moves(run, model, examples):
-        model, opened = replace(model, row_maker=replace(model.row_maker, moves=moves)), None
-    weights, frozen = opened or freeze(run, model)
+        model = replace(model, row_maker=replace(model.row_maker, moves=moves))
+    weights, frozen = opened if opened and not moves else freeze(run, model, opened[1].runtime if opened else None)
     # Building an ONNX graph has moved the weights to the CPU.
     attack = PairAttack(model.classifier.to(run.training_device), model.row_maker, run.synonyms, settings.seed)
     policy, task = run.policy(model.labels), model.classifier.task.name
@@ -121,10 +121,10 @@ def fit_defence(
     return summarised(defender, finish_bundle(defender, rates, fair, stored), held_out)
 
 
-def freeze(run: Run, model: Pretrained) -> tuple[Weights, FrozenClassifier]:
-    """Open the runtime on which a `run`'s `model` will be served."""
+def freeze(run: Run, model: Pretrained, earlier: EncoderRuntime | None = None) -> tuple[Weights, FrozenClassifier]:
+    """Open the runtime on which a `run`'s `model` will be served. It keeps the features that an `earlier` one gave."""
     weights = Weights.of(model.classifier, model.row_maker)
-    runtime = SharedRuntime(open_runtime(weights.with_moves(model.row_maker.moves), run.backend))
+    runtime = SharedRuntime(open_runtime(weights.with_moves(model.row_maker.moves), run.backend), earlier)
     return weights, FrozenClassifier(model.row_maker, runtime, model.classifier.task)
 
 
@@ -153,6 +153,12 @@ def _pairs(
 def _held_out_cases(run: Run, material: Material, defender: Defender) -> tuple[Cases, Cases]:
     """Clean and rewritten texts that nothing was fitted to, with the labels that they should get."""
     examples = first_within(material.splits.held_out, _TRIAL_WORDS, 1)
+    if material.from_traffic and defender.harmful:  # false alarms come from the doubtful texts, so those must stay
+        texts = material.splits.calibration[: 2 * len(examples)]
+        answers = (
+            defender.task.given(defender.decide(text).logits) for text in score_all(defender, texts, "Labelling")
+        )
+        examples = list(map(Labelled, texts, answers))
     rewriter = Rewriter.of(examples, defender.task, thesauri_with(run.synonyms))
     versions = rewriter.rewrite(_REWRITTEN_PAIRS, Random(run.settings.seed))
     attacked = [Labelled(each.text, each.original.labels) for each in versions]

@@ -9,7 +9,7 @@ import numpy as np
 from mc2f.models.classifier.task import Task
 from mc2f.models.verdict import View
 from mc2f.models.views.passages import Words
-from mc2f.models.views.rule import BAND_STARTS, DEFAULT_PENALTIES, LONGEST_FITTED, NEW_LABEL_SHARE, band_of
+from mc2f.models.views.rule import BAND_STARTS, DEFAULT_PENALTIES, LONGEST_FITTED, band_of
 from mc2f.models.views.scoring import ScoredText
 
 # The views in the order in which they draw on the new labels that are allowed, and how much of the rest each may take.
@@ -22,7 +22,10 @@ _DRAWS = {
 }
 NO_PENALTIES = dict.fromkeys(_DRAWS, (0.0,) * (len(BAND_STARTS) + 1))
 
-_ENOUGH = round(2 / NEW_LABEL_SHARE)  # texts in a band
+# In each band of lengths, the most that may be blocked of all unblocked texts, and of those under a tenth of the odds
+# that a harmful label needs. The first is looser, since texts near the threshold are often harmful indeed.
+NEW_LABEL_SHARE, PLAIN_NEW_LABEL_SHARE, _PLAINLY_HARMLESS = 0.03, 0.005, math.log(0.1)
+_ENOUGH = round(2 / PLAIN_NEW_LABEL_SHARE)  # texts in a band
 _CLEAR_OF_ROUNDING = 0.01
 
 
@@ -46,23 +49,25 @@ def joined_texts(texts: Sequence[ScoredText], random: Random) -> list[str]:
 
 def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[float, ...]]:
     """Each view's penalty in each band of lengths, from `texts` that were scored for a `task` with no penalties."""
-    texts = unblocked(texts, task)
-    bands = [
-        _band_penalties([text for text in texts if band_of(text.words) == band], band, task)
-        for band in range(len(BAND_STARTS) + 1)
-    ]
+    texts, bands = unblocked(texts, task), []
+    for band in range(len(BAND_STARTS) + 1):
+        members = [text for text in texts if band_of(text.words) == band]
+        plain = [text for text in members if task.harm(text.views[View.AS_SENT]).max() < _PLAINLY_HARMLESS]
+        fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARE, task)
+        # Too few texts cannot show that a penalty may be lower than usual.
+        usual = {view: values[band] for view, values in DEFAULT_PENALTIES.items()} if len(members) < _ENOUGH / 2 else {}
+        bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual)) for view in _DRAWS})
     return {view: tuple(penalties[view] for penalties in bands) for view in _DRAWS}
 
 
-def _band_penalties(texts: Sequence[ScoredText], band: int, task: Task) -> dict[View, float]:
-    # One less than the share, since new texts pass the highest score that was refused about that often.
-    allowed, penalties = max(math.floor(NEW_LABEL_SHARE * len(texts)) - 1, 0), {}
+def _lowest(texts: Sequence[ScoredText], share: float, task: Task) -> dict[View, float]:
+    """The lowest penalties with which at most that `share` of the `texts` is blocked."""
+    # One text fewer, since new texts pass the highest score that was refused about that often.
+    allowed, penalties = max(math.floor(share * len(texts)) - 1, 0), {}
     blocked = np.zeros(len(texts), bool)
     for view, draw in _DRAWS.items():
         harm = np.array([task.harm(text.views[view]).max() if view in text.views else -np.inf for text in texts])
         refused = np.sort(harm[~blocked])[::-1][math.floor(draw * (allowed - blocked.sum())) :]
-        # Too few texts cannot show that a penalty may be lower than usual.
-        least = DEFAULT_PENALTIES[view][band] if view in DEFAULT_PENALTIES and len(texts) < _ENOUGH / 2 else 0.0
-        penalties[view] = round(max(float(refused.max(initial=-np.inf)) + _CLEAR_OF_ROUNDING, least), 3)
+        penalties[view] = round(max(float(refused.max(initial=-np.inf)) + _CLEAR_OF_ROUNDING, 0.0), 3)
         blocked |= harm >= penalties[view]
     return penalties
