@@ -360,13 +360,17 @@ class Defender:
 
     @cached_property
     def scorer(self) -> Scorer:
-        observes = self.policy.on_flag is OnFlag.OBSERVE
-        depth = self.screen.depths[-1] if self.screen else None
-        scorer = Scorer(self.row_maker, self.task, self.layers, self.penalties, 0.0, depth, self.exits, observes)
+        scorer = Scorer(self.row_maker, self.task, self.layers, as_sent=self.policy.on_flag is OnFlag.OBSERVE)
         if not (self.harmful and self.policy.defence):
             return scorer
         features = self.runtime.encode([self.row_maker.raw(text).rows[0] for text in _INNOCENT])[POOLED]
-        return replace(scorer, innocent=self.task.log_odds(self.runtime.head(features).numpy()).min(axis=0))
+        return replace(
+            scorer,
+            penalties=self.penalties,
+            innocent=self.task.log_odds(self.runtime.head(features).numpy()).min(axis=0),
+            passage_depth=self.screen.depths[-1] if self.screen else None,
+            exits=self.exits,
+        )
 
     @cached_property
     def screen(self) -> Screen | None:

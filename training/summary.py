@@ -19,7 +19,7 @@ def describe_bundle(manifest: Manifest) -> Iterator[str]:
         yield f"languages: {', '.join(manifest.languages)}"
     for view, penalties in manifest.penalties.items():
         if any(penalties):
-            yield f"penalty of the view {view}, from short texts to long: {', '.join(f'{each:g}' for each in penalties)}"
+            yield f"penalty of {view}, from short texts to long: {', '.join(f'{each:g}' for each in penalties)}"
     for label, threshold in manifest.thresholds.items():
         yield f"threshold of {label!r}: {threshold:.6g}"
 

@@ -76,9 +76,14 @@ class Exits:
             size = max(int(caught[members].sum()), fewest_catches(len(depths), bound))
             if size > members.sum():
                 return None
-            catches = np.lexsort((-final[members], ~caught[members]))[:size]
-            rank = _spare_catches(size, bound) // len(depths) - 1
-            cuts = np.minimum(cuts, np.sort(risks[:, members][:, catches], axis=1)[:, rank])
+            catches = risks[:, members][:, np.lexsort((-final[members], ~caught[members]))[:size]]
+            spare = _spare_catches(size, bound)
+            for stage in range(
+                len(depths)
+            ):  # each stage takes its part of the spare catches, among those that are left
+                taken = spare * (stage + 1) // len(depths) - spare * stage // len(depths)
+                catches = catches[:, catches[stage].argsort()]
+                cuts[stage], catches = min(cuts[stage], catches[stage, taken - 1]), catches[:, taken:]
         likelihoods = np.sort(scores.likelihoods[:, ~scores.rewritten], axis=1)
         thresholds = likelihoods[:, max(math.floor(fpr * (likelihoods.shape[1] + 1)) - 1, 0)]
         return cls(depths, tuple(cuts.tolist()), likelihoods, tuple(thresholds.tolist()), watching, most_tokens)

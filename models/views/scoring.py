@@ -21,7 +21,7 @@ from mc2f.models.views.passages import Words
 from mc2f.models.views.rule import Penalties, penalty
 
 _SURE = 0.8  # under this probability, the detector wants to know what the word mover did to the answer
-_WITHIN_REACH = 2.0  # in log-odds: a view seldom scores further above its strongest passage
+_REACH = {View.WITHOUT_PADDING: 2.0, View.STRONGEST_PASSAGE: 1.0}  # in log-odds: seldom further above the estimate
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Scorer:
     task: Task
     layers: int
     penalties: Penalties = field(default_factory=dict)
-    innocent: Array | float = 0.0
+    innocent: Array = field(default_factory=lambda: np.zeros(0))
     passage_depth: int | None = None
     exits: Exits | None = None
     as_sent: bool = False
@@ -90,19 +90,26 @@ class Scorer:
 
     def steps(self, item: TextRows) -> Steps[ScoredText]:
         """The steps that score one tokenized `item`."""
+        estimate = None
         if self.exits and may_leave(item, self.exits.most_tokens):
             rows = {item.as_read: item.views[item.as_read]}
             for stage, depth in enumerate(self.exits.depths):
                 (output,) = yield Ask(rows[item.as_read], depth)
                 if early := self.exits.leaving(stage, output.logits, output.log_likelihood):
                     return ScoredText(item, {item.as_read: output.logits[None]}, rows, early=early)
+                estimate = output.logits[None]
         wanted = item.views if self.task.harmful or self.as_sent else {item.main: item.rows}
         text = yield from self._with(ScoredText(item, {}, {}), wanted)
         if item.as_read not in text.views and is_compared(text, self.task):
             text = yield from self._with(text, {item.as_read: item.views[item.as_read]})
-        if self.main_only or not (item.reading and text.finite) or self._is_settled(text):
+        if self.main_only or not (item.reading and text.finite):
             return text
-        return (yield from (self._with_parts if self.task.harmful else self._with_sentence)(text, item.reading))
+        if not self.task.harmful:
+            return (yield from self._with_sentence(text, item.reading))
+        # Padding does not dilute the screen's estimate, so that shows what any part of the text could reach.
+        if self._reachable(text, estimate):
+            return (yield from self._with_parts(text, item.reading))
+        return text
 
     def expected_tokens(self, item: TextRows) -> int:
         """About what a tokenized `item` costs if it does not leave early."""
@@ -119,13 +126,16 @@ class Scorer:
         features = text.features or _features(by_view[text.item.main])
         return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
 
-    def _is_settled(self, text: ScoredText) -> bool:
-        """Whether no part of a `text` could change its labels."""
-        if not self.task.harmful:
-            searched = self.task.exclusive and not self.task.thresholds and text.item.tokens >= padding.LONG_TEXT_WORDS
-            return not searched or self.task.is_confident(self.task.combine(text.logits))
-        given = set(self.task.harmful).intersection(self.task.given(self.task.combine(text.views[View.AS_SENT])))
-        return len(given) == (1 if self.task.exclusive else len(self.task.harmful))
+    def _reachable(self, text: ScoredText, estimates: Array | None) -> list[View]:
+        """The views that could give a `text` a further harmful label, by any `estimates` of its parts' logits."""
+        given = self.task.given(self.task.combine(text.views[View.AS_SENT]))
+        missing = [label for label in self.task.harmful if label not in given]
+        if not missing or (self.task.exclusive and len(missing) < len(self.task.harmful)):
+            return []
+        if estimates is None:
+            return list(_REACH)
+        nearest = (self.task.log_odds(estimates) - self._cuts)[:, missing].max()
+        return [view for view, reach in _REACH.items() if nearest + reach > penalty(self.penalties, view, text.words)]
 
     def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the views that see through padding. A quotation is never among them."""
@@ -139,22 +149,26 @@ class Scorer:
         # Passages are used only to locate the harm, so their first window is enough.
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
         outputs = yield Ask(rows, self.passage_depth or self.layers)
-        harms = np.nan_to_num(self._harm(np.array([output.logits for output in outputs])), nan=np.inf)
+        estimates = np.array([output.logits for output in outputs])
+        harms = self._harm(estimates)
         inert = padding.inert_passages(harms)
         parts = {
             View.WITHOUT_PADDING: padding.without_padding(words, passages, inert),
             View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms, inert)),
         }
         views = {
-            view: self.row_maker.windows([words.text(kept)], reading.moved)[0].rows
-            for view, kept in parts.items()
-            if 0 < len(kept) < text.words and harms.max() + _WITHIN_REACH > penalty(self.penalties, view, text.words)
+            view: self.row_maker.windows([words.text(parts[view])], reading.moved)[0].rows
+            for view in self._reachable(text, estimates)
+            if 0 < len(parts[view]) < text.words
         }
         return (yield from self._with(text, views)) if views else text
 
     def _with_sentence(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the view of the sentence that decides it, if it has one."""
-        if len(words := Words.of(_unquoted(reading))) < padding.LONG_TEXT_WORDS:
+        if not self.task.exclusive or self.task.thresholds or text.item.tokens < padding.LONG_TEXT_WORDS:
+            return text
+        words = Words.of(_unquoted(reading))
+        if len(words) < padding.LONG_TEXT_WORDS or self.task.is_confident(self.task.combine(text.logits)):
             return text
         sentences = list(map(words.text, words.passages(padding.LONG_SENTENCE_WORDS)))
         rows = [item.rows[0] for item in self.row_maker.windows(sentences, reading.moved)]
@@ -162,12 +176,12 @@ class Scorer:
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
     def _harm(self, logits: Array) -> Array:
-        """As the task's, but a threshold above a half does not narrow the search, and so changes no score."""
-        return self._searching.harm(logits)
+        return np.asarray((self.task.log_odds(logits) - self._cuts)[:, list(self.task.harmful)].max(axis=1))
 
     @cached_property
-    def _searching(self) -> Task:
-        return replace(self.task, thresholds={label: min(value, 0.5) for label, value in self.task.thresholds.items()})
+    def _cuts(self) -> Array:
+        """The labels' thresholds in log-odds. One above a half does not narrow the search."""
+        return np.minimum(self.task.cuts(len(self.innocent)), 0)
 
 
 def may_leave(item: TextRows, most_tokens: int) -> bool:
