@@ -1,7 +1,7 @@
 """Which views of a text are scored, and in which order. A view is scored only where it could matter."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -106,8 +106,8 @@ class Scorer:
             return text
         if not self.task.harmful:
             return (yield from self._with_sentence(text, item.reading))
-        # Padding does not dilute the screen's estimate, so that shows what any part of the text could reach.
-        if self._reachable(text, estimate):
+        # The screen's estimate of the whole may spare the search for further labels, but never that for a first one.
+        if self._reachable(text, estimate if self.task.blocks(self.task.combine(text.views[View.AS_SENT])) else None):
             return (yield from self._with_parts(text, item.reading))
         return text
 

@@ -9,7 +9,7 @@ from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.attacks.pairs import Budget, PairAttack
 from mc2f.training.data.splits import distinct_texts
-from mc2f.training.defence import fitting, purifiers
+from mc2f.training.defence import fitting
 from tests import toy
 from tests.running import run
 
@@ -97,8 +97,6 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(toy_classifier, swaps, tm
     attack, calls = PairAttack.__call__, []
 
     def counted(self, examples):
-        if self.strength is purifiers._ATTACK:  # a purifier's trial is short, and is not saved
-            return attack(self, examples)
         calls.append(len(examples))
         if len(calls) == 3:
             raise KeyboardInterrupt
@@ -169,3 +167,27 @@ def test_thresholds_names_and_language_are_stored_and_survive_calibration(toy_he
     assert run("calibrate", tmp_path / "out", data, "--out", tmp_path / "new", *options) == 0
     defender = Defender.load(tmp_path / "new", runtime="torch")
     assert (defender.policy.thresholds, defender.row_maker.reader.language) == ({"rude": 0.9, "positive": 0.2}, "de")
+
+
+def test_a_bundle_keeps_the_labels_and_terms_that_it_was_fitted_with(toy_classifier, tmp_path):
+    data, terms = write(tmp_path / "traffic.csv", traffic(200, 1)), tmp_path / "terms.csv"
+    terms.write_text("term,action\npillbarn,watch\n")
+    options = "--protect", "negative", "--terms", terms, "--pair-count", 0, *QUICK
+    assert run("defend", toy_classifier, data, "--out", tmp_path / "out", *options) == 0
+    assert run("calibrate", tmp_path / "out", write(data, traffic(200, 2)), "--out", tmp_path / "new", *QUICK[2:]) == 0
+    assert run("pack", tmp_path / "new", "--out", tmp_path / "packed") == 0
+    texts = ["a bad film", "a good film at pillbarn", "a good film"]
+    terms.write_text("term,action\nfilm,keep\n")
+    for bundle in "out", "packed":
+        stored, other = (Defender.load(tmp_path / bundle, runtime="torch", terms=given) for given in (None, terms))
+        assert [each.action for each in stored.classify(texts)] == ["block", "hold", "allow"]
+        assert [each.action for each in other.classify(texts)] == ["block", "allow", "allow"]
+    assert Defender.load(tmp_path / "out", runtime="torch", protect="positive").harmful == ("positive",)
+
+
+def test_disguised_texts_do_not_move_the_thresholds_of_calibrate(toy_bundle, tmp_path):
+    texts, others = traffic(800, 3), traffic(1000, 4)
+    data = write(tmp_path / "traffic.csv", [*texts, *(f"{text} terr\u200bible" for text in texts[:200])])
+    assert run("calibrate", toy_bundle, data, "--out", tmp_path / "new", *QUICK[2:]) == 0
+    verdicts = Defender.load(tmp_path / "new", runtime="torch").classify(others)
+    assert 20 < sum(verdict.detection.flagged for verdict in verdicts) < 75
