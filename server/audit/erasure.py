@@ -57,7 +57,7 @@ def erase(audit: Path, selection: Selection) -> list[Erased]:
     if any(part.stat().st_size for part in parts) and not any(map(is_audit_file, parts)):
         raise UserError(f"{audit} holds no audit record; name the file that `mc2f serve --audit-file` writes")
     with write_lock(audit):
-        theirs, others = set(), set()
+        theirs, others = set[int](), set[int]()
         for part in parts:
             mend(part)
             for _, fields in _lines(part):

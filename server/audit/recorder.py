@@ -107,6 +107,7 @@ class Audit:
 
     def _source(self, request_id: str, version: "Version", caller: str) -> Fields:
         now, defender = datetime.now(UTC), version.defender
+        revision = defender.manifest.classifier.revision if defender.manifest else None
         return {
             "time": now.isoformat(timespec="seconds"),
             "expires": (now + self._lifetime).isoformat(timespec="seconds") if self._lifetime else None,
@@ -116,7 +117,7 @@ class Audit:
             "model_name": version.name,
             "classes": defender.labels,
             "task": defender.task_name,
-            "served_with": command_words(version.spec, defender.manifest.classifier.revision),
+            "served_with": command_words(version.spec, revision),
         }
 
     def _flush(self) -> None:

@@ -47,7 +47,7 @@ class Original:
     def open(cls, spec: ModelSpec) -> Self:
         """The bundle or the classifier that `spec` describes."""
         defender = Defender.open(spec)
-        revision = defender.manifest.classifier.revision
+        revision = defender.manifest.classifier.revision if defender.manifest else None
         parts = defender.bundle or Unfitted.open(str(spec.classifier), revision, spec.task, spec.label_map)
         return cls(defender, parts.manifest, parts.defence, parts.weights)
 
