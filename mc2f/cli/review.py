@@ -19,7 +19,7 @@ def review(
     browser: Annotated[bool, Option(help="Open the page, if this terminal has a desktop.")] = True,
 ) -> None:
     """Give the texts of an audit file their right labels, on a local page. Answers are saved beside that file."""
-    from mc2f.server.review.app import serve_review
+    from mc2f.server.review.page_server import serve_review
 
     def announce(address: str) -> None:
         echo(f"Review at {address}\nEach answer is saved at once. Press Ctrl+C to stop.")
