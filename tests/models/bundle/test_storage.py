@@ -40,7 +40,7 @@ def test_damage_to_any_file_is_refused_by_name(copy):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 3}, "upgrade mc2f"),
+        ({"format_version": 4}, "upgrade mc2f"),
         ({"stages": {"flow": 2}}, "version 2 of 'flow'"),
         ({"labels": ["b", "a"]}, "fingerprint"),
     ],

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from mc2f import UserError
@@ -8,17 +6,12 @@ from mc2f.models.reader import Reader
 from mc2f.tables import TableOptions
 from mc2f.training.data.corrections import latest, read_reviews
 from mc2f.training.data.traffic import Traffic, read_traffic, split_traffic
-from tests import toy
-
-
-def write(path, *records):
-    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
-    return path
+from tests import audits, toy
+from tests.audits import write
 
 
 def record(text, *kept, model="spam"):
-    reasons = ["obfuscation"] * ("flagged" in kept)
-    return {"text": text, "label": None, "reading": f"{text}!", "reasons": reasons, "kept": kept, "model_name": model}
+    return audits.record(text, kept=kept, model_name=model)
 
 
 def test_only_the_random_sample_of_an_audit_file_is_traffic(tmp_path, capsys):
@@ -40,7 +33,7 @@ def test_several_models_need_a_choice(tmp_path):
 
 
 def test_an_audit_file_of_flagged_texts_alone_sets_no_rate(tmp_path):
-    old = write(tmp_path / "old.jsonl", {"text": "one", "label": None, "reasons": ["low_likelihood"], "p_value": 0.01})
+    old = write(tmp_path / "old.jsonl", audits.released_record("one", "spam"))
     with pytest.raises(UserError, match="rates set on flagged texts would be wrong"):
         read_traffic([old], TableOptions())
     assert read_traffic([old, write(tmp_path / "new.jsonl", record("two", "sampled"))], TableOptions()).texts == ["two"]
