@@ -89,7 +89,6 @@ def measure_clean(path: Path, skipped: Sequence[str], reader: Reader, peer: Corr
         f"{len(texts):,}",
         f"{sum(len(text.split()) for text in texts) / len(texts):.0f}",
         f"{sum(one.text != sent.text for one, sent in zip(readings, prepared, strict=True)) / len(texts):.1%}",
-        f"{sum(one.text != one.sure_text for one in readings) / len(texts):.1%}",
         f"{sum(one.disguised for one in readings) / len(texts):.2%}",
         f"{1000 * seconds / len(texts):.2f}",
         f"{sum(peer(text) != text for text in texts) / len(texts):.1%}",

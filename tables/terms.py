@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mc2f.common.characters import has_surrogate, is_readable
-from mc2f.tables.cells import as_text
+from mc2f.tables.contents import Table, TableError, as_text
 from mc2f.tables.names import fold
-from mc2f.tables.options import Format, TableOptions
 from mc2f.tables.readers import open_table
-from mc2f.tables.readers.grid import REPEATED_HEADER
+from mc2f.tables.readers.headers import REPEATED_HEADER
 from mc2f.tables.sources import format_of, list_sources
-from mc2f.tables.table import Table, TableError
+from mc2f.tables.table_options import Format, TableOptions
 
 _LONGEST = 1000
 _LAYOUT = "give a table with the columns term and action"

@@ -1,14 +1,16 @@
 """A text being rewritten, which remembers where each change stood in the original."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import regex
 
 from mc2f.models.reader.normalisation import Prepared
 from mc2f.models.verdict import Span
+
+Range = tuple[int, int]  # a start and an end
 
 _WORD_PART = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}0-9]{0,64}")
 _WORD_PART_BACKWARDS = regex.compile(_WORD_PART.pattern, regex.REVERSE)
@@ -22,11 +24,10 @@ class Edit(NamedTuple):
     text: str
     kind: str | None
     disguise: bool = True  # made on purpose, where a slip is not
-    sure: bool = True
+    hides: str = ""  # text that the characters carry, and that nobody sees
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(NamedTuple):
     """Character `i` of `text` stands for `starts[i]` to `ends[i]` of the original, where `changes` are placed too."""
 
     text: str
@@ -56,7 +57,7 @@ class Rewrite:
             ends += [*self.ends[kept], *[end] * len(edit.text)]
             position = edit.end
             if edit.kind:
-                changes.append(edit._replace(start=start, end=end))
+                changes.append(Edit(start, end, *edit[2:]))
         if not position:
             return self
         starts += self.starts[position:]
@@ -66,6 +67,19 @@ class Rewrite:
     def span(self, edit: Edit) -> Span:
         """An `edit` of the present text, placed in the original."""
         return Span(self.starts[edit.start], self.ends[edit.end - 1], str(edit.kind), edit.text)
+
+    def original(self, ranges: Iterable[Range]) -> list[Range]:
+        """Where these `ranges` of the present text stand in the original."""
+        return [(self.starts[start], self.ends[end - 1]) for start, end in ranges if start < end]
+
+    def without(self, ranges: Iterable[Range]) -> str:
+        """The present text, with line breaks over these `ranges` of the original, which are in order."""
+        pieces, position = [], 0
+        for start, end in (self.present(*one) for one in ranges):
+            if position <= start < end:
+                pieces += [self.text[position:start], "\n" * (end - start)]
+                position = end
+        return "".join(pieces) + self.text[position:]
 
     def changed_words(self) -> list[Span]:
         """A span for each word that changed, with its present reading. Its kind is that of its first disguise."""
@@ -80,21 +94,27 @@ class Rewrite:
         spans = []
         for start, end, members in groups:
             first = min(members, key=lambda index: (not self.changes[index].disguise, index))
-            reads_as = self.text[slice(*self._present(start, end))]
+            reads_as = self.text[slice(*self.present(start, end))]
             spans.append(Span(start, end, str(self.changes[first].kind), reads_as))
         return spans
 
-    def _present(self, start: int, end: int) -> tuple[int, int]:
+    def present(self, start: int, end: int) -> Range:
         """Where a stretch of the original stands now."""
         return bisect_right(self.ends, start), bisect_left(self.starts, end)
 
-    def _whole_words(self, change: Edit) -> tuple[int, int]:
-        first, last = self._present(change.start, change.end)
+    def _whole_words(self, change: Edit) -> Range:
+        first, last = self.present(change.start, change.end)
         first -= len((_WORD_PART_BACKWARDS.match(self.text, 0, first) or [""])[0])
         last += len((_WORD_PART.match(self.text, last) or [""])[0])
         if first >= last:
             return change.start, change.end
         return min(change.start, self.starts[first]), max(change.end, self.ends[last - 1])
+
+
+def overlaps(spans: Iterable[Edit | Span], ranges: Sequence[Range]) -> Iterator[bool]:
+    """For each of the `spans`, whether it overlaps one of the `ranges`, which are in order of their starts."""
+    starts, furthest = [start for start, _ in ranges], [0, *accumulate((end for _, end in ranges), max)]
+    return (furthest[bisect_left(starts, span.end)] > span.start for span in spans)
 
 
 def match_case(word: str, model: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import regex
 
 from mc2f.models.reader import kinds
+from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.words.vocabulary import Vocabulary
 
@@ -27,38 +28,30 @@ _LINK = regex.compile(
     r"(?P<slash> ?/ ?(?=\w)| slash (?=\w))?",
     regex.IGNORECASE,
 )
-_TELLTALES = (
-    "dot",
-    "d0t",
-    "hxxp",
-    "www",
-    "\u3002",
-    "\uff0e",
-    "\u2024",
-    "(at",
-    "[at",
-    "( at",
-    "[ at",
-    " @ ",
-    "@)",
-    "@]",
+_LOOSE_DOT = rf"\.(?: ?[)\]}}>] ?\w|(?:(?<= \.)| {{1,2}})(?:{_ENDING})\b|c[0 ]|(?<=www\.) |(?<=www \.)|\w+ /)"
+_TELLTALES = ("dot", "d0t", "xxp", "@", "at)", "at]", "at )", "at ]", " //", "/ /", "\u3002", "\uff0e", "\u2024")
+_HINT = re.compile(
+    rf"{_LOOSE_DOT}|(?<![a-z])d[o0]t(?![a-z])|hxxp|[(\[] ?(?:at|@) ?[)\]]"
+    r"| @ |: //|/ /|[\u3002\uff0e\u2024] {{0,2}}[a-z]",
+    re.IGNORECASE,
 )
-_LOOSE_DOT = re.compile(rf"\.(?: ?[)\]}}>] ?\w|(?:(?<= \.)| {{1,2}})(?:{_ENDING})\b|c[0 ])")
+_ANY_LOOSE_DOT = re.compile(_LOOSE_DOT)
 _FUNCTION_WORD = 3.3  # the cost up to which a word is one such as "the" or "my"
 _BRACKET = regex.compile(r"[(\[{<]")
 _EVERYDAY_DOT_COM = regex.compile(r"[ -](?:bubble|boom|bust|crash|era|days|compan|firm|start|stock|million)", regex.I)
 
 
-def mended(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+def mended(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """Edits that put the broken links of `text` together again."""
-    lower, position = text.lower(), 0
-    if not (any(map(lower.__contains__, _TELLTALES)) or _LOOSE_DOT.search(lower)):
+    lower = text.lower()
+    if not (any(map(lower.__contains__, _TELLTALES)) or _ANY_LOOSE_DOT.search(lower)):
         return
-    while match := _LINK.search(text, position):
-        edit = _mended(match, vocabulary)
-        position = match.end() if edit else match.ends("label")[0]
-        if edit and edit.text != match[0]:
-            yield edit
+    for position, end in allowance.around(_HINT.finditer(text), text, 70, 2):
+        while (match := _LINK.search(text, position, end)) and allowance.pay(25):
+            edit = _mended(match, vocabulary)
+            position = match.end() if edit else match.ends("label")[0]
+            if edit and edit.text != match[0]:
+                yield edit
 
 
 def _mended(match: regex.Match[str], vocabulary: Vocabulary) -> Edit | None:
@@ -67,14 +60,14 @@ def _mended(match: regex.Match[str], vocabulary: Vocabulary) -> Edit | None:
     announced = bool(match["scheme"]) or labels[0].lower() == "www"
     if not announced and not _is_whole(match, labels, dots, bracketed):
         return None
-    if (sure := bracketed or _is_a_link(match, labels, dots, announced, vocabulary)) is None:
+    if not (bracketed or _is_a_link(match, labels, dots, announced, vocabulary)):
         return None
     scheme = regex.sub(r"[ \[\]]", "", match["scheme"] or "").replace("xx", "tt")
     user = f"{match['user']}@" if match["user"] else ""
     link = scheme + user + ".".join([*labels, match["ending"].replace(" ", "").replace("0", "o")])
     # The spaces round a slash after an unbroken name are more likely those of "this / that".
     path = match["slash"] if set(dots) == {"."} and not announced else "/" if match["slash"] else None
-    return Edit(*match.span(), link + (path or ""), kinds.BROKEN_LINK, disguise=bracketed, sure=sure)
+    return Edit(*match.span(), link + (path or ""), kinds.BROKEN_LINK, disguise=bracketed)
 
 
 def _is_whole(match: regex.Match[str], labels: list[str], dots: list[str], bracketed: bool) -> bool:
@@ -86,18 +79,17 @@ def _is_whole(match: regex.Match[str], labels: list[str], dots: list[str], brack
 
 def _is_a_link(
     match: regex.Match[str], labels: list[str], dots: list[str], announced: bool, vocabulary: Vocabulary
-) -> bool | None:
-    """True if the match is surely a link, False if it may be one, and None if it is prose."""
+) -> bool:
     name, dot, ending = labels[-1].casefold(), dots[-1], match["ending"]
     everyday = vocabulary.cost(name) < _FUNCTION_WORD or _EVERYDAY_DOT_COM.match(match.string, match.end())
     if _is_full_stop(dot):
         if ending.istitle() or (everyday and dot == " .") or (announced and name in _ENDINGS and name != "co"):
-            return None  # the next sentence, or "the .com boom"
-        return True if announced or match["user"] or match["slash"] or ending.lower() in _PLAIN_ENDINGS else None
+            return False  # the next sentence, or "the .com boom"
+        return bool(announced or match["user"] or match["slash"] or ending.lower() in _PLAIN_ENDINGS)
     unknown = not vocabulary.is_settled(name) and not name.isdigit()
     if dot == "." or announced or unknown or match["user"] or match["slash"] or len(dots) > 1 or not dot.isascii():
         return True
-    return False if ending.lower() in (*_PLAIN_ENDINGS, "net") and not everyday else None
+    return ending.lower() in (*_PLAIN_ENDINGS, "net") and not everyday
 
 
 def _is_full_stop(dot: str) -> bool:

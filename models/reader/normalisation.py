@@ -1,10 +1,10 @@
 """What happens to every text before the reader and the tokenizer see it."""
 
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import regex
 
@@ -12,21 +12,27 @@ from mc2f.common.characters import has_surrogate, is_readable
 from mc2f.common.errors import TextError
 
 _CONTROL = regex.compile(r"[^\P{Cc}\s]")
+_COLOUR_CODE = regex.compile(r"\x03[0-9]{1,2}(?:,[0-9]{1,2})?|\x1b\[[0-9;]{0,20}m")
 # Normalising takes quadratic time in a run of marks. No writing has more than 30 (Unicode's stream-safe format).
 _SURPLUS_MARK = regex.compile(r"(?<=\p{M}{30})\p{M}")
 _TYPOGRAPHY = str.maketrans("\xa0\u202f\u2018\u2019\u201c\u201d", "  ''\"\"")
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A text without control characters; `offsets[i]` is where its character `i` stood in the original."""
+class Prepared(NamedTuple):
+    """A text without control characters; `offsets[i]` is where its character `i` stood in the original.
+
+    `codes` are the ranges of `text` that followed a control character as the colour codes of IRC or of a terminal.
+    """
 
     text: str
     offsets: Sequence[int]
+    codes: tuple[tuple[int, int], ...] = ()
 
 
 def prepare(text: str) -> Prepared:
     """Drop control characters other than white space, and refuse a text with nothing to read."""
+    if text.isprintable() and (text.strip() if text.isascii() else is_readable(text)):
+        return Prepared(text, range(len(text)))
     if has_surrogate(text):
         raise TextError("the text holds a lone surrogate, which is not Unicode; send well-formed UTF-8")
     if not is_readable(text):
@@ -34,7 +40,9 @@ def prepare(text: str) -> Prepared:
     dropped = {match.start() for match in _CONTROL.finditer(text)}
     if not dropped:
         return Prepared(text, range(len(text)))
-    return Prepared(_CONTROL.sub("", text), [place for place in range(len(text)) if place not in dropped])
+    offsets = [place for place in range(len(text)) if place not in dropped]
+    codes = ((bisect_left(offsets, code.start()), len(code[0]) - 1) for code in _COLOUR_CODE.finditer(text))
+    return Prepared(_CONTROL.sub("", text), offsets, tuple((start, start + length) for start, length in codes))
 
 
 def normalized(form: Literal["NFC", "NFD"], text: str) -> str:

@@ -1,57 +1,40 @@
 """The reader: from a text as it was sent to the text that a person would read."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, repeat
-
-import regex
+from itertools import pairwise, repeat
+from typing import NamedTuple
 
 from mc2f.common.characters import is_readable
 from mc2f.models.options import NO_TERMS, Terms, TextFormat
-from mc2f.models.reader import kinds, links, numbers
-from mc2f.models.reader.characters import bidi, invisible, letters, markup
-from mc2f.models.reader.edits import Edit, Rewrite
-from mc2f.models.reader.evidence import evidence, placed_words, plain_words
+from mc2f.models.reader import kinds
+from mc2f.models.reader.allowance import Allowance
+from mc2f.models.reader.characters.markup import without_code
+from mc2f.models.reader.edits import Edit, Range, Rewrite, overlaps
+from mc2f.models.reader.evidence import evidence, excess, places_of, plain_words
 from mc2f.models.reader.lexicon import Lexicon
 from mc2f.models.reader.normalisation import Prepared, prepare
-from mc2f.models.reader.terms import TermFinder, tokens_of
+from mc2f.models.reader.stages import Undoing
+from mc2f.models.reader.term_finder import TermFinder, tokens_of
 from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
+from mc2f.models.reader.words.messages import without_filler
 from mc2f.models.reader.words.prose import ProseReader
-from mc2f.models.reader.words.vocabulary import Vocabulary, vocabulary_of
+from mc2f.models.reader.words.vocabulary import vocabulary_of
 from mc2f.models.verdict import Span
 
 READER_VERSION = 3
 MOST_SPANS = 64
 
-_MOST_ROUNDS = 6
 _UNUSUAL_ODDS = 1.0
 _SUSPECT_ODDS = 0.16  # a word, on average; about one clean text in twelve has more
-
-_TAGS = regex.compile("(?<!\U0001f3f4[\U000e0020-\U000e007e]{0,6})[\U000e0020-\U000e007e]")
-_QUOTED = regex.compile(r"^ {0,3}>.*", regex.MULTILINE)
-
-_Stage = Callable[[str, Vocabulary], Iterable[Edit]]
-_MARKUP: tuple[_Stage, ...] = (markup.references, markup.escapes, markup.tags)
-_UNICODE: tuple[_Stage, ...] = (
-    lambda text, _: bidi.reordered(text),
-    letters.composed,
-    letters.flags,
-    invisible.hidden,
-    letters.dashes,
-    letters.upside_down,
-    letters.restyled,
-    lambda text, _: numbers.enclosed(text),
-    lambda text, _: numbers.restyled(text),
-    lambda text, _: numbers.look_alikes(text),
-    lambda text, _: numbers.invisible(text),
-)
-_ADDRESSES: tuple[_Stage, ...] = (links.mended, lambda text, _: numbers.spelled(text))
+_SIGN_IN_A_WORD = re.compile(r"(?=.{0,40}?(?:[0-9@$!][a-z]|([a-z])\1\1|\b\w[.-]\w\b))\S{4,40}", re.IGNORECASE)
+_QUOTED_LINE = re.compile(r"^ {0,3}(?:>|&gt;).*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """`text` is the likeliest reading, and `sure_text` the one without guesses.
+    """`text` is the likeliest reading.
 
     `spans` place the words that changed, and the watched and unusual ones, in the text as sent; `more_spans` counts
     the changed and watched ones beyond the limit. `disguised` says that some change undid more than a slip, and
@@ -60,12 +43,14 @@ class Reading:
     `moved` has the words that the word mover is to move, in lower case, and `moved_spans` their places. `suspect`
     says that the wording alone makes an attack likely.
 
-    `hidden_text` is what markup or tag characters hide from a person, itself read. `quoted` has the ranges of `text`
-    that are quotation. `language` is a code such as "en", or None where the text is too short or mixed to tell.
+    `hidden_text` is what the text holds besides, itself read: what markup or tag characters hide from a person, code
+    with disguised words in it, and the words that a filler drowns. `quoted` has the ranges of `text` that are
+    quotation. `language` is a code such as "en", or None where the text is too short or mixed to tell.
+
+    A text that takes more work than its length allows is `cut_short`. Part of it is unread, so it counts as disguised.
     """
 
     text: str
-    sure_text: str
     spans: tuple[Span, ...] = ()
     more_spans: int = 0
     disguised: bool = False
@@ -77,12 +62,24 @@ class Reading:
     hidden_text: str = ""
     quoted: tuple[tuple[int, int], ...] = ()
     language: str | None = None
+    cut_short: bool = False
+
+
+class _Read(NamedTuple):
+    """A text as it is `shown`, and its `rewrite`. `quoted` has ranges of the text as sent."""
+
+    shown: Rewrite
+    rewrite: Rewrite
+    hidden: list[str]
+    quoted: list[Range]
+    language: str | None
 
 
 class Reader:
     """Reads texts as a person would. Threads may share it.
 
-    A bundle's `lexicon` adds to the general one of `language`, and `terms` are the operator's own words.
+    A text is taken to be in `language` unless its words say otherwise. A bundle's `lexicon` adds to the general one of
+    that language, and `terms` are the operator's own words.
     """
 
     def __init__(self, lexicon: Lexicon | None = None, *, language: str = ENGLISH, terms: Terms = NO_TERMS) -> None:
@@ -100,106 +97,131 @@ class Reader:
     def read(
         self, prepared: Prepared, toward: Mapping[str, str] | None = None, text_format: str = TextFormat.TEXT
     ) -> Reading:
-        """The reading of a `prepared` text. `toward` gives each word that the word mover moves a common one."""
-        sent = Rewrite.of(prepared)
-        sure, rewrite = self._undo_disguises(sent)
-        if rewrite is not sent and not is_readable(rewrite.text):
-            sure = rewrite = sent  # it held only references to invisible characters
-        words = plain_words(rewrite.text)
+        """The reading of a `prepared` text in `text_format`. `toward` gives each word to move a common one."""
+        allowance = Allowance.for_text(prepared.text)
+        shown, rewrite, hidden, quoted, language = self._read(prepared, text_format, allowance)
+        text, changes = rewrite.text, rewrite.changes
+        words = plain_words(text)
         odds = [*map(self._lexicon.odds.get, words, repeat(0.0))]
         known = self.lexicon.counts if self.lexicon else self._vocabulary.targets
-        slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in rewrite.changes)
+        slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in changes) if changes else 0
         summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, words)))
-        toward = toward or {}
-        rare = max(odds, default=0.0) >= _UNUSUAL_ODDS or not toward.keys().isdisjoint(words)
-        placed = placed_words(rewrite.text) if rare else []
-        unusual = self._spans(rewrite, self._unusual(placed))
-        moved = self._allowed(rewrite.text, _moves(placed, toward))
-        watched = self._watched(sent, rewrite)
-        changed = rewrite.changed_words()
-        reported = [*watched, *changed]
-        spans = [*reported, *apart_from(unusual, changed)][:MOST_SPANS]
-        disguised = any(change.disguise for change in rewrite.changes)
-        hidden = "".join(chr(ord(tag) - 0xE0000) for tag in _TAGS.findall(prepared.text)).strip()
-        native = sum(map(self._vocabulary.solid.__contains__, words))
+        unusual, moved = self._unusual_and_moved(text, words, summary[0], toward or {})
+        watched = self._watched(shown, rewrite) if self.terms.watch else []
+        changed = rewrite.changed_words() if changes else []
+        spans = [*watched, *changed, *apart_from([*map(rewrite.span, unusual[:MOST_SPANS])], changed)][:MOST_SPANS]
+        hidden_text = self._read_hidden(hidden, allowance) if hidden else ""
+        if drowned := without_filler(text, words):
+            hidden_text = f"{hidden_text}\n{drowned}".strip()
+        disguised = allowance.ran_out or any(change.disguise for change in changes)
         return Reading(
-            text=rewrite.text,
-            sure_text=sure.text,
-            spans=tuple(sorted(spans, key=lambda span: span.start)),
-            more_spans=max(len(reported) - MOST_SPANS, 0),
+            text=text,
+            spans=tuple(sorted(spans, key=lambda span: span.start)) if spans else (),
+            more_spans=max(len(watched) + len(changed) - MOST_SPANS, 0),
             disguised=disguised,
-            watched=bool(watched),
+            watched=bool(watched) or bool(hidden_text and self._watches(hidden_text)),
             evidence=summary,
-            moved=tuple(rewrite.text[edit.start : edit.end].lower() for edit in moved),
+            moved=tuple([text[edit.start : edit.end].lower() for edit in moved]),
             moved_spans=tuple(map(rewrite.span, moved[:MOST_SPANS])),
-            suspect=disguised or sum(value for value in odds if value > 0) >= _SUSPECT_ODDS * (len(odds) + 1),
-            hidden_text=hidden and self.read(prepare(hidden)).text,
-            quoted=tuple(match.span() for match in _QUOTED.finditer(rewrite.text)),
-            language=self.language if native >= max(4, 0.8 * len(words)) else None,
+            suspect=disguised or excess(odds) >= _SUSPECT_ODDS * (len(odds) + 1),
+            hidden_text=hidden_text,
+            quoted=_quotations(rewrite, quoted) if quoted or ">" in text or "&gt;" in text else (),
+            language=language,
+            cut_short=allowance.ran_out,
         )
 
-    def _undo_disguises(self, rewrite: Rewrite) -> tuple[Rewrite, Rewrite]:
-        """The text after the sure edits, and after the guesses too. One edit may uncover another, hence the rounds."""
-        word_edits = self._prose.for_one_text()
-        sure = None
-        for _ in range(_MOST_ROUNDS):
-            before, guesses = rewrite, list[Edit]()
-            for stage in (*_MARKUP, *(() if rewrite.text.isascii() else _UNICODE), *_ADDRESSES, word_edits):
-                if edits := self._allowed(rewrite.text, stage(rewrite.text, self._vocabulary)):
-                    guesses += [edit for edit in edits if not edit.sure]
-                    rewrite = rewrite.apply(edit for edit in edits if edit.sure or sure)
-            if rewrite is before:
-                if not guesses:
-                    break
-                sure, rewrite = rewrite, rewrite.apply(sorted(guesses, key=lambda edit: edit.start))
-        return sure or rewrite, rewrite
+    def _read(self, prepared: Prepared, text_format: str, allowance: Allowance) -> _Read:
+        sent = shown = Rewrite.of(prepared)
+        hidden, quoted, code = list[str](), list[Range](), list[Range]()
+        if prepared.codes:
+            shown = sent.apply(without_code(sent.text, *code) for code in allowance.each(prepared.codes, 20))
+        if text_format != TextFormat.TEXT:
+            from mc2f.models.reader.formats.parsers import page_of
 
-    def _allowed(self, text: str, edits: Iterable[Edit]) -> list[Edit]:
+            if page := page_of(shown.text, text_format, allowance):
+                hidden, (quoted, code) = [page.hidden_text], (shown.original(page.quoted), shown.original(page.code))
+                if not is_readable((seen := shown.apply(page.edits)).text):  # an image alone, say
+                    seen = shown.apply([Edit(0, len(shown.text), page.hidden_text or shown.text, None, False)])
+                shown = seen
+        keep = shown.original(self._keep.find(shown.text)) if self.terms.keep else []
+        undoing = Undoing(self._prose, allowance, keep, code)
+        rewrite = undoing.run(shown)
+        if rewrite.changes:
+            hidden.append("".join(change.hides for change in rewrite.changes))
+        if code:
+            pieces = (rewrite.text[slice(*rewrite.present(*one))] for one in code)
+            hidden.append(self._disguises_in("\n".join(pieces), allowance))
+        if rewrite is not sent and not is_readable(rewrite.text):
+            shown = rewrite = sent  # it held only references to invisible characters
+        return _Read(shown, rewrite, hidden, quoted, undoing.language)
+
+    def _read_hidden(self, pieces: list[str], allowance: Allowance) -> str:
+        if not is_readable(text := "\n".join(filter(None, pieces))):
+            return ""
+        read = self._read(prepare(text), TextFormat.TEXT, allowance)
+        return "\n".join([read.rewrite.text, *filter(None, read.hidden)]).strip()
+
+    def _disguises_in(self, code: str, allowance: Allowance) -> str:
+        """The lines of `code` that are plainly disguised, or it would be a place to hide them."""
+        disguised = set(filter(self._is_disguised, allowance.each(dict.fromkeys(code.split()), 12)))
+        return "\n".join(line for line in code.splitlines() if not disguised.isdisjoint(line.split()))
+
+    def _is_disguised(self, chunk: str) -> bool:
+        word = chunk.strip(".,;:!?\"'()")
+        return bool(_SIGN_IN_A_WORD.fullmatch(word)) and self._vocabulary.looks_disguised(word)
+
+    def _unusual_and_moved(
+        self, text: str, words: list[str], highest_odds: float, toward: Mapping[str, str]
+    ) -> tuple[list[Edit], list[Edit]]:
+        """The `words` of `text` that attackers often swap in, and those to move. Capitals spare none of them."""
+        odds = self._lexicon.odds
+        rare = (
+            {word for word in words if odds.get(word, 0.0) >= _UNUSUAL_ODDS} if highest_odds >= _UNUSUAL_ODDS else set()
+        )
+        if not (wanted := rare.union(filter(toward.__contains__, words)) if toward else rare):
+            return [], []
+        found = self._allowed(
+            text, [Edit(at, at + len(word), word, kinds.UNUSUAL) for at, word in places_of(wanted, text)]
+        )
+        moved = [
+            Edit(*edit[:2], toward[word], kinds.REPAIRED) for edit in found if (word := edit.text.lower()) in toward
+        ]
+        return [edit for edit in found if edit.text.lower() in rare], moved
+
+    def _allowed(self, text: str, edits: list[Edit]) -> list[Edit]:
         """The edits that touch no term to keep."""
-        if not (edits := list(edits)) or not self.terms.keep:
+        if not (edits and self.terms.keep):
             return edits
-        kept = [*self._keep.find(text)]
-        return [edit for edit, clash in zip(edits, _overlaps(edits, kept), strict=True) if not clash]
+        return [edit for edit, clash in zip(edits, overlaps(edits, self._keep.find(text)), strict=True) if not clash]
 
-    def _spans(self, rewrite: Rewrite, found: Iterable[Edit]) -> list[Span]:
-        """What was `found` in the present text and touches no term to keep, placed in the text as sent."""
-        return [rewrite.span(edit) for edit in self._allowed(rewrite.text, found)]
+    def _watches(self, text: str) -> list[Edit]:
+        found = [Edit(start, end, text[start:end], kinds.WATCHED) for start, end in self._watch.find(text)]
+        return self._allowed(text, found)
 
-    def _unusual(self, words: list[tuple[int, str]]) -> Iterator[Edit]:
-        for start, word in words:
-            if self._lexicon.odds.get(word.lower(), 0.0) >= _UNUSUAL_ODDS:
-                yield Edit(start, start + len(word), word, kinds.UNUSUAL)
-
-    def _watched(self, sent: Rewrite, read: Rewrite) -> list[Span]:
-        """The watched terms in the reading, and any more in the text as sent."""
+    def _watched(self, shown: Rewrite, read: Rewrite) -> list[Span]:
+        """The watched terms in the reading, and any more in the text as it is shown."""
         spans: list[Span] = []
-        for rewrite in (read,) if read is sent else (read, sent):
-            places = self._watch.find(rewrite.text)
-            found = [Edit(start, end, rewrite.text[start:end], kinds.WATCHED) for start, end in places]
-            spans += apart_from(self._spans(rewrite, found), spans)
+        for rewrite in (read,) if read is shown else (read, shown):
+            spans += apart_from([*map(rewrite.span, self._watches(rewrite.text))], spans)
         return spans
+
+
+def _quotations(rewrite: Rewrite, quoted: list[Range]) -> tuple[Range, ...]:
+    """The ranges of the reading that markup has `quoted`, or else its lines that begin as quotations in mail do."""
+    if not quoted:
+        return tuple(line.span() for line in _QUOTED_LINE.finditer(rewrite.text))
+    ranges = [(0, 0), *(rewrite.present(*one) for one in quoted)]
+    apart = ((max(start, before), end) for (_, before), (start, end) in pairwise(ranges))
+    return tuple((start, end) for start, end in apart if start < end)
 
 
 def _reader(lexicon: Lexicon | None, language: str, terms: Terms) -> Reader:
     return Reader(lexicon, language=language, terms=terms)
 
 
-def _moves(words: list[tuple[int, str]], toward: Mapping[str, str]) -> Iterator[Edit]:
-    """Capitals spare no word, or an attacker would write them."""
-    for start, word in words:
-        if common := toward.get(word.lower()):
-            yield Edit(start, start + len(word), common, kinds.REPAIRED)
-
-
 def apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
     """Those of the `spans` that overlap none of the `others`, which are in order."""
     if not (spans and others):
         return spans
-    clashes = _overlaps(spans, [(other.start, other.end) for other in others])
+    clashes = overlaps(spans, [(other.start, other.end) for other in others])
     return [span for span, clash in zip(spans, clashes, strict=True) if not clash]
-
-
-def _overlaps(items: Iterable[Edit | Span], places: list[tuple[int, int]]) -> Iterator[bool]:
-    """For each item, whether it overlaps one of `places`, which are in order of their starts."""
-    starts, furthest = [start for start, _ in places], [0, *accumulate((end for _, end in places), max)]
-    return (furthest[bisect_left(starts, item.end)] > item.start for item in items)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import regex
 
 from mc2f.models.reader import kinds
+from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.lexicon import LONGEST_WORD
 from mc2f.models.reader.words.vocabulary import Vocabulary
@@ -13,17 +14,34 @@ INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\u2800]"  # the blank Braille cel
 # The alphabets in which no invisible character is part of spelling.
 ALPHABETIC = r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Block=Mathematical_Alphanumeric_Symbols}]"
 
+_FIRST_TAG = 0xE0000
 _ANY = regex.compile(rf"{INVISIBLE}++")
 _AFTER_A_LETTER = regex.compile(rf"(?<={ALPHABETIC}[\p{{M}}--{INVISIBLE}]{{0,8}}[-.*_]?)", regex.V1)
 _LETTER = regex.compile(ALPHABETIC)
 _TAIL, _HEAD = regex.compile(r"\p{L}*", regex.REVERSE), regex.compile(r"\p{L}*")
-_TAG = regex.compile(r"\p{Block=Tags}")
+# Only the flags of England, Scotland and Wales are made of tag characters. No writing has a row of variation selectors.
+_FLAGS = "|".join("".join(chr(_FIRST_TAG + ord(letter)) for letter in name) for name in ("gbeng", "gbsct", "gbwls"))
+_SMUGGLED = regex.compile(
+    rf"\U0001f3f4(?:{_FLAGS})\U000e007f|(?P<tags>\p{{Block=Tags}}++)|(?P<bytes>[\ufe00-\ufe0f\U000e0100-\U000e01ef]{{4,}}+)"
+)
+_TAG_LETTERS = {_FIRST_TAG + code: chr(code) if chr(code).isprintable() else " " for code in range(128)}
+_SELECTOR_BYTES = {code: byte for byte, code in enumerate([*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])}
 _SOFT_HYPHEN, _NON_JOINER = "\xad", "\u200c"
 
 
-def hidden(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
-    """Drop invisible characters at a word of an alphabet. They are a disguise inside it, or if they carry tags."""
-    for match in _ANY.finditer(text):
+def smuggled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
+    """Drop the tag characters and variation selectors that spell a text of their own, which a program can read."""
+    for match in allowance.each(_SMUGGLED.finditer(text), 20):
+        if match["tags"]:
+            yield Edit(*match.span(), "", kinds.INVISIBLE, hides=match[0].translate(_TAG_LETTERS))
+        elif match["bytes"] and len(set(match[0])) > 2:
+            hides = match[0].translate(_SELECTOR_BYTES).encode("latin-1").decode(errors="ignore")
+            yield Edit(*match.span(), "", kinds.INVISIBLE, hides=hides)
+
+
+def hidden(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
+    """Drop invisible characters at a word of an alphabet. They are a disguise inside it."""
+    for match in allowance.each(_ANY.finditer(text), 12):
         start, end = match.span()
         leading = not start or text[start - 1].isspace()
         if not (_LETTER.match(text, end) if leading else _AFTER_A_LETTER.match(text, start)):
@@ -38,5 +56,5 @@ def hidden(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
             continue
         typeset = match[0] == _SOFT_HYPHEN
         apart = not whole and all(len(part) > 2 and vocabulary.is_common(part) for part in (before, after))
-        deliberate = (inside and not typeset) or bool(_TAG.search(match[0]))
+        deliberate = inside and not typeset
         yield Edit(start, end, " " if apart and not typeset else "", kinds.INVISIBLE if deliberate else None)

@@ -1,35 +1,41 @@
 """Words in styled letters, under piles of marks, upside down, or with letters borrowed from another alphabet."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice, product
+from itertools import filterfalse, islice, product
 
 import regex
-from confusable_homoglyphs.confusables import confusables_data
 
 from mc2f.models.reader import kinds
+from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.characters.invisible import ALPHABETIC, INVISIBLE
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.lexicon import LONGEST_WORD
 from mc2f.models.reader.normalisation import normalized
-from mc2f.models.reader.words.shapes import SCRIPTS, passes_for, plain_letter
+from mc2f.models.reader.words.shapes import SCRIPTS, confusables, passes_for, plain_letter
 from mc2f.models.reader.words.vocabulary import Vocabulary
 
 _LETTERS = regex.compile(r"[\p{Alphabetic}\p{M}\p{Block=Enclosed_Alphanumerics}--\p{N}]+", regex.V1)
 _LETTER = regex.compile(ALPHABETIC)
 _EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_ACCENTED = regex.compile(r"\p{L}\p{M}{1,2}+(?!\p{M})")
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
+_ACCENTED = regex.compile(r"\p{L}[\u0300-\u036f]{1,2}+(?!\p{M})")
 _MARK = regex.compile(r"\p{M}")
 _SELECTOR = regex.compile(r"\p{Variation_Selector}")
 _PILE = regex.compile(r"\p{M}{3}|[\p{Canonical_Combining_Class=Overlay}\p{Me}\u0332\u0333\u035f]")
-_DASH_LIKE = "".join(
-    other for entry in confusables_data["-"] if (other := entry["c"]).isalpha() and not _EAST_ASIAN.search(other)
+_RARE_LETTER = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
+# A word of one script in its everyday letters. Cyrillic and Greek ones may still pass for a Latin word.
+_EVERYDAY_WORD = regex.compile(
+    r"[a-zA-Z\xc0-\u017f\u01a0\u01a1\u01af\u01b0\u0218-\u021b\u1ea0-\u1ef9]++"
+    r"|[^\p{Latin}\p{Cyrillic}\p{Greek}\p{Common}]++",
 )
-_FALSE_DASH = regex.compile(rf"(?<=\w)(?<![{_DASH_LIKE}])[{_DASH_LIKE}](?=\w)", regex.IGNORECASE)
+_CYRILLIC_OR_GREEK_WORD = regex.compile(r"[\u0400-\u04ff]++|[\u0386-\u03ce]++")
 _FLAG = r"\p{Regional_Indicator}"
 _FLAG_LETTERS = regex.compile(rf"{_FLAG}(?:{INVISIBLE}*+{_FLAG})++")
 _MOST_READINGS = 32
+_WORK_FOR_A_WORD, _WORK_FOR_A_LETTER = 70, 12
 _SENTENCE = 60  # characters on each side of a word, that decide its script
 
 _TURNED = "\u0250\u0254\u01dd\u0259\u025f\u0183\u0253\u0265\u1d09\u0131\u027e\u029e\u026f\u0279\u0287\u028c\u028d\u028e"
@@ -46,29 +52,37 @@ _TURNED_PHRASE = regex.compile(
 _ANY_TURNED = regex.compile(_ONLY_TURNED)
 
 
-def dashes(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+@cache
+def _false_dash() -> regex.Pattern[str]:
+    alike = "".join(other for other in confusables("-") if other.isalpha() and not _EAST_ASIAN.search(other))
+    return regex.compile(rf"[{alike}](?<=[^\W{alike}].)(?=\w)", regex.IGNORECASE)
+
+
+def dashes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """A letter of another script that passes for a hyphen, near Latin letters."""
-    for match in _FALSE_DASH.finditer(text):
+    for match in allowance.each(_false_dash().finditer(text), 3) if _RARE_LETTER.search(text) else ():
         if SCRIPTS["Latin"].search(text, max(0, match.start() - 8), match.end() + 8):
             yield Edit(*match.span(), "-", kinds.LOOK_ALIKES)
 
 
-def flags(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+def flags(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """The letters that flag emoji are made of. Two flags side by side may spell a word by chance."""
-    for match in _FLAG_LETTERS.finditer(text):
+    for match in allowance.each(_FLAG_LETTERS.finditer(text), 10):
         word = "".join(map(plain_letter, regex.findall(_FLAG, match[0])))
         kept_from_pairing = len(match[0]) >= 2 * len(word) - 1
         if kept_from_pairing or (len(word) not in (2, 4) and vocabulary.is_common(word)):
             yield Edit(*match.span(), word, kinds.STYLED)
 
 
-def upside_down(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+def upside_down(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """Turned letters, read from the right. Phonetic writing uses them too, but then they spell no words."""
-    for match in _TURNED_PHRASE.finditer(text) if _ANY_TURNED.search(text) else ():
-        start, words = match.start(), match[0].split(" ")
+    for match in allowance.each(_TURNED_PHRASE.finditer(text), 8) if _ANY_TURNED.search(text) else ():
+        if not _ANY_TURNED.search(match[0]) or not allowance.pay(2 * len(match[0])):
+            continue
+        start, words = match.start(), deque(match[0].split(" "))
         # Words such as "so" and "up" consist of letters that are also turned ones.
         while words and not _ANY_TURNED.search(words[0]) and not _is_turned(words[0], vocabulary):
-            start += len(words.pop(0)) + 1
+            start += len(words.popleft()) + 1
         while words and not _ANY_TURNED.search(words[-1]) and not _is_turned(words[-1], vocabulary):
             words.pop()
         phrase = " ".join(words).rstrip(",'")
@@ -85,21 +99,31 @@ def _is_turned(word: str, vocabulary: Vocabulary) -> bool:
     return vocabulary.is_common(_turned(word)) and not vocabulary.is_common(word)
 
 
-def composed(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+def composed(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """Letters whose accents are stored apart from them, as macOS does. They are the same text as the composed ones."""
-    for match in _ACCENTED.finditer(text):
+    for match in allowance.each(_ACCENTED.finditer(text), 4) if _ACCENT.search(text) else ():
         if len(letter := normalized("NFC", match[0])) == 1:
             yield Edit(*match.span(), letter, None, disguise=False)
 
 
-def restyled(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
+def restyled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """Words in styled letters, under piles of marks, or with letters borrowed from another alphabet."""
-    unusual = [match for match in _LETTERS.finditer(text) if not match[0].isascii()]
-    unusual = [match for match in unusual if not vocabulary.is_common(match[0]) and not _EAST_ASIAN.search(match[0])]
+    words = allowance.each(dict.fromkeys(filterfalse(str.isascii, _LETTERS.findall(text))), 3)
+    if not (suspects := {word for word in words if _is_suspect(word, vocabulary)}):
+        return
+    # Where letters of another script are mixed into the words, whole short words may be written in it too.
+    native = SCRIPTS[vocabulary.alphabet.script]
+    mixing = native is not SCRIPTS["Latin"] and any(0 < len(native.findall(word)) < len(word) for word in suspects)
+    unusual = (one for one in _LETTERS.finditer(text) if one[0] in suspects or (mixing and not native.search(one[0])))
     # Short runs of styled letters are mathematics, unless the text has whole words in such letters.
-    styled_words = cache(lambda: any(_is_styled_word(match[0], vocabulary) for match in unusual))
+    styled_words = cache(lambda: any(_is_styled_word(word, vocabulary) for word in suspects if len(word) < 100))
     for match in unusual:
         word, (start, end) = match[0], match.span()
+        if not allowance.pay(_WORK_FOR_A_WORD + _WORK_FOR_A_LETTER * len(word)):
+            return
+        if mixing and not native.search(word) and (meant := _in_native_script(match, vocabulary)):
+            yield Edit(start, end, meant, kinds.LOOK_ALIKES)
+            continue
         steps = {kinds.STACKED_MARKS: (unmarked := _without_marks(word, vocabulary))}
         plain = _unstyled(unmarked, vocabulary)
         # Full-width letters are usual beside East Asian writing.
@@ -110,6 +134,24 @@ def restyled(text: str, vocabulary: Vocabulary) -> Iterator[Edit]:
         steps[kinds.LOOK_ALIKES] = final = _in_one_script(plain, around, vocabulary)
         if final != word:
             yield Edit(start, end, final, next(kind for kind, step in steps.items() if step != word))
+
+
+def _is_suspect(word: str, vocabulary: Vocabulary) -> bool:
+    if _EVERYDAY_WORD.fullmatch(word) or vocabulary.is_common(word) or _EAST_ASIAN.search(word):
+        return False
+    return not _CYRILLIC_OR_GREEK_WORD.fullmatch(word) or (len(word) > 3 and all(passes_for(c, "Latin") for c in word))
+
+
+def _in_native_script(match: regex.Match[str], vocabulary: Vocabulary) -> str | None:
+    """The likelier word that one of another script passes for, unless that is part of an address or a number."""
+    word, text, script = match[0], match.string, vocabulary.alphabet.script
+    beside = text[max(match.start() - 1, 0) : match.start()] + text[match.end() : match.end() + 2].rstrip(". ")[:1]
+    if len(word) > LONGEST_WORD or any(mark in "./@_" or mark.isdigit() for mark in beside):
+        return None
+    readings = map("".join, islice(product(*(passes_for(letter, script) for letter in word)), _MOST_READINGS))
+    best = min(readings, key=lambda reading: vocabulary.cost(reading.casefold()), default=word)
+    likelier = vocabulary.cost(best.casefold()) < vocabulary.cost(word.casefold())
+    return best if likelier and vocabulary.is_common(best) else None
 
 
 def _without_marks(word: str, vocabulary: Vocabulary) -> str:
@@ -146,26 +188,29 @@ def _in_one_script(word: str, around: str, vocabulary: Vocabulary) -> str:
 
     A word of one foreign script changes only if it passes for a common word of the sentence's script.
     """
-    if word.isascii() or not 1 < len(word) <= LONGEST_WORD or vocabulary.knows(word):
+    if word.isascii() or not 1 < len(word) <= LONGEST_WORD or vocabulary.is_common(word):
         return word
     shares = {name: len(script.findall(word)) for name, script in SCRIPTS.items()}
     mixed = sum(map(bool, shares.values())) > 1 or 0 < shares["Latin"] < len(_MARK.sub("", word))
-    if not mixed and vocabulary.general.others.cost(word.casefold()) < math.inf:
+    if not mixed and vocabulary.general.cost_abroad(word.casefold()) < math.inf:
         return word
     near = {name: len(script.findall(around)) for name, script in SCRIPTS.items()}
     fallback = word
-    for name in sorted(SCRIPTS, key=lambda name: (-near[name], -shares[name])):
+    native = vocabulary.alphabet.script if mixed and vocabulary.alphabet.script != "Latin" else None
+    for name in sorted(SCRIPTS, key=lambda name: (name != native, -near[name], -shares[name])):
         at_home = near[name] >= 4 * (sum(near.values()) - near[name]) and not _EAST_ASIAN.search(around)
-        if not (shares[name] if mixed else at_home):
+        at_home = at_home or name == native
+        if not (shares[name] or name == native if mixed else at_home):
             continue
         options = [passes_for(letter, name) for letter in word]
         readings = ["".join(letters) for letters in islice(product(*options), _MOST_READINGS)]
         best = min(readings, key=lambda reading: vocabulary.cost(reading.casefold()), default=word)
         if len(word) > 2 and (mixed or shares["Latin"]):
-            if vocabulary.knows(best) and (mixed or len(word) > 3):
+            listed = name == native and vocabulary.general.lists(best.casefold())
+            if (vocabulary.knows(best) or (listed and best != word)) and (mixed or len(word) > 3):
                 return best
         elif vocabulary.is_common(best) and (at_home if mixed else len(word) > 3):
             return best
-        if mixed and fallback == word and len(word) > 4 and not shares["Greek"]:
+        if shares[name] and mixed and fallback == word and len(word) > 4 and (name == native or not shares["Greek"]):
             fallback = best
     return fallback

@@ -1,12 +1,15 @@
 """The ways to read one chunk of text, between two spaces, and what each gains over leaving it as written."""
 
+import string
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 import regex
 
-from mc2f.models.reader.words import conventions, search
+from mc2f.models.reader.allowance import Allowance
+from mc2f.models.reader.words import conventions, search, shapes
 from mc2f.models.reader.words.search import Candidate
 from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary, unknown_cost
 
@@ -23,11 +26,13 @@ _ADDRESS = regex.compile(
 _MARKS = r".,;:/\\\-_()\[\]{}\"=~?\u2013\u2014\u2026\u201c\u201d"
 # An exclamation mark or an emoji may stand for a letter or between two words, so a chunk is cut both ways.
 _PARTS = regex.compile(f"[^{_MARKS}]+"), regex.compile(rf"[^{_MARKS}!|+&\p{{So}}]+")
+_IN_CODE = regex.compile(r"[\p{L}\p{Nd}@]{5,30}")
 _RUN = regex.compile(r"(?P<letters>[\p{Alphabetic}\p{M}]+(?:'\p{L}{1,2}\b)?)|(?P<digits>\d+)|(.)\3*")
 _ENDING = regex.compile(r"(?<=\w\w)['\u2019](?:s|d|ll|re|ve)$", regex.IGNORECASE)
 _SIGNS_BEFORE = regex.compile(r"(?:[$@]{1,3}|[\u20ac\xa3\xa2\xa7\xa1!|+(]|[|/\\()<>_-]{2,4})$")
 _SIGNS_AFTER = regex.compile(r"\|[<{)]|[$@\u20ac\xa3\xa2\xa7\xa5|+]{1,3}|[*#]{1,12}")
 _JUNK = regex.compile(r"\d*|[xqzjkvw]{2,}", regex.IGNORECASE)
+_JUNK_AT_AN_EDGE = regex.compile(r"^(?:\d|[xqzjkvw]{2})|(?:\d|[xqzjkvw]{2})$", regex.IGNORECASE)
 _APOSTROPHES = str.maketrans("\u2019\u2018\xb4`", "''''")
 _QUANTITIES = ("hundred", "thousand", "million", "billion", "trillion", "percent", "minute", "dollar", "pound")
 
@@ -36,7 +41,10 @@ _INSIDE, _ODD_INSIDE = dict.fromkeys("-'/", 0.3) | dict.fromkeys(".,:;()&", 1.0)
 _AT_AN_EDGE, _ODD_AT_AN_EDGE = dict.fromkeys("(!\xa1", 0.0) | dict.fromkeys("*@+", 1.0), 3.0
 _NUMBER_AT_AN_EDGE, _NUMBER_INSIDE, _DOUBLE_DIGIT_CODE = 1.5, 3.0, 6.5
 _ODD_CASE, _JUNK_LETTERS = 1.0, 3.5
-_NO_DICTIONARY = 2.0  # other lexicons lack many inflections and compounds, which must not pass for slips
+_SLIP_ELSEWHERE = 2.5  # other lexicons lack many inflections and compounds, which must not pass for slips
+_PLAINEST = 2.5  # a doubled letter or a dropped vowel costs less
+_DOUBLE = 0.9  # what a rare word gains by being read as the one that it is a respelling of
+_WORK_FOR_A_PIECE = 60
 
 
 class Choice(NamedTuple):
@@ -50,19 +58,47 @@ class Choice(NamedTuple):
     slips: float = 0.0
 
 
-def choices(chunk: str, vocabulary: Vocabulary, thorough: bool = True) -> tuple[Choice, ...]:
+def choices(chunk: str, vocabulary: Vocabulary, allowance: Allowance, handicap: float = 0.0) -> tuple[Choice, ...]:
     """Readings of `chunk` as a whole, and of its parts between punctuation marks. They may overlap.
 
-    A search that is not `thorough` looks for no slips, and takes every sign at the edge of a word for a letter.
+    The search skips what cannot win if a `handicap` is later taken off its gain. In code and paths, only the parts that
+    are plainly disguised are read.
     """
+    word = chunk.casefold()
+    if word.isalpha() and chunk[1:].islower() and word not in vocabulary.doubles and vocabulary.is_settled(word):
+        allowance.pay(_WORK_FOR_A_PIECE / 10)
+        return ()
     if ("." in chunk or "/" in chunk) and (address := _ADDRESS.search(chunk)):
         chunk = chunk[: address.start()]
     pieces = [(0, len(chunk))]
     for pattern in () if chunk.isalpha() or chunk.startswith("@") else _PARTS:
         if len(parts := [(part.start(), part.end()) for part in pattern.finditer(chunk)]) > 1:
-            pieces += sorted({*parts} - {*pieces}) if thorough or pattern is _PARTS[0] else []
-    found = (choice for start, end in pieces for choice in _of_piece(chunk, start, end, vocabulary, thorough))
+            pieces += sorted({*parts} - {*pieces})
+    if conventions.is_technical(chunk, vocabulary):
+        words = allowance.each(_IN_CODE.finditer(chunk), _WORK_FOR_A_PIECE / 4)
+        pieces = [word.span() for word in words if _is_disguised_in_code(word[0], vocabulary)]
+    found = (
+        choice
+        for start, end in allowance.each(pieces, _WORK_FOR_A_PIECE)
+        for choice in _of_piece(chunk, start, end, vocabulary, allowance, handicap)
+    )
     return tuple(dict.fromkeys(choice for choice in found if choice.gain > -CONTEXT))
+
+
+def best_apart(found: list[Choice]) -> Iterator[Choice]:
+    """The choices that do not overlap and gain the most together, in order (weighted interval scheduling)."""
+    found.sort(key=lambda choice: choice.end)
+    ends, totals = [choice.end for choice in found], [0.0]
+    for choice in found:
+        totals.append(max(totals[-1], totals[bisect_right(ends, choice.start)] + choice.gain))
+    chosen, count = [], len(found)
+    while count:
+        if totals[count] > totals[count - 1]:
+            chosen.append(found[count - 1])
+            count = bisect_right(ends, chosen[-1].start)
+        else:
+            count -= 1
+    return reversed(chosen)
 
 
 def cost_to_leave(spelling: str, vocabulary: Vocabulary) -> float:
@@ -93,12 +129,21 @@ def in_case_of(words: str, spelling: str) -> str:
         return "".join(letter if letter == " " else next(own, "") for letter in words)
     if len(letters) > 1 and letters.isupper():
         return words.upper()
+    if "\xdf" in letters:
+        words = words.replace("ss", "\xdf", 1)  # the lexicon folds the German sharp s away
     if "\u03c3" in words:
         words = words.upper().lower()  # this restores the Greek final sigma, which the lexicon folds away
     return words.capitalize() if spelling[0].isupper() and letters[1:].islower() else words
 
 
-def _of_piece(chunk: str, start: int, end: int, vocabulary: Vocabulary, thorough: bool) -> Iterator[Choice]:
+def _is_disguised_in_code(word: str, vocabulary: Vocabulary) -> bool:
+    unusual = STRETCH.search(word) or not word.rstrip(string.digits).isalpha()
+    return bool(unusual) and not conventions.is_identifier(word) and vocabulary.looks_disguised(word)
+
+
+def _of_piece(
+    chunk: str, start: int, end: int, vocabulary: Vocabulary, allowance: Allowance, handicap: float
+) -> Iterator[Choice]:
     """Readings of a piece of a chunk without its punctuation, and with the signs at its edges taken for letters."""
     if end - start > _LONGEST_PIECE or not (core := _CORE.search(chunk, start, end)):
         return
@@ -108,13 +153,12 @@ def _of_piece(chunk: str, start: int, end: int, vocabulary: Vocabulary, thorough
     spelling, opener = chunk[first:last], chunk[first - 1 : first] if first else ""
     if spelling.isascii() and not any(map(str.isalpha, spelling)):
         return
-    bounds = [*product(*_edges(chunk, first, last, vocabulary))]
-    for left, right in bounds if thorough else bounds[-1:]:
+    for left, right in product(*_edges(chunk, first, last, vocabulary)):
         wider, signs = chunk[left:right], chunk[left:first] + chunk[last:right]
         if (opener == "@" and left == first) or conventions.is_ordinary(wider, vocabulary):
             continue  # after an at sign stands a handle
         leave = cost_to_leave(spelling, vocabulary) + sum(_AT_AN_EDGE.get(sign, _ODD_AT_AN_EDGE) for sign in signs)
-        for found in _readings(wider, vocabulary, leave, thorough and not signs):
+        for found in _readings(wider, vocabulary, leave, allowance, handicap, thorough=not signs):
             hashtag = opener == "#" and found.tricks == search.RUN_ON
             text = found.words if found.tricks == search.CASE else in_case_of(found.words, wider)
             if text != wider and not hashtag and not (signs and found.tricks & (search.RUN_ON | search.MARK)):
@@ -140,24 +184,45 @@ def _with_wrapping(chunk: str, start: int, end: int) -> tuple[int, int]:
     return (0, end + 1) if start == 1 and chunk[0] == chunk[end : end + 1] == "_" else (start, end)
 
 
-def _readings(spelling: str, vocabulary: Vocabulary, leave: float, thorough: bool) -> Iterator[Candidate]:
+def _readings(
+    spelling: str, vocabulary: Vocabulary, leave: float, allowance: Allowance, handicap: float, *, thorough: bool
+) -> Iterator[Candidate]:
     word = spelling.casefold().translate(_APOSTROPHES)
     odd_case = _ODD_CASE * conventions.has_odd_case(spelling)
     if vocabulary.is_settled(word):
-        if odd_case and word == spelling.lower() and word in vocabulary.solid and word in vocabulary.general.dictionary:
+        if meant := vocabulary.doubles.get(word):
+            yield Candidate(leave - _DOUBLE - odd_case, meant, search.SLIP, _DOUBLE)
+        elif (
+            odd_case and word == spelling.lower() and word in vocabulary.solid and word in vocabulary.general.dictionary
+        ):
             yield Candidate(leave - 2 * odd_case, word, search.CASE)
         return
     # Most searches are for rare names, and find nothing. Their neighbours alone should not make slips of them.
     slack = CONTEXT / 2 if word.isalpha() and vocabulary.general.lists(word) else CONTEXT
-    found = search.candidates(spelling, vocabulary, leave + slack + odd_case, thorough=thorough)
-    for candidate in conventions.plausible([*found, *_unstuck(spelling, vocabulary)], spelling, vocabulary):
+    handicap *= vocabulary.general.lists(word) or 0.3  # a name that no list has may be a word with a slip in it
+    found = search.candidates(spelling, vocabulary, leave + slack + odd_case - handicap, allowance, thorough=thorough)
+    for candidate in conventions.plausible(
+        [*found, *_unstuck(spelling, vocabulary), *_rare_forms(word, vocabulary)], spelling, vocabulary
+    ):
         if candidate.words != word:
-            risky = not vocabulary.english and (candidate.slips > 0 or candidate.tricks == search.RUN_ON)
-            yield candidate._replace(cost=candidate.cost - odd_case + _NO_DICTIONARY * risky)
+            risky = not vocabulary.english and candidate.slips > _PLAINEST
+            yield candidate._replace(cost=candidate.cost - odd_case + _SLIP_ELSEWHERE * risky)
+
+
+def _rare_forms(spelling: str, vocabulary: Vocabulary) -> Iterator[Candidate]:
+    """Words too rare for the search, under a simple disguise. Languages that inflect much have many."""
+    tricks = search.REPEAT if spelling.isalpha() else search.SIGN
+    if not vocabulary.english and spelling.isalnum() and (tricks == search.SIGN or STRETCH.search(spelling)):
+        for word in shapes.plain_spellings(spelling):
+            whole = tricks == search.REPEAT or len(word) == len(spelling)
+            if whole and len(word) > 5 and word not in vocabulary.targets and vocabulary.general.lists(word):
+                yield Candidate(vocabulary.cost(word) + 1, word, tricks)
 
 
 def _unstuck(spelling: str, vocabulary: Vocabulary) -> Iterator[Candidate]:
     """A word with digits or a few unlikely letters stuck to it. "5minutes" and "Windows10" mean their digits."""
+    if not _JUNK_AT_AN_EDGE.search(spelling):
+        return
     starts = [length for length in range(4) if _JUNK.fullmatch(spelling[:length])]
     ends = [len(spelling) - length for length in range(4) if _JUNK.fullmatch(spelling[len(spelling) - length :])]
     for start, end in product(starts, ends):
@@ -169,7 +234,13 @@ def _unstuck(spelling: str, vocabulary: Vocabulary) -> Iterator[Candidate]:
             continue
         listed = len(junk) > 1 and vocabulary.general.lists(regex.sub(r"\d", "0", spelling))  # "covid19"
         counted = start > 1 or (start and (word.endswith("s") or word in _QUANTITIES))
-        if len(word) > 4 and written.islower() and vocabulary.targets[word] > 3.8 and not (listed or counted):
+        if (
+            vocabulary.english
+            and len(word) > 4
+            and written.islower()
+            and vocabulary.targets[word] > 3.8
+            and not (listed or counted)
+        ):
             # Leaving it costs the word and a number, so only one digit on a long word makes a sure reading.
             cost = 0.0 if len(junk) == 1 and len(word) > 5 else 1.0
             yield Candidate(vocabulary.appeal(word) + cost, word, search.STUCK)

@@ -8,15 +8,17 @@ import regex
 from mc2f.models.reader.words import search
 from mc2f.models.reader.words.choices import Choice
 from mc2f.models.reader.words.conventions import PLAIN_SLIP
-from mc2f.models.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary
 
 NAME_LIKE = regex.compile(r"\p{Lu}\p{Ll}|\p{Ll}\p{Lu}\p{Ll}")
 
 _AFFINITY_WEIGHT, _LEAST_AFFINITY, _MOST_AFFINITY = 0.5, -1.5, 2.0
 _MOST_WORDS = 8  # of a reading, whose pairs count
-_NEIGHBOURS = 6  # on each side, that decide which language a word is in
-_NAME, _FIRST_WORD, _CARELESS, _ABBREVIATION = 2.5, 0.8, 0.3, 1.0
+NEIGHBOURS = 6  # on each side, that decide whether a word is in another language, or in code
+NAME, _FIRST_WORD, _CARELESS, _ABBREVIATION = 2.5, 0.8, 0.3, 1.0
 _NO_NAME_HAS = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | search.CASE
+_WITH_CAPITAL_NOUNS = "de"
+_USUAL_WORD = 5.3
 _TITLE = regex.compile(r"(?:Mr|Mrs|Ms|Miss|Dr|Prof|Sir|St|Sen|Rep|Gen|Gov)\.?")
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]{2}")
 _FOREIGN, _ACCENTED, _UNKNOWN, _NATIVE = -1.0, -0.9, -0.5, 1.0
@@ -43,25 +45,45 @@ def cost_of_capitals(text: str, choice: Choice, before: str, vocabulary: Vocabul
     if choice.tricks == search.REPEAT or choice.tricks & _NO_NAME_HAS or not NAME_LIKE.match(written):
         return 0.0
     if _TITLE.fullmatch(before):
-        return 2 * _NAME
-    if text[0].islower():
+        return 2 * NAME
+    if text[0].islower() or vocabulary.general.language == _WITH_CAPITAL_NOUNS:
         return _CARELESS  # whoever begins a text in lower case does not keep capitals for names either
     # A name that no list has is seldom a common word with two letters swapped.
     slipped = 0 < choice.slips < PLAIN_SLIP and len(written) > 5 and not vocabulary.general.lists(written.casefold())
-    return _FIRST_WORD if slipped or not before or before[-1] in ".!?" else _NAME
+    return _FIRST_WORD if slipped or not before or before[-1] in ".!?" else NAME
+
+
+def stands_as_a_name(text: str, word: str, before: str, vocabulary: Vocabulary) -> bool:
+    """Whether a `word` of `text`, after the chunk `before`, has the capital of a name."""
+    plain = word.istitle() and word.isascii() and word.isalpha() and "I" not in word and not STRETCH.search(word)
+    careless = text[0].islower() or vocabulary.general.language == _WITH_CAPITAL_NOUNS
+    return plain and not careless and before[-1:] not in ".!?"
+
+
+def is_a_stranger(word: str, vocabulary: Vocabulary) -> bool:
+    """Whether `word` is neither a name nor one that is usual in the language."""
+    return (
+        len(word) > 1
+        and word.isalpha()
+        and word.islower()
+        and vocabulary.cost(word) > _USUAL_WORD
+        and word not in vocabulary.general.dictionary
+    )
 
 
 def nativeness(word: str, vocabulary: Vocabulary) -> float:
     """The vote of `word` on whether its text is in the language of the `vocabulary`."""
     if len(word) < 2 or not word.isalpha():
         return 0.0
-    own, other = vocabulary.cost(word), vocabulary.general.others.cost(word)
+    own, other = vocabulary.cost(word), vocabulary.general.cost_abroad(word)
     if other < min(own - 1, 5.0):
         return _FOREIGN
     if word in vocabulary.solid:
         return _NATIVE if own < other + 0.2 else 0.0
     if vocabulary.is_settled(word):
         return 0.0
+    if not vocabulary.english:
+        return _UNKNOWN
     return _UNKNOWN if word.isascii() else _FOREIGN if _OTHER_SCRIPT.match(word) else _ACCENTED
 
 
@@ -71,6 +93,6 @@ def is_foreign(words: Sequence[str], place: int, readable: set[int], vote: Calla
     Being unknown is not held against that word or the `readable` ones, or a text with a slip in every word would pass
     for foreign.
     """
-    near = range(max(place - _NEIGHBOURS, 0), min(place + _NEIGHBOURS + 1, len(words)))
+    near = range(max(place - NEIGHBOURS, 0), min(place + NEIGHBOURS + 1, len(words)))
     votes = ((vote(words[index]), index == place or index in readable) for index in near)
     return sum(value for value, excused in votes if not (excused and value in (_UNKNOWN, _ACCENTED))) < 0

@@ -12,6 +12,8 @@ from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary
 LONGEST_SPELLING = 4 * LONGEST_WORD
 PLAIN_SLIP = 3.0  # slips that cost less keep the word's letters or its sound, or drop a vowel
 
+_ENDING = 3  # the letters that inflection changes
+
 # The costs up to which a word counts as one of these.
 _FUNCTION_WORD, _EVERYDAY_WORD, _COMMON_WORD, _SLANG = 3.0, 3.45, 5.0, 7.3
 _AFFIXES = frozenset(
@@ -33,7 +35,15 @@ _CODE = regex.compile(
     r"[A-Z]{1,2}\d{2,}|[a-z](?!(\d)\1$)\d{2,3}|[a-z]{2}(?!(\d)\2$)\d\d"  # "B450" and "t34", but not "fr33"
     r"|\d{2,}(?:[a-zA-Z]|[A-Z]{2}|th|st|nd|rd|[ap]m|[kmgt][bgm]|px|hz|ft|lb|oz|ml|ms|hr|yr)"
     r"|\p{L}{1,2}[&/]\p{L}{1,2}|\p{Lu}\.\p{Lu}(?:\.\p{Lu})?|(?i:(\p{L})\3+)"  # "R&D", "s/he", "U.S.A" and "zzzz"
+    r"|[a-z]1\d[a-z]s?|\d[A-Z]{2}"  # "a11y" and "3RR"
     r"|\d+[\p{Lm}\xaa\xba]+|\p{Regional_Indicator}{4}"  # ordinals with raised letters, and two flags
+)
+_IDENTIFIER = regex.compile(r"(?i:\b(?:0x)?(?=[a-f]{0,64}+\d)(?=\d{0,64}+[a-f-])[0-9a-f]{7,}+(?:-[0-9a-f]{4,}+)*+)")
+# Paths, assignments, calls, variables, options and names with underscores.
+_TECHNICAL = regex.compile(
+    r"^[\"'(]{0,2}(?:[~.]{0,2}/\w|[A-Za-z]:\\|--?[a-z]{2}|\$[{(]?[a-z_]{3})"
+    r"|\w[/\\]++[\w.-]{2,64}+[/\\]|\w\w/$"
+    r"|\w\w(?:[!=<>]?=|::|->)[^\s=]|\w\w\([\w'\"*)]|[^\W\d]\w_\w\w|^(?:SELECT|FROM|WHERE|%\w+%|[{}=]++)[,;]?$|\w\w\.[a-z]{2,4}:\d|\w@\d+\.\d|^['\"]%\w|^\*$"
 )
 _ONE_ALPHABET = regex.compile(r"[\P{L}\p{Cyrillic}]+|[\P{L}\p{Greek}]+")
 _CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
@@ -44,18 +54,34 @@ def has_odd_case(spelling: str) -> bool:
     return spelling.isalpha() and not _USUAL_CASE.fullmatch(spelling)
 
 
+def is_technical(chunk: str, vocabulary: Vocabulary) -> bool:
+    """Whether `chunk` is code, a path or an identifier, and no word that is disguised with the same marks."""
+    if chunk.isalpha() or not (_TECHNICAL.search(chunk) or _IDENTIFIER.search(chunk)):
+        return False
+    return len(chunk) > LONGEST_WORD or not vocabulary.looks_disguised(chunk.strip(".,;:!?"))
+
+
+def is_identifier(spelling: str) -> bool:
+    """Whether `spelling` is a hash or a UUID."""
+    return bool(_IDENTIFIER.fullmatch(spelling))
+
+
 def is_ordinary(spelling: str, vocabulary: Vocabulary) -> bool:
     """Whether `spelling` is not worth a search: a word, words properly joined, a code, or another script."""
-    if len(spelling) < 3 or (spelling.islower() and vocabulary.is_settled(spelling)):
+    if len(spelling) < 3 or (
+        spelling.islower() and vocabulary.is_settled(spelling) and spelling not in vocabulary.doubles
+    ):
         return True
     if len(spelling) > LONGEST_SPELLING and len(_REPEATS.sub(r"\1", spelling)) > LONGEST_SPELLING:
         return True
     if _CODE.fullmatch(spelling) or _is_well_joined(spelling, vocabulary):
         return True
+    if (script := vocabulary.alphabet.script) != "Latin":
+        return not shapes.SCRIPTS[script].search(spelling)
     if spelling.isascii():
         return False
     if _CYRILLIC_OR_GREEK.search(spelling):
-        return vocabulary.english and bool(_ONE_ALPHABET.fullmatch(spelling))
+        return bool(_ONE_ALPHABET.fullmatch(spelling))
     # The letters of other scripts are a disguise only if every one could be there for its looks.
     fancy = len(spelling) > 3 and all(map(shapes.resembles, filter(str.isalpha, spelling)))
     return not (fancy or shapes.SCRIPTS["Latin"].search(spelling))
@@ -81,6 +107,7 @@ def plausible(found: list[Candidate], spelling: str, vocabulary: Vocabulary) -> 
         candidate
         for candidate in found
         if _is_long_enough(candidate, spelling, parts, vocabulary)
+        and (vocabulary.english or not _is_another_form(candidate, spelling, vocabulary))
         and _fits_the_parts(candidate, spelling, parts, vocabulary)
         and (not candidate.tricks & search.RUN_ON or _is_a_phrase(candidate, spelling, vocabulary))
     ]
@@ -107,12 +134,31 @@ def _is_long_enough(candidate: Candidate, spelling: str, parts: list[str], vocab
     return len(word) > 2 or tricks == search.REPEAT
 
 
+def _is_another_form(candidate: Candidate, spelling: str, vocabulary: Vocabulary) -> bool:
+    """Whether a spelling may be an honest form of the word: with another ending or other accents, or as in chat."""
+    word, written = candidate.words, spelling.casefold()
+    everyday = len(word) < 4 or vocabulary.cost(word) < _EVERYDAY_WORD
+    if candidate.tricks in (search.SLIP, search.REPEAT) and everyday and vocabulary.general.lists(written):
+        return True  # chat shortens and stretches such words, and nobody needs to disguise them
+    if candidate.tricks == search.ACCENT or candidate.slips:
+        accented = str.maketrans({letter: shapes.base(letter) for letter in vocabulary.alphabet.accented})
+        word, written = word.translate(accented), written.translate(accented)
+        if word == written:
+            return True
+    if candidate.tricks != search.SLIP or _REPEATS.sub(r"\1", word) == _REPEATS.sub(r"\1", written):
+        return False
+    if candidate.slips < PLAIN_SLIP:
+        return word[-1] != written[-1]
+    return word.startswith(written[:-_ENDING])
+
+
 def _fits_the_parts(candidate: Candidate, spelling: str, parts: list[str], vocabulary: Vocabulary) -> bool:
     """Whether the runs of letters in a spelling are better explained by a candidate than as they stand."""
     tricks = candidate.tricks
     if tricks & search.ACCENT and tricks & (search.MARK | search.MASK | search.RUN_ON | search.SIGN):
         return False  # bytes that were decoded wrongly
-    if tricks & search.SIGN and spelling[-1].isdigit() and len(parts) == 1 and _has_a_word(parts, vocabulary):
+    numbered = spelling[-1].isdigit() and len(parts) == 1 and _has_a_word(parts, vocabulary)
+    if tricks & search.SIGN and numbered and vocabulary.english:
         return vocabulary.cost(candidate.words) < vocabulary.cost(parts[0]) + 0.5  # "power5"
     if tricks & search.RUN_ON and tricks & search.SIGN and len(parts) == 1:
         return False  # a sign at the edge of words run together is more likely what it seems
@@ -127,6 +173,8 @@ def _is_a_phrase(candidate: Candidate, spelling: str, vocabulary: Vocabulary) ->
     """Without a word such as "the" or "is" among them, words run together are often a compound or a name."""
     costs = [vocabulary.cost(word) for word in candidate.words.split()]
     listed = vocabulary.general.lists(spelling.casefold())
+    if not vocabulary.english:  # compounds are common, and so are verbs with pronouns joined to them
+        return len(costs) > 3 and min(costs) < _FUNCTION_WORD and not listed
     if not _CAMEL_CASE.search(spelling):
         return min(costs) < _FUNCTION_WORD or not listed
     if min(costs) < _FUNCTION_WORD and (len(costs) > 2 or spelling.istitle()):

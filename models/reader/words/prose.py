@@ -1,24 +1,34 @@
-"""Choosing among the readings of a text's words, and telling sure ones from guesses and disguises from slips."""
+"""Choosing among the readings of a text's words, and telling disguises from slips."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Set
 from functools import cache, lru_cache, partial
+from itertools import chain, takewhile
+from typing import NamedTuple, Self
 
 import regex
 
 from mc2f.models.reader import kinds
+from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
-from mc2f.models.reader.words import context, gaps, search
-from mc2f.models.reader.words.choices import Choice, choices
+from mc2f.models.reader.words import context, conventions, gaps, messages, search
+from mc2f.models.reader.words.choices import CONTEXT, Choice, best_apart, choices
 from mc2f.models.reader.words.gaps import Chunk
-from mc2f.models.reader.words.vocabulary import Vocabulary
+from mc2f.models.reader.words.vocabulary import STRETCH, Vocabulary
 
-_PUNCTUATION = ".,;:!?\"'()[]-`\u2018\u2019\u201c\u201d\u2026\u2013\u2014"
+_Filter = Callable[[list[Edit]], list[Edit]]
+
+_PUNCTUATION = ".,;:!?\"'()[]-`\u2018\u2019\u201c\u201d\u201e\u2026\u2013\u2014\xab\xbb\xbf"
 _LONGEST_CACHED = 40
-# Of a text's distinct unusual chunks. Honest prose at the length limit has fewer; junk would take many seconds.
-_THOROUGH_CHARACTERS = 15_000
-_SURE_GAIN, _SURE_GAIN_IF_LONG, _SURE_LEAD, _IN_ANY_LANGUAGE = 1.2, 0.5, 0.7, 2.5
+_MANY_CHUNKS, _SAMPLE, _FEWEST_WEIGHED = 100, 20, 300
+_WORK_FOR_A_CHUNK, _WORK_FOR_A_CHOICE, _WORK_FOR_A_SEARCH = 4, 45, 60_000
+_WORK_FOR_A_GLANCE, _WORK_TO_SPARE = 12, 25_000
+_LONG_WORD = 14  # longer ones may be several, run together
+_CLEAR_GAIN, _IN_ANY_LANGUAGE = 1.2, 2.5
+_NEAR_CODE = 2.5  # commands and abbreviations stand there, which are no slips
+_NEAR_A_STRANGER = 0.8  # chat mixes in a few words of a language that has no lexicon in these letters
+_ELIDING = ("ca", "fr", "it")
 
 _KINDS = {  # where tricks combine, the first names the span
     search.SPACING: kinds.SPACED,
@@ -45,86 +55,197 @@ _EVERYDAY_MARKS = regex.compile(
     r"|(?=.{0,6}$)\p{L}+\*\p{L}*|\p{L}+\*{2,}\p{L}*"
 )
 _LETTERS_APART = regex.compile(r"\w(?:[\W_]\w){2,}")
+_JSON = regex.compile(r"""(?<=[{,]\s{0,40})(["'])[A-Za-z_.-]{1,64}+\d{0,3}\1(?= ?:)|\"""")
+_LETTERS = regex.compile(r"\p{L}+")
+_SIGN_IN_A_WORD = regex.compile(r"\p{L}(?:[\d@$*#%!|+^]|[^\p{L}\p{P}\p{ASCII}])|[\d@$|]\p{L}|(\p{L})\1\1")
+_UNPRONOUNCEABLE = regex.compile(r"[b-df-hj-np-tv-xz]{4,}")
+_ELISION = regex.compile(r"(?<![\w'\u2019])\p{L}{1,6}+['\u2019](?=[\w@$!])")
 
-_ChoicesOf = Callable[[str], tuple[Choice, ...]]
+
+class Seen(NamedTuple):
+    """What is known of one text from earlier rounds: the `choices` of its chunks, and those already `weighed`."""
+
+    choices: dict[object, tuple[Choice, ...]]
+    weighed: set[object]
+
+
+class Words(NamedTuple):
+    """A text's `pieces` between spaces, their `cores` without punctuation, and the places of the `doubtful` ones."""
+
+    pieces: list[str]
+    cores: list[str]
+    doubtful: list[int]
+
+    @classmethod
+    def of(cls, text: str, solid: Set[str]) -> Self:
+        """All are doubtful but the `solid` words, in lower case, in capitals or with a first capital."""
+        pieces = text.replace("\u2019", "'").split()
+        cores = [piece.strip(_PUNCTUATION) for piece in pieces]
+        doubtful = [
+            index
+            for index, core in enumerate(cores)
+            if core not in solid and core and not ((core[1:].islower() or core.isupper()) and core.casefold() in solid)
+        ]
+        return cls(pieces, cores, doubtful)
 
 
 class ProseReader:
     """Finds the edits that restore the words of a text. It remembers the latest chunks, and threads may share it."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._recent_choices = lru_cache(maxsize=2**14)(partial(choices, vocabulary=vocabulary))
-        self._vote = lru_cache(maxsize=2**13)(partial(context.nativeness, vocabulary=vocabulary))
+        self.vocabulary = vocabulary
+        remembered = 2**14 if vocabulary.english else 2**10
+        self._recent_choices = lru_cache(maxsize=remembered)(self._choices_and_work)
+        self._vote = lru_cache(maxsize=remembered // 2)(partial(context.nativeness, vocabulary=vocabulary))
 
-    def for_one_text(self) -> Callable[[str, Vocabulary], list[Edit]]:
-        """A stage that gives a text's edits in order, and searches no chunk twice however often it is called."""
-        seen: dict[str, tuple[Choice, ...]] = {}
-        budget = _THOROUGH_CHARACTERS
+    def edits(
+        self, text: str, words: Words, allowance: Allowance, seen: Seen, allowed: _Filter, *, singly: bool
+    ) -> list[Edit]:
+        """The edits that are `allowed` of the `words` of `text`, in order, as far as the `allowance` goes.
 
-        def choices_of(chunk: str) -> tuple[Choice, ...]:
-            nonlocal budget
-            if chunk not in seen:
-                budget -= len(chunk)
-                cached = budget >= 0 and len(chunk) <= _LONGEST_CACHED
-                seen[chunk] = self._recent_choices(chunk) if cached else choices(chunk, self._vocabulary, budget >= 0)
-            return seen[chunk]
-
-        return lambda text, _: self._edits(text, choices_of)
-
-    def _edits(self, text: str, choices_of: _ChoicesOf) -> list[Edit]:
-        if ";" in text or "<" in text:
-            text = _TAG_OR_ENTITY.sub(lambda match: "\n" * len(match[0]), text)
-        solid, pieces = self._vocabulary.solid, text.split()
-        cores = [piece.strip(_PUNCTUATION) for piece in pieces]
-        doubtful = [
-            index
-            for index, core in enumerate(cores)
-            if core not in solid and core and not ((core.istitle() or core.isupper()) and core.lower() in solid)
-        ]
-        if not doubtful:
+        `seen` keeps what was found for this text, so that no chunk is paid for twice. Unless words are read `singly`
+        too, only the tricks on many at once are undone.
+        """
+        text, (pieces, cores, doubtful) = text.replace("\u2019", "'"), words
+        places = {}
+        if many := len(doubtful) > _MANY_CHUNKS:  # of so many, only those with new neighbours are weighed again
+            places = {index: (self, *cores[max(index - 1, 0) : index + 2]) for index in doubtful}
+            doubtful = [index for index in doubtful if places[index] not in seen.weighed]
+        if not doubtful or not allowance.pay(_WORK_FOR_A_CHUNK * len(doubtful)):
             return []
-        in_chunks = [(index, choice) for index in doubtful for choice in choices_of(pieces[index])]
-        broken = gaps.first_fragments(cores, doubtful, self._vocabulary)
-        spelled_out = gaps.may_be_spelled_out(cores, doubtful)
-        if not (in_chunks or broken or spelled_out):
+        located = gaps.Located(text)
+        whole = messages.read(text, cores, doubtful, located, self.vocabulary, allowance)
+        if whole and (whole := allowed(whole)):
+            return whole
+        firsts = gaps.first_fragments(cores, doubtful, self.vocabulary, allowance)
+        joined = [one for first in firsts for one in gaps.fragments(located(), first, self.vocabulary, allowance)]
+        broken = gaps.broken_throughout(joined, cores, self.vocabulary) if len(joined) > 1 else ()
+        if broken and (whole := allowed([Edit(one.start, one.end, one.text, kinds.SPACED) for one in broken])):
+            return whole
+        if not singly:
             return []
-        chunks = gaps.located(pieces, text)
-        found = [
-            choice._replace(start=chunks[index].start + choice.start, end=chunks[index].start + choice.end)
-            for index, choice in in_chunks
-        ]
-        found += [choice for first in broken for choice in gaps.fragments(chunks, first, self._vocabulary)]
-        found += gaps.spelled_out(text, self._vocabulary) if spelled_out else ()
+        seen.weighed.update(places.values())
+        found = [one.choice for one in joined if one.choice.gain > -CONTEXT]
+        needed, spare = self._ranked(cores, doubtful, allowance) if many else (doubtful, [])
+        reserve = max(allowance.left - _WORK_TO_SPARE, _WORK_TO_SPARE + len(text))
+        for index in chain(needed, takewhile(lambda _: allowance.left > reserve, spare)):
+            name = index > 0 and context.stands_as_a_name(text, cores[index], pieces[index - 1], self.vocabulary)
+            for choice in self._choices(pieces[index].rstrip(".,?"), name, allowance, seen):
+                offset = located()[index].start()
+                found.append(Choice(offset + choice.start, offset + choice.end, *choice[2:]))
+        if lone := gaps.lone_letters(cores, doubtful):
+            found += gaps.spelled_out(text, map(located().__getitem__, lone), self.vocabulary, allowance)
         if not found:
             return []
-        rivals = defaultdict(list)
-        words = [core[:_LONGEST_CACHED].casefold() for core in cores]
-        for choice in sorted(self._in_context(text, chunks, words, found), key=lambda choice: -choice.gain):
-            rivals[choice.start, choice.end].append(choice)
-        return [_edit(text, rivals[best.start, best.end]) for best in _best_apart([one[0] for one in rivals.values()])]
+        # What was found is still weighed when the search has used up the allowance, but only so much of it.
+        found = found[: int(max(allowance.left, 0) / _WORK_FOR_A_CHOICE) + _FEWEST_WEIGHED]
+        allowance.pay(_WORK_FOR_A_CHOICE * len(found))
+        chosen = best_apart([*self._in_context(text, located(), cores, found)])
+        return allowed([_edit(text, best) for best in chosen])
 
-    def _in_context(self, text: str, chunks: list[Chunk], words: list[str], found: list[Choice]) -> Iterator[Choice]:
+    def _ranked(self, cores: list[str], doubtful: list[int], allowance: Allowance) -> tuple[list[int], list[int]]:
+        """Of more `doubtful` chunks than can be searched, those that must be, and those that are searched if there is
+        time. Long honest texts have thousands of names and rare words, which a glance tells from disguised ones.
+        """
+        rank = cache(lambda core: self._rank(core, allowance))
+        reach = context.NEIGHBOURS
+        # A plain word among other unknown ones is of another language, unless many of those are words with a slip.
+        abroad = [
+            index
+            for index in doubtful
+            if cores[index].isalpha()
+            and 3 * (bisect_right(doubtful, index + reach) - bisect_left(doubtful, index - reach) - 1)
+            > 2 * (min(index, reach) + min(len(cores) - index - 1, reach))
+        ]
+        sample = abroad[:: len(abroad) // _SAMPLE + 1]
+        slips = 2 * sum(rank(cores[index]) < 2 for index in sample) > len(sample)
+        skipped = set() if slips else {index for index in abroad if not STRETCH.search(cores[index])}
+        ranked: tuple[list[int], ...] = [], [], []
+        for index in doubtful:
+            if index not in skipped:
+                ranked[rank(cores[index])].append(index)
+        return ranked[0] + ranked[1], ranked[2]
+
+    def _rank(self, core: str, allowance: Allowance) -> int:
+        """0 if `core` is plainly a disguised word, 1 if it may be one, and 2 if it is unlikely to be."""
+        vocabulary, word = self.vocabulary, core.casefold()
+        if not allowance.pay(_WORK_FOR_A_GLANCE) or len(core) > conventions.LONGEST_SPELLING:
+            return 1
+        if vocabulary.looks_disguised(word):
+            return 0
+        if conventions.is_technical(core, vocabulary):
+            return 1 if _SIGN_IN_A_WORD.search(word) and not conventions.is_identifier(word) else 2
+        for part in _LETTERS.findall(word):
+            if part in vocabulary.solid or not allowance.pay(_WORK_FOR_A_GLANCE):
+                continue
+            if len(word) == 1 or part in vocabulary.doubles or _SIGN_IN_A_WORD.search(word):
+                return 1
+            may_slip = len(part) > 2 and not vocabulary.general.brief and not vocabulary.is_settled(part)
+            if may_slip and allowance.pay(4 * _WORK_FOR_A_GLANCE):
+                odd = _UNPRONOUNCEABLE.fullmatch(part) or (vocabulary.english and len(part) > _LONG_WORD)
+                if odd or search.is_near_a_word(part, vocabulary, vocabulary.cost_to_leave(part)):
+                    return 1
+        return 2
+
+    def _choices(self, chunk: str, name: bool, allowance: Allowance, seen: Seen) -> tuple[Choice, ...]:
+        if (key := (self, chunk, name)) not in seen.choices:
+            if allowance.ran_out:
+                return ()
+            if len(chunk) > _LONGEST_CACHED:
+                seen.choices[key] = choices(chunk, self.vocabulary, allowance) if allowance.pay(2 * len(chunk)) else ()
+            else:
+                # A chunk costs the same whether or not it is remembered, or a reading would depend on other texts.
+                seen.choices[key], work = self._recent_choices(chunk, name)
+                allowance.pay(work)
+        return seen.choices[key]
+
+    def _choices_and_work(self, chunk: str, name: bool) -> tuple[tuple[Choice, ...], float]:
+        allowance = Allowance(_WORK_FOR_A_SEARCH)
+        found = choices(chunk, self.vocabulary, allowance, context.NAME * name)
+        return found, math.inf if allowance.ran_out else _WORK_FOR_A_SEARCH - allowance.left
+
+    def _in_context(self, text: str, chunks: list[Chunk], cores: list[str], found: list[Choice]) -> Iterator[Choice]:
         """The choices that still gain when their surroundings are weighed, with that gain."""
-        starts = [chunk.start for chunk in chunks]
+        vocabulary, starts = self.vocabulary, [chunk.start() for chunk in chunks]
+        words = [core[:_LONGEST_CACHED].casefold() for core in cores]
         places = [range(bisect_right(starts, one.start) - 1, bisect_right(starts, one.end - 1)) for one in found]
-        readable = {index for one, place in zip(found, places, strict=True) if one.gain > _SURE_GAIN for index in place}
+        readable = {
+            index for one, place in zip(found, places, strict=True) if one.gain > _CLEAR_GAIN for index in place
+        }
         is_foreign = cache(partial(context.is_foreign, words, readable=readable, vote=self._vote))
+        is_code = cache(lambda index: conventions.is_technical(chunks[index][0][:_LONGEST_CACHED], vocabulary))
         for choice, place in zip(found, places, strict=True):
             first, written = place.start, text[choice.start : choice.end]
             before, after = words[first - 1] if first else "", words[place.stop] if place.stop < len(words) else ""
-            gain = choice.gain + context.fit(before, choice.text, after, written, self._vocabulary)
-            gain -= context.cost_of_capitals(text, choice, chunks[first - 1].text if first else "", self._vocabulary)
+            gain = choice.gain + context.fit(before, choice.text, after, written, vocabulary)
+            gain -= context.cost_of_capitals(text, choice, chunks[first - 1][0] if first else "", vocabulary)
             if gain <= 0 or (len(choice.text) < 4 and _are_initials(text, choice)):
                 continue
             # A plain disguise is read in any company, or a few words of nonsense would be enough to hide it.
-            plain = choice.tricks & _DELIBERATE and not choice.tricks & search.SLIP and gain > _IN_ANY_LANGUAGE
-            if (
-                choice.tricks & search.LOOK_ALIKE
-                or (plain and _is_deliberate(choice, written))
-                or not is_foreign(first)
-            ):
-                yield choice._replace(gain=gain)
+            plain = gain > _IN_ANY_LANGUAGE and not choice.tricks & search.SLIP
+            stretched = choice.tricks == search.REPEAT and len(choice.text) > 3 and choice.text in vocabulary.solid
+            if not (choice.tricks & search.LOOK_ALIKE or (plain and (stretched or _is_deliberate(choice, written)))):
+                near = range(max(first - context.NEIGHBOURS, 0), min(place.stop + context.NEIGHBOURS, len(words)))
+                gain -= _NEAR_CODE * (choice.tricks != search.REPEAT and any(map(is_code, near)))
+                if choice.slips:
+                    beside = {first - 2, first - 1, place.stop, place.stop + 1}.intersection(near) - readable
+                    gain -= _NEAR_A_STRANGER * sum(context.is_a_stranger(cores[index], vocabulary) for index in beside)
+                if gain <= 0 or is_foreign(first):
+                    continue
+            yield choice._replace(gain=gain)
+
+
+def without_markup(text: str, language: str) -> str:
+    """The `text` with line breaks over what is no part of a word: tags, JSON's keys and quotes, and elisions."""
+    if ";" in text or "<" in text:
+        text = _TAG_OR_ENTITY.sub(_blank, text)
+    if '":' in text or "{'" in text:
+        text = _JSON.sub(_blank, text)
+    return _ELISION.sub(_blank, text) if language in _ELIDING else text
+
+
+def _blank(match: regex.Match[str]) -> str:
+    return "\n" * len(match[0])
 
 
 def _are_initials(text: str, choice: Choice) -> bool:
@@ -137,34 +258,11 @@ def _is_deliberate(choice: Choice, written: str) -> bool:
     return bool(tricks) and (not everyday or bool(tricks == search.MARK and _LETTERS_APART.fullmatch(written)))
 
 
-def _best_apart(found: list[Choice]) -> Iterator[Choice]:
-    """The choices that do not overlap and gain the most together, in order (weighted interval scheduling)."""
-    found.sort(key=lambda choice: choice.end)
-    ends, totals = [choice.end for choice in found], [0.0]
-    for choice in found:
-        totals.append(max(totals[-1], totals[bisect_right(ends, choice.start)] + choice.gain))
-    chosen, count = [], len(found)
-    while count:
-        if totals[count] > totals[count - 1]:
-            chosen.append(found[count - 1])
-            count = bisect_right(ends, chosen[-1].start)
-        else:
-            count -= 1
-    return reversed(chosen)
-
-
-def _edit(text: str, rivals: list[Choice]) -> Edit:
-    """The edit for the first of the readings of one place, which are in order of gain."""
-    best, written = rivals[0], text[rivals[0].start : rivals[0].end]
-    lead = best.gain - max((other.gain for other in rivals if other.text != best.text), default=0.0)
-    if best.slips and context.NAME_LIKE.match(written):
-        needed = 2 * _SURE_GAIN
-    elif best.tricks == search.SLIP and len(written) > 5:
-        needed = _SURE_GAIN_IF_LONG  # a common misspelling gains little, as the lexicon lists it, but is no less plain
-    else:
-        needed = _SURE_GAIN
+def _edit(text: str, best: Choice) -> Edit:
+    """A disguise gets a flag only if its reading is clear."""
+    written = text[best.start : best.end]
+    needed = _CLEAR_GAIN * (2 if best.slips and context.NAME_LIKE.match(written) else 1)
     clear = best.gain >= needed and not (written.isupper() and _are_initials(text, best))
     tricks = best.tricks | (search.SPACING if best.tricks & search.MARK and _LETTERS_APART.fullmatch(written) else 0)
     kind = next((kind for trick, kind in _KINDS.items() if tricks & trick), kinds.LOOK_ALIKES)
-    sure = clear and lead >= min(_SURE_LEAD, best.gain)
-    return Edit(best.start, best.end, best.text, kind, clear and _is_deliberate(best, written), sure)
+    return Edit(best.start, best.end, best.text, kind, clear and _is_deliberate(best, written))

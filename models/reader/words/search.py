@@ -12,19 +12,20 @@ from typing import NamedTuple
 
 import regex
 
+from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.words import shapes
-from mc2f.models.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Vocabulary
+from mc2f.models.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Alphabet, Vocabulary
 
 # The tricks that a reading undoes, as bits. An enum.Flag would take most of the search's time.
 LOOK_ALIKE, SPACING, SIGN, MASK, MARK, STUCK, REPEAT, RUN_ON, GAP, ACCENT, SLIP, CASE = (1 << bit for bit in range(12))
 
-_VOWELS = "aeiou"
 _ANY = "any letter"
 _VOWEL_MASKS = "_-?!"
 
 # What each kind of step costs.
 _MASKS = {"*": 0.5, "\u2217": 0.5, "\u2731": 0.5, "#": 0.9, "\u2022": 1.5} | dict.fromkeys("@%&?_-!", 2.2) | {"$": 3.5}
 _USUAL_SIGN, _OTHER_SIGN, _LESS_LIKE, _DRAWING, _EIGHT = 1.0, 1.4, 0.3, 1.2, 1.8
+_EMOJI_MASK = 2.2
 _BORROWED_LETTER, _CAPITAL_I, _FIRST_CAPITAL_I, _ADDED_ACCENT = 0.4, 1.0, 2.5, 1.8
 _FIRST_MARK, _FURTHER_MARK, _SPACE = 2.0, 0.3, 0.05
 _SAME_TRICK = 0.7  # whoever used a trick in a word is likely to use it again
@@ -34,11 +35,15 @@ _DOUBLING, _DROPPED_VOWEL, _FIRST_OF_ALL_VOWELS = 1.8, 2.3, 2.0
 _SWAPPED, _OMITTED, _EXTRA, _EXTRA_VOWEL, _REPLACED, _REPLACED_VOWEL = 2.9, 3.6, 3.9, 3.3, 4.4, 3.4
 _AT_THE_START = 0.8  # people seldom get the first letter wrong
 _SCRAMBLED = 4.6
-_TIED = 2.0  # off a word that decides a class: whoever masks a word knows that it would
+_TIED, _TIED_IF_PLAIN = 2.0, 0.8  # off a word that decides a class: whoever masks a word knows that it would
 
 _COMMON_PART = 5.2  # a long name splits by chance into words that cost more
 _COMMONEST_WORD = 1.5
 _BEAM, _NARROW_BEAM, _MOST_CANDIDATES = 20, 8, 6
+_WORK_FOR_A_PLACE, _WORK_FOR_A_STEP, _WORK_FOR_A_SLIP = 18, 3.5, 7
+_TWO_SLIPS = 8.6  # below this bound, a reading seldom has more than one
+_PLAIN_WORD = regex.compile(r"[A-Z]?(?=[a-z]*[aeiouy])[a-z]+")
+_EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _LONGEST_DRAWING = max(map(len, shapes.DRAWINGS))
 _LONG_RUN = regex.compile(r"([^*#])\1{3,}", regex.IGNORECASE | regex.DOTALL)
 _STRETCHED = regex.compile(rf"{STRETCH.pattern}|^(?:(\p{{L}})\2){{3,}}$")
@@ -65,31 +70,80 @@ class _Step(NamedTuple):
 _State = tuple[float, float, int, str, float]
 
 
-def candidates(spelling: str, vocabulary: Vocabulary, bound: float, *, thorough: bool = True) -> list[Candidate]:
+def candidates(
+    spelling: str, vocabulary: Vocabulary, bound: float, allowance: Allowance, *, thorough: bool = True
+) -> list[Candidate]:
     """The cheapest readings of `spelling` that cost less than `bound`. Spaces in it are taken to part its letters.
 
     Unless the search is `thorough`, it has a narrow beam and allows no slips or words run together, for speed.
     """
-    return _Search(spelling, vocabulary, bound, thorough).run()
+    word = spelling.casefold()
+    if bound < _TWO_SLIPS and _PLAIN_WORD.fullmatch(spelling) and not _STRETCHED.search(word):
+        allowance.pay(_WORK_FOR_A_PLACE * 3)
+        if not is_near_a_word(word, vocabulary, bound):
+            return []
+    if not allowance.pay(_WORK_FOR_A_PLACE * len(spelling)):
+        return []
+    return _Search(spelling, vocabulary, bound, thorough).run(allowance)
+
+
+def is_near_a_word(word: str, vocabulary: Vocabulary, bound: float) -> bool:
+    """Whether one slip or one space gives `word` a reading that costs less than `bound`. A search takes far longer."""
+    spelled, solid, english = vocabulary.spelled, vocabulary.solid, vocabulary.english
+    near = [(word.replace(old, new), cost) for old, new, cost in shapes.RESPELLINGS if english and old in word]
+    ahead = 0.0
+    for place in range(len(word) + 1):
+        prefix, rest = word[:place], word[place:]
+        if (allowed := bound - max(ahead - 1, CHEAPEST_RESPELLED)) < _DOUBLING:
+            break
+        near += [(prefix + letter + rest, _DOUBLING) for letter in vocabulary.alphabet.vowels + prefix[-1:]]
+        near += [(prefix + rest[1:], _DOUBLING)] * (prefix[-1:] == rest[:1])
+        if english and allowed >= _SWAPPED:
+            near += _one_slip(prefix, rest, allowed, vocabulary)
+        if english and prefix in solid and rest in solid:
+            near.append((rest, vocabulary.targets[prefix] + _FIRST_RUN_ON))
+        ahead = vocabulary.following(prefix).get(rest[:1], math.inf)
+    return any(vocabulary.appeal(one) + cost - (one in vocabulary.tied) < bound for one, cost in near if one in spelled)
+
+
+def _one_slip(prefix: str, rest: str, allowed: float, vocabulary: Vocabulary) -> list[tuple[str, float]]:
+    """The words that one slip between `prefix` and `rest` leads to, with the slip's cost, if that is `allowed`."""
+    spelled, vowels, tail = vocabulary.spelled, vocabulary.alphabet.vowels, rest[1:]
+    vowel = rest[:1] in vowels and bool(rest)
+    words = [(prefix + rest[1:2] + rest[:1] + rest[2:], _SWAPPED)] if rest[1:2] not in ("", rest[:1]) else []
+    words += [(prefix + tail, _EXTRA_VOWEL if vowel and tail else _EXTRA)] if rest else []
+    for letter in vocabulary.following(prefix) if allowed >= _REPLACED_VOWEL else ():
+        if (word := prefix + letter + rest) in spelled:
+            words.append((word, _OMITTED))
+        if (word := prefix + letter + tail) in spelled and rest and letter != rest[0]:
+            words.append((word, _REPLACED_VOWEL if letter in vowels and (vowel or rest[0] == "x") else _REPLACED))
+    return [(word, cost) for word, cost in words if cost <= allowed and word in spelled]
 
 
 @lru_cache(maxsize=4096)
-def _steps(character: str) -> tuple[_Step, ...]:
+def _steps(character: str, alphabet: Alphabet) -> tuple[_Step, ...]:
     """What one character may be, the plainest reading first."""
     folded = character.casefold()
     if character == " ":
         return (_Step("", _SPACE, SPACING),)
     steps = [_Step(folded, 0.0, 0)] if character.isalpha() else []
-    if character in shapes.SIGNS:
+    if alphabet.script != "Latin":
+        cost, trick = (_BORROWED_LETTER, LOOK_ALIKE) if character.isalpha() else (_USUAL_SIGN, SIGN)
+        steps += [_Step(letter, cost, trick) for letter in shapes.resembles(character, alphabet.script)]
+    elif character in shapes.SIGNS:
         cost = _USUAL_SIGN if character in shapes.USUAL_SIGNS else _OTHER_SIGN
         steps += [_Step(letter, cost + _LESS_LIKE * rank, SIGN) for rank, letter in enumerate(shapes.SIGNS[character])]
     elif not character.isascii():
         cost, trick = (_ADDED_ACCENT, ACCENT) if shapes.is_accented(character) else (_BORROWED_LETTER, LOOK_ALIKE)
         steps += [_Step(letter, cost, trick) for letter in shapes.resembles(character)]
+    for plain, cost, trick, _ in [step for step in steps if step.trick in (SIGN, LOOK_ALIKE)]:
+        steps += [_Step(one, cost + _LESS_LIKE, trick) for one in alphabet.accented if shapes.base(one) == plain]
     if not character.isalnum():
         steps.append(_Step("", _FIRST_MARK, MARK))
     if character in _MASKS:
         steps.append(_Step(_ANY, _MASKS[character], MASK))
+    elif _EMOJI.match(character):
+        steps += [_Step(_ANY, _EMOJI_MASK, MASK), *[_Step("o", _OTHER_SIGN, SIGN)] * shapes.is_round(character)]
     if not character.isalpha():
         steps.append(_Step(character.replace("\u2019", "'"), 0.0, 0))
     return tuple(steps)
@@ -105,6 +159,7 @@ def _cheapest(states: dict[str, _State], beam: int) -> dict[str, _State]:
 class _Search:
     def __init__(self, spelling: str, vocabulary: Vocabulary, bound: float, thorough: bool) -> None:
         self.vocabulary, self.bound, self.thorough = vocabulary, bound, thorough
+        self.vowels = vocabulary.alphabet.vowels
         self.spelling = _LONG_RUN.sub(r"\1\1\1", spelling)
         self.lower = "".join(character.lower()[0] for character in self.spelling)
         self.spaced = " " in spelling
@@ -116,8 +171,8 @@ class _Search:
         self.plain_tricks = sum({step.trick for step in self.plain})
         self.letters = letters = "".join([step.letters for step in self.plain])
         self.length = len(letters)
-        self.vowelless = not any(vowel in letters[1:] for vowel in "aeiouy")
-        self.most_slips = self._most_slips() if thorough else 0.0
+        self.vowelless = not any(vowel in letters[1:] for vowel in self.vowels + "y")
+        self.most_slips = self._most_slips() if thorough and not vocabulary.general.brief else 0.0
         self.beam = _BEAM if thorough else _NARROW_BEAM
         self.found: dict[str, Candidate] = {}
 
@@ -128,7 +183,7 @@ class _Search:
         return min({3: 3.0, 4: 4.0}.get(self.length, 5.3 if self.length < 9 else 6.8), self.bound - CHEAPEST_RESPELLED)
 
     def _steps_at(self, place: int) -> tuple[_Step, ...]:
-        character, steps = self.spelling[place], _steps(self.spelling[place])
+        character, steps = self.spelling[place], _steps(self.spelling[place], self.vocabulary.alphabet)
         if not character.isalpha():
             for length in range(2, _LONGEST_DRAWING + 1):
                 if letter := shapes.DRAWINGS.get(self.spelling[place : place + length].ljust(length)):
@@ -144,11 +199,11 @@ class _Search:
         return steps
 
     def _plain(self, steps: tuple[_Step, ...]) -> _Step:
-        borrowed = len(steps) > 1 and steps[1].trick == LOOK_ALIKE and not steps[0].letters.isascii()
-        step = steps[1] if borrowed and self.vocabulary.english else steps[0]
+        borrowed = len(steps) > 1 and steps[1].trick == LOOK_ALIKE and steps[0].letters != "i"
+        step = steps[1] if borrowed else steps[0]
         return step._replace(cost=_FIRST_MARK / 2) if step.trick == MARK else step
 
-    def run(self) -> list[Candidate]:
+    def run(self, allowance: Allowance) -> list[Candidate]:
         states: list[dict[str, _State]] = [{} for _ in range(len(self.spelling) + 1)]
         states[0][""] = (0.0, 0.0, 0, "", 0.0)
         for place, here in enumerate(states):
@@ -158,6 +213,9 @@ class _Search:
                 self._slip_once(here, place)
                 self._restore_letters(here, place)
             if here and place < len(self.spelling):
+                ways = sum(8 if step.letters == _ANY else 1 for step in self.steps[place])
+                if not allowance.pay(len(here) * (_WORK_FOR_A_STEP * ways + _WORK_FOR_A_SLIP * (self.most_slips > 0))):
+                    return []
                 self._end_word(here, place)
                 self._advance(here, place, states)
         for word, (cost, slips, tricks, done, _) in here.items():
@@ -186,7 +244,7 @@ class _Search:
                 if (letters == _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
                     continue  # the same sign would hide a letter in one place and nothing in another
                 if letters == _ANY:
-                    hidden = _VOWELS if self.spelling[place] in _VOWEL_MASKS else nexts
+                    hidden = self.vowels if self.spelling[place] in _VOWEL_MASKS else nexts
                     reached = [(prefix + one, nexts[one]) for one in hidden if prefix and one in nexts and one != "'"]
                 elif not letters:
                     reached = [(prefix, ahead)] if place + 1 < len(self.spelling) else []
@@ -232,9 +290,11 @@ class _Search:
             if done or not prefix or slipped + min(vowel, _DOUBLING) > self.most_slips:
                 continue
             nexts = following(prefix)
-            for letter in _VOWELS + prefix[-1]:
+            for letter in self.vowels + prefix[-1]:
                 if letter in nexts:
-                    cost = min(_DOUBLING, vowel if letter in _VOWELS else _DOUBLING) if letter == prefix[-1] else vowel
+                    cost = (
+                        min(_DOUBLING, vowel if letter in self.vowels else _DOUBLING) if letter == prefix[-1] else vowel
+                    )
                     longer, total = prefix + letter, so_far + cost
                     allowed = total + nexts[letter] < self.bound and slipped + cost <= self.most_slips
                     if allowed and (longer not in here or total < here[longer][0]):
@@ -247,28 +307,13 @@ class _Search:
 
         Such a slip may be any letter at all. Followed step by step, it would make the search ten times as slow.
         """
-        spelled, extra = self.vocabulary.spelled, _AT_THE_START * (not place)
+        extra = _AT_THE_START * (not place)
         rest = "".join([step.letters for step in self.plain[place:]])
         for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
             so_far += self.plain_costs[place]
             allowed = min(self.most_slips - slipped, self.bound - so_far - ahead) - extra
-            if done or allowed < _SWAPPED:
-                continue
-            nexts, tail = self.vocabulary.following(prefix), rest[1:]
-            vowel = rest[:1] in _VOWELS and bool(rest)
-            words = [(prefix + rest[1:2] + rest[:1] + rest[2:], _SWAPPED)] if rest[1:2] != rest[:1] else []
-            words += [(prefix + tail, _EXTRA_VOWEL if vowel and tail else _EXTRA)] if rest else []
-            if allowed >= _REPLACED_VOWEL:
-                words += [(word, _OMITTED) for letter in nexts if (word := prefix + letter + rest) in spelled]
-                words += [
-                    (word, _REPLACED_VOWEL if letter in _VOWELS and (vowel or rest[0] == "x") else _REPLACED)
-                    for letter in nexts
-                    if (word := prefix + letter + tail) in spelled and rest and letter != rest[0]
-                ]
-            for word, cost in words:
-                if cost <= allowed and word in spelled:
-                    cost += extra
-                    self._offer("", word, so_far + cost, tricks | self.plain_tricks | SLIP, slipped + cost)
+            for word, cost in () if done or allowed < _SWAPPED else _one_slip(prefix, rest, allowed, self.vocabulary):
+                self._offer("", word, so_far + cost + extra, tricks | self.plain_tricks | SLIP, slipped + cost + extra)
 
     def _end_word(self, here: dict[str, _State], place: int) -> None:
         """Add the state that begins a new word, after the cheapest that ends at `place`."""
@@ -313,7 +358,8 @@ class _Search:
         if done:
             cost += self._cost_among_others(word) if word else math.inf
         elif word in (vocabulary.spelled if tricks & (SLIP | REPEAT | MASK) else vocabulary.targets) and word[1:]:
-            cost += vocabulary.appeal(word) - (_TIED if tricks & MASK and word in vocabulary.tied else 0.0)
+            tied = _TIED if tricks & MASK else _TIED_IF_PLAIN * (slips <= _DROPPED_VOWEL)
+            cost += vocabulary.appeal(word) - tied * (word in vocabulary.tied)
         else:
             return
         words = done + word

@@ -1,11 +1,11 @@
 """What a character may stand for in a word: by its shape, or by its sound."""
 
+import re
 import unicodedata
 from functools import lru_cache
 
 import regex
 from anyascii import anyascii
-from confusable_homoglyphs.confusables import confusables_data
 
 SCRIPTS = {name: regex.compile(rf"\p{{{name}}}") for name in ("Latin", "Cyrillic", "Greek")}
 
@@ -111,12 +111,77 @@ _BORROWED = {
     "y": "\u0447\u0427\u03b3\u03c8\u311a\u10e7",
 }
 _LOOKS = {other: letter for letter, others in _BORROWED.items() for other in others}
+# What Russian spam writes for each Cyrillic letter: Latin and Greek letters, small capitals and digits.
+_FOR_CYRILLIC = {
+    "\u0430": "aA\u03b1\u1d00@",
+    "\u0431": "6\u03b4\u0183",
+    "\u0432": "B\u03b2\u0299",
+    "\u0433": "r\u0393\u1d26",
+    "\u0434": "gD\u0394\u2202",
+    "\u0435": "eE\u03b5\u1d07",
+    "\u0451": "\xeb\xcb",
+    "\u0437": "3\u025c",
+    "\u0438": "uUN\u03c5\u1d0e",
+    "\u043a": "kK\u03ba\u1d0b",
+    "\u043b": "\u039b\u03bb\u1d27\u028c",
+    "\u043c": "M\u03bc\u1d0d",
+    "\u043d": "Hh\u029c",
+    "\u043e": "oO0\u03bf\u03c3\u1d0f",
+    "\u043f": "n\u03c0\u03a0\u1d28\u03b7",
+    "\u0440": "pP\u03c1\u1d18",
+    "\u0441": "cC\u03c2\u1d04",
+    "\u0442": "Tmt\u03c4\u1d1b",
+    "\u0443": "yY\u03b3",
+    "\u0444": "\u03c6\u03a6\u0278",
+    "\u0445": "xX\u03c7",
+    "\u0447": "4",
+    "\u0448": "wW\u03c9",
+    "\u044c": "b",
+    "\u044f": "R",
+}
+_AS_CYRILLIC = {other: letter for letter, others in _FOR_CYRILLIC.items() for other in others}
+_TO_CYRILLIC = str.maketrans({other.lower(): letter for other, letter in _AS_CYRILLIC.items()} | _AS_CYRILLIC)
+_ROUND = regex.compile(r"CIRCLE|BALL|MOON|DOUGHNUT|COOKIE|GLOBE|FACE")
+_TO_LETTERS = [str.maketrans({sign: SIGNS[sign][0] for sign in USUAL_SIGNS + "!"} | {"1": one}) for one in "il"]
+_NO_LETTER = regex.compile(r"[^\p{L}]+")
+_RUN = re.compile(r"(.)\1+")
 _STYLED_NAME = regex.compile(
     r"(?:.*(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN (\w+) LETTER|LATIN LETTER SMALL CAPITAL|"
     r"REGIONAL INDICATOR SYMBOL LETTER) (\w)"
 )
 _STYLES = ("<font>", "<wide>", "<super>", "<sub>")
 _STROKED = regex.compile(r"[\p{Latin}\p{Sc}]")
+
+
+def plain_spellings(spelling: str) -> tuple[str, ...]:
+    """What a `spelling` in lower case is without the simplest tricks: signs for letters, marks and stretched letters.
+
+    This is a glance, to tell where a search is worth while.
+    """
+    signs = (spelling,) if spelling.isalpha() else dict.fromkeys(spelling.translate(table) for table in _TO_LETTERS)
+    bare = [_NO_LETTER.sub("", one) for one in signs]
+    return (*bare, *(_RUN.sub(kept, bare[0]) for kept in (r"\1\1", r"\1") if _RUN.search(bare[0])))
+
+
+def in_cyrillic(spelling: str) -> str:
+    """A `spelling` with Cyrillic letters, in lower case, for the characters that are written for them."""
+    return spelling.translate(_TO_CYRILLIC).lower()
+
+
+def base(letter: str) -> str:
+    """A `letter` without its accents."""
+    return unicodedata.normalize("NFD", letter)[0]
+
+
+def is_round(emoji: str) -> bool:
+    return bool(_ROUND.search(unicodedata.name(emoji, "")))
+
+
+def confusables(character: str) -> list[str]:
+    """What Unicode's table (UTS #39) says that `character` can be taken for. Plain text never needs the table."""
+    from confusable_homoglyphs.confusables import confusables_data
+
+    return [entry["c"] for entry in confusables_data.get(character, ())]
 
 
 @lru_cache(maxsize=4096)
@@ -131,12 +196,14 @@ def plain_letter(character: str) -> str:
 
 @lru_cache(maxsize=4096)
 def passes_for(letter: str, script: str) -> tuple[str, ...]:
-    """Letters of `script` that look like `letter`, by Unicode's table of confusables (UTS #39)."""
+    """Letters of `script` that look like `letter`, by Unicode's table and by custom."""
     own = SCRIPTS[script].match(letter)
     if own and (letter.isascii() or script != "Latin"):
         return (letter, "l") if letter == "I" else (letter,)
-    near = [entry["c"] for entry in confusables_data.get(letter, ())]
-    near += [entry["c"] for other in near for entry in confusables_data.get(other, ())]
+    near = confusables(letter)
+    near += [further for other in near for further in confusables(other)]
+    if script == "Cyrillic" and (custom := _AS_CYRILLIC.get(letter)):
+        near.insert(0, custom.upper() if letter.isupper() else custom)
     found = [plain_letter(other) for other in near if len(other) == 1]
     alike = [other for other in found if SCRIPTS[script].match(other) and (other.isascii() or script != "Latin")]
     alike += ["i"] * ("l" in alike)
@@ -147,12 +214,14 @@ def passes_for(letter: str, script: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def resembles(character: str) -> str:
-    """The small ASCII letters that a character outside ASCII could be taken for, however loosely."""
-    plain = plain_letter(character)
-    base = unicodedata.normalize("NFD", plain)[0]
-    stripped = anyascii(base) if _STROKED.match(base) else ""
-    letters = [_LOOKS.get(base, ""), *passes_for(base, "Latin"), stripped]
+def resembles(character: str, script: str = "Latin") -> str:
+    """The small letters of `script` that a `character` could be taken for, however loosely."""
+    if script != "Latin":
+        alike = () if SCRIPTS[script].match(character) else passes_for(character, script)
+        custom = in_cyrillic(character) if script == "Cyrillic" and alike else ""
+        return "".join(dict.fromkeys(filter(SCRIPTS[script].match, (*custom, *map(str.lower, alike)))))
+    bare = base(plain_letter(character))
+    letters = [_LOOKS.get(bare, ""), *passes_for(bare, "Latin"), anyascii(bare) if _STROKED.match(bare) else ""]
     return "".join(dict.fromkeys(one.lower() for one in letters if len(one) == 1 and one.isascii() and one.isalpha()))
 
 

@@ -3,23 +3,32 @@
 import math
 import re
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Set
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 from mc2f.models.reader.lexicon import Lexicon
-from mc2f.models.reader.words.frequencies import ENGLISH, RAREST, RAREST_COMMON, Frequencies
+from mc2f.models.reader.words import shapes
+from mc2f.models.reader.words.frequencies import ENGLISH, LANGUAGES, RAREST, RAREST_COMMON, Frequencies, loaded_once
 
 _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it slang or a name
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6
 _SOLID = {1: 2.1, 2: 3.6, 3: 4.9}  # by length: short strings are common as abbreviations, without being words
-_SOLID_LONG = 6.3
+_SOLID_LONG, _SOLID_ELSEWHERE = 6.3, 5.8
+_INFORMAL, _RAREST_PLAIN, _DOUBLE_LEAD = 0.3, 5.7, 0.5
 CHEAPEST_RESPELLED = 3.2  # commoner words are hardly worth a disguise
 _WATCHED = 3.5
 _DERIVATION = 2.0
 _FEWEST_TEXTS = 2
 _FEWEST_OWN_WORDS = 100_000  # so that the words of a few texts do not pass for very common ones
 
+_VOWELS = {
+    "Latin": "aeiou",
+    "Cyrillic": "\u0430\u0435\u0438\u043e\u0443\u044b\u044d\u044e\u044f",
+    "Greek": "\u03b1\u03b5\u03b7\u03b9\u03bf\u03c5\u03c9",
+}
 STRETCH = re.compile(r"([^\W\d_])\1\1")
 _PREFIXES = ("un", "re", "non", "over", "under", "anti", "pre", "post", "mis", "de", "semi", "sub", "super", "out")
 _SUFFIXES = (
@@ -28,27 +37,42 @@ _SUFFIXES = (
 )
 
 
+class Alphabet(NamedTuple):
+    """The letters of a language: its `script`, its `vowels`, and the `accented` letters among them all."""
+
+    script: str
+    vowels: str
+    accented: str = ""
+
+
 class Vocabulary:
     """Words are in the form of `str.casefold`.
 
     `targets` are the words that a disguise may stand for, with their costs, and `spelled` those that a slip may. A
-    `solid` word is one in its own right, and no fragment of another.
+    `solid` word is one in its own right, and no fragment of another. `doubles` gives the rare words that are more often
+    a respelling, as "morn" is, the word that they stand for.
     """
 
     def __init__(self, general: Frequencies, own: Mapping[str, float], lexicon: Lexicon) -> None:
         """`own` gives the costs of further words, and `lexicon` is a bundle's."""
         self.general = general
         self.english = general.language == ENGLISH
+        self.alphabet = _alphabet(general)
         self._own, self._listed, self.tied = own, lexicon.counts, lexicon.tied
         self.targets, self.spelled, self.solid = _general_words(general)
         if own:
-            self.targets = self.targets | {word: min(cost, self.cost(word)) for word, cost in own.items()}
-            self.spelled |= {word for word, cost in own.items() if cost <= _FAMILIAR and not STRETCH.search(word)}
-            self.solid |= {word for word, cost in own.items() if cost <= _FAMILIAR and len(word) > 3}
-        self._sorted = sorted(self.targets)
-        self._sorted_costs = [*map(self.targets.__getitem__, self._sorted)]
-        self.following = lru_cache(maxsize=2**15)(self._following)
-        self._by_ends = lru_cache(maxsize=256)(self._by_last_letter_and_length)
+            self.targets = self.targets | {
+                word: min(cost, general.common.get(word, cost)) for word, cost in own.items()
+            }
+            familiar = {word for word, cost in own.items() if cost <= _FAMILIAR}
+            self.spelled = self.spelled | {word for word in familiar if not STRETCH.search(word)}
+            self.solid = self.solid | {word for word in familiar if len(word) > 3}
+        self.doubles = self._doubles() if self.english else {}
+        self.solid = self.solid - self.doubles.keys() if self.doubles else self.solid
+        self.following = lru_cache(maxsize=2**15 if self.english else 2**11 if general.brief else 2**13)(
+            self._following
+        )
+        self._by_ends = lru_cache(maxsize=32)(self._by_last_letter_and_length)
 
     def cost(self, word: str) -> float:
         """What `word` costs as it is written."""
@@ -58,22 +82,29 @@ class Vocabulary:
         return cost if cost < math.inf else unknown_cost(len(word))
 
     def cost_to_leave(self, word: str) -> float:
-        """As `cost`, but less for a word that is made by rule from another, or that another language has."""
+        """As `cost`, but less for a word that is made by rule from others, or that another language has."""
         cost = self.cost(word)
         if cost <= _FAMILIAR:
             return cost
         dictionary = self.general.dictionary
         derived = min((self.cost(stem) for stem in self._stems(word) if stem in dictionary), default=math.inf)
-        return min(cost, max(derived + _DERIVATION, RAREST - 0.8), self.general.others.cost(word) + 2.5)
+        return min(cost, max(derived + _DERIVATION, RAREST - 0.8), self.general.cost_abroad(word) + 2.5)
 
     def is_settled(self, word: str) -> bool:
-        """Whether `word` is spelled right, so that it is never taken for another."""
+        """Whether `word` is spelled right, so that no search is made for another."""
         if word in self.solid or word in self._own:
             return True
+        if not self.english:
+            return self.general.cost(word) <= (_FAMILIAR_STRETCHED - 1 if STRETCH.search(word) else _SOLID_ELSEWHERE)
         if word in self.general.dictionary and (len(word) > 3 or self.cost(word) < RAREST_COMMON - 0.3):
             return True
         most = _FAMILIAR_STRETCHED if STRETCH.search(word) else _FAMILIAR if len(word) < 5 else _FAMILIAR_LONG
         return self.general.cost(word) <= most
+
+    def looks_disguised(self, spelling: str) -> bool:
+        """Whether a `spelling` is, at a glance, a word under a simple disguise."""
+        spelling = spelling.casefold()
+        return any(len(one) > 2 and one in self.solid and one != spelling for one in shapes.plain_spellings(spelling))
 
     def knows(self, word: str) -> bool:
         """Whether `word`, in any letter case, is one that a disguise may stand for."""
@@ -92,7 +123,7 @@ class Vocabulary:
         People respell what they would say aloud, more than what is printed, and seldom bother with "the" or "but".
         """
         cost = self.targets[word]
-        spoken = min(max(self.general.dictionary.get(word, cost) - cost, 0.0), 0.8)
+        spoken = min(max(self._informality(word), 0.0), 0.8)
         return (
             cost - spoken if cost > CHEAPEST_RESPELLED else CHEAPEST_RESPELLED + 0.2 + 0.6 * (CHEAPEST_RESPELLED - cost)
         )
@@ -104,6 +135,34 @@ class Vocabulary:
     def with_outline(self, letters: str) -> list[str]:
         """The solid words with the length of `letters`, and the same first and last one."""
         return self._by_ends(letters[0]).get((letters[-1], len(letters)), [])
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self.targets)
+
+    @cached_property
+    def _sorted_costs(self) -> list[float]:
+        return [*map(self.targets.__getitem__, self._sorted)]
+
+    def _informality(self, word: str) -> float:
+        """How much commoner `word` is in all that people write than in print."""
+        return self.general.dictionary.get(word, self.targets[word]) - self.targets[word]
+
+    def _doubles(self) -> dict[str, str]:
+        """People respell the words that decide a class, and those that they would not print."""
+        common, dictionary, doubles = self.general.common, self.general.dictionary, {}
+        informal = {word for word in self.solid if dictionary.get(word, 0.0) - self.targets[word] > _INFORMAL}
+        for word in sorted(informal | (self.tied & self.solid), key=lambda word: (-self.targets[word], word)):
+            if len(word) > 2 and CHEAPEST_RESPELLED < (cost := self.targets[word]) < _FAMILIAR:
+                for spelling in common.keys() & _respellings(word):
+                    own = min(common[spelling], self._own.get(spelling, RAREST))
+                    if spelling in dictionary:  # which has many fragments and abbreviations
+                        plausible = word in self.tied and (2 < len(spelling) < 5 or own > _FAMILIAR)
+                    else:
+                        plausible = len(spelling) > (2 if word in self.tied else 3)
+                    if plausible and own > max(_RAREST_PLAIN, cost + _DOUBLE_LEAD * (1 if word in self.tied else 2)):
+                        doubles[spelling] = word
+        return doubles
 
     def _following(self, prefix: str) -> dict[str, float]:
         """The letters that can follow `prefix` in a target, each with the cost of the commonest such target."""
@@ -124,8 +183,9 @@ class Vocabulary:
         return dict(index)
 
     def _stems(self, word: str) -> Iterable[str]:
-        if not self.english:
-            return ()
+        if not self.english:  # the last part of a compound, after a word and perhaps a linking letter
+            cuts = range(4, len(word) - 3)
+            return [word[cut:] for cut in cuts if word[:cut] in self.solid or word[: cut - 1] in self.solid]
         stems = [word.removeprefix(prefix) for prefix in _PREFIXES if word.startswith(prefix)]
         for suffix in _SUFFIXES:
             if word.endswith(suffix):
@@ -146,16 +206,42 @@ def vocabulary_of(general: Frequencies, lexicon: Lexicon, terms: Iterable[str]) 
     total = max(sum(counts.values()), _FEWEST_OWN_WORDS)
     own = {word.casefold(): math.log10(total / count) + 1 for word, count in counts.items() if count >= _FEWEST_TEXTS}
     own |= dict.fromkeys(terms, _WATCHED)
-    return Vocabulary(general, own, lexicon) if own or counts else _general_vocabulary(general)
+    return Vocabulary(general, own, lexicon) if own or counts else general_vocabulary(general)
 
 
-@cache
-def _general_vocabulary(general: Frequencies) -> Vocabulary:
+@loaded_once
+def general_vocabulary(general: Frequencies) -> Vocabulary:
     return Vocabulary(general, {}, Lexicon({}))
 
 
-@cache
-def _general_words(general: Frequencies) -> tuple[dict[str, float], frozenset[str], frozenset[str]]:
+def _respellings(word: str) -> set[str]:
+    """The `word` with a vowel dropped, a double letter made single or the reverse, or a sound spelled otherwise."""
+    found = {word[:place] + word[place + 1 :] for place in range(1, len(word) - 1) if word[place] in "aeiou"}
+    found |= {word[:place] + word[place + 1 :] for place in range(1, len(word)) if word[place] == word[place - 1]}
+    found |= {word[:place] + word[place - 1 :] for place in range(2, len(word) + 1)}
+    return found | {word.replace(meant, written) for written, meant, cost in shapes.RESPELLINGS if cost < 2.5} - {word}
+
+
+def _alphabet(general: Frequencies) -> Alphabet:
+    script = next((name for name in _VOWELS if general.language in LANGUAGES[name]), "Latin")
+    if general.language == ENGLISH:
+        return Alphabet(script, _VOWELS[script])
+    counts = Counter("".join(islice(general.common, 5000)))
+    accented = "".join(letter for letter, count in counts.most_common() if count > 5 and shapes.base(letter) != letter)
+    vowels = "".join(letter for letter in accented if shapes.base(letter) in _VOWELS[script])
+    return Alphabet(script, _VOWELS[script] + vowels, accented)
+
+
+@loaded_once
+def _general_words(general: Frequencies) -> tuple[dict[str, float], Set[str], Set[str]]:
+    """The targets, the spelled words and the solid ones."""
+    if general.language != ENGLISH:
+        words = {
+            word: cost
+            for word, cost in general.common.items()
+            if cost <= _SOLID.get(len(word), RAREST) + 1 and word.isalpha() and not STRETCH.search(word)
+        }
+        return words, words.keys(), {w for w, cost in words.items() if cost <= _SOLID.get(len(w), _SOLID_ELSEWHERE)}
     targets, solid = {}, []
     for word, cost in general.common.items():
         most = _SOLID.get(len(word), _SOLID_LONG)
@@ -163,6 +249,8 @@ def _general_words(general: Frequencies) -> tuple[dict[str, float], frozenset[st
             targets[word] = cost
             if cost <= most and (cost <= _FAMILIAR or word in general.dictionary):
                 solid.append(word)
+    contractions = {word: cost for word, cost in islice(general.common.items(), 3000) if "'" in word}
+    targets, solid = targets | contractions, [*solid, *contractions]
     rare = [word for word in general.dictionary if len(word) > 3 and word not in targets]
     spelled = [word for word, cost in targets.items() if cost <= _FAMILIAR or word in general.dictionary]
     targets |= {word: min(general.cost(word), RAREST) for word in rare}

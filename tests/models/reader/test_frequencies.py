@@ -17,5 +17,5 @@ def test_the_costs_of_common_and_rare_words_are_those_that_wordfreq_gives():
 
 @pytest.mark.parametrize(("word", "language"), [("nicht", "de"), ("de", "es"), ("bardzo", "pl")])
 def test_a_foreign_word_costs_what_it_does_where_it_is_commonest(word, language):
-    frequency = wordfreq.get_frequency_dict(language, "small")[word]
-    assert general_frequencies("en").others.cost(word) == pytest.approx(-math.log10(frequency))
+    frequency = wordfreq.get_frequency_dict(language)[word]
+    assert general_frequencies("en").cost_abroad(word) == pytest.approx(-math.log10(frequency))

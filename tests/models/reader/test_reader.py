@@ -60,13 +60,18 @@ def styled(word, first):
         ("b&#111;r&#x69;ng", "markup"),
         ("b&amp;#48;ring", "markup"),
         ("bo<i></i>ring", "markup"),
-        ("b%6Fring", "markup"),
+        ("b%6Fring", "encoded_text"),
+        ("b\\u006fring", "encoded_text"),
+        ("bo&cri&4ng", "colour_codes"),
+        ("bor\x0304,12ing", "colour_codes"),
+        ("bor\x1b[1;31ming", "colour_codes"),
+        ("b\U0001f369ring", "digits_for_letters"),
     ],
 )
 def test_a_disguise_is_undone_flagged_and_located(disguise, kind):
     text = f"\U0001f600 it\0 was {disguise}, so"
     reading = read(text)
-    assert (reading.text, reading.sure_text, reading.disguised) == ("\U0001f600 it was boring, so",) * 2 + (True,)
+    assert (reading.text, reading.disguised) == ("\U0001f600 it was boring, so", True)
     assert shown(text, reading) == [(disguise, kind, "boring")]
 
 
@@ -129,6 +134,7 @@ def test_more_disguises(text, reads_as):
         ("wonder ful", "split_word"),
         ("wond-erful", "inserted_marks"),
         ("won***ful", "masked_letters"),
+        ("wond\U0001f355rful", "masked_letters"),
         ("wooonderfullll", "stretched_letters"),
         ("wOnDErfuL", "mixed_case"),
         ("wonderful7", "stuck_characters"),
@@ -222,10 +228,11 @@ def test_the_neighbours_choose_between_words():
     assert read("a very br*ad range").text == "a very broad range"
 
 
-def test_a_guess_is_left_out_of_the_sure_text():
-    reading = read("a t3rrible b*ll")
-    assert reading.sure_text == "a terrible b*ll"
-    assert reading.text in ("a terrible ball", "a terrible bill")
+def test_a_rare_word_is_read_as_the_one_that_decides_a_class_if_it_is_its_respelling():
+    lexicon = Lexicon({"fool": 40, "scared": 40}, tied=frozenset({"fool", "scared"}))
+    assert read("what a fol").text == "what a fol"
+    assert read("what a fol", lexicon).text == "what a fool"
+    assert read("it left me scarred", lexicon).text == "it left me scarred"
 
 
 def test_a_mask_that_fits_many_words_is_left_unless_the_bundle_knows_one_that_decides():
@@ -248,7 +255,7 @@ def test_a_bundle_adds_its_words():
 def test_an_unusual_word_is_marked_and_not_changed():
     text = "hum\u200bdrum and tedious"
     reading = read(text, Lexicon({"tedious": 9}, odds={"tedious": 2.0}))
-    assert reading.text == reading.sure_text == "humdrum and tedious"
+    assert reading.text == "humdrum and tedious"
     assert shown(text, reading) == [
         ("hum\u200bdrum", "invisible_characters", "humdrum"),
         ("tedious", "unusual_word", "tedious"),
@@ -294,11 +301,28 @@ def test_a_watched_term_is_not_found_in_other_words(text):
     assert (reading.text, reading.watched) == (text, False)
 
 
-@pytest.mark.slow
-def test_another_language_has_its_own_lexicon():
-    text = "la comida estaba as\u200bquer0sa y muy friiiia"
-    assert read(text).text == "la comida estaba asquer0sa y muy friiiia"
-    assert read(text, language="es").text == "la comida estaba asquerosa y muy fria"
+@pytest.mark.parametrize(
+    ("term", "found", "not_found"),
+    [
+        ("pillbarn*", ["pillbarn", "PillBarn42", "p1llbarn7", "pill-barn24", "p\u0456llbarns"], ["pillbox", "pill"]),
+        ("*barn", ["pillbarn", "24barn"], ["barnacle"]),
+        ("*pillbarn*", ["mypillbarn42"], ["pillow barn"]),
+        ("pillbarn*.com", ["pillbarn42.com", "pillbarn.com"], ["pillbarn42.org", "pillbarn42.company"]),
+        ("buy* now", ["buying now"], ["buy it now"]),
+        ("M*A*S*H", ["M*A*S*H"], ["marsh"]),
+        ("d*ll", ["d*ll"], ["doll", "drill"]),
+    ],
+)
+def test_a_wildcard_stands_for_any_letters_and_digits_in_a_word(term, found, not_found):
+    reader = Reader(terms=Terms(watch=frozenset({term})))
+    for written in found:
+        text = f"see https://{written}/a" if "." in written else f"see {written} today"
+        assert [one for one, kind, _ in shown(text, reader.read(prepare(text))) if kind == "watched_term"] == [written]
+    assert [written for written in not_found if reader.read(prepare(f"see {written} today")).watched] == []
+
+
+def test_a_wildcard_keeps_words_too():
+    assert read("so w0nderful and b0ring", terms=Terms(keep=frozenset({"w0nder*"}))).text == "so w0nderful and boring"
 
 
 def test_an_unknown_language_is_refused_with_the_known_ones():
