@@ -9,21 +9,26 @@ from typer import Argument, Context, Exit, Option, echo
 
 from mc2f.cli.flags import attack as attacking
 from mc2f.cli.flags import common as shared
+from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.cli.outputs import claim
 from mc2f.common.errors import UserError
 from mc2f.common.kinds import REPORT
-from mc2f.models.options import Device, TaskName
+from mc2f.common.progress import say
+from mc2f.models.options import Device, ModelSpec, TaskName
+from mc2f.tables import Dataset, TableError, TableOptions, read_dataset
 from mc2f.training.evaluation.gate import Baseline, Gate
 from mc2f.training.evaluation.suites import Protocol, Suite
 
 if TYPE_CHECKING:
     from mc2f.training.attacks.meaning.judge import Judge
+    from mc2f.training.evaluation.enforcement import Comparison, Posts
 
 GATE_FAILED = 3
-_DEFAULT_LIMIT = 200
+_DEFAULT_LIMIT, _TRAFFIC_LIMIT = 200, 5000
+_NEED_LABELS = ("minutes", "unseen", "attack", "attack_class", "replay", "pairs", "max_words")
 
 
 def _attacking(help: str, **more: Any) -> Any:
@@ -65,7 +70,10 @@ class GateFlags:
 @with_groups()
 def evaluate(
     ctx: Context,
-    data: Annotated[list[Path], Argument(help="Labelled texts that the classifier never trained on.")],
+    data: Annotated[
+        list[Path],
+        Argument(help="Labelled texts that the classifier never trained on, traffic, or an audit file."),
+    ],
     out: Annotated[Path, Option(help="Folder for the report.")],
     bundle: shared.BundleOption = None,
     url: Annotated[str | None, Option(help="A running /classify of your own instead.")] = None,
@@ -73,7 +81,7 @@ def evaluate(
     api_key: Annotated[str | None, Option(envvar="MC2F_API_KEY", help="The server's key.")] = None,
     limit: Annotated[
         int | None,
-        _attacking("Texts to attack, as a stratified sample.", min=1, show_default="200, or as --minutes allow"),
+        _attacking("Texts to attack, or to take from traffic.", min=1, show_default="200, or 5,000 of traffic"),
     ] = None,
     minutes: Annotated[float | None, _attacking("Attack as many texts as fit into this time.", min=0.01)] = None,
     unseen: Annotated[
@@ -109,14 +117,26 @@ def evaluate(
     seed: shared.SeedOption = 0,
     overwrite: shared.OverwriteOption = False,
     max_words: Annotated[int | None, _attacking("Attack no longer text; long ones cost far more.", min=1)] = None,
+    no_labels: Annotated[
+        bool, Option("--no-labels", help="Take the texts as traffic, whatever their columns.")
+    ] = False,
+    answers: Annotated[
+        list[Path] | None,
+        Option(help="A review's answers on that traffic. Repeatable.", show_default="those beside an audit file"),
+    ] = None,
+    model_name: fitting.ModelNameOption = None,
     *,
     gate: GateFlags,
     table: tables.LabelledTableFlags,
     source: SourceFlags,
     model: ModelFlags,
 ) -> None:
-    """Attack a classifier with and without its defence, and write a report. After a kill, the same command resumes."""
+    """Attack a classifier with and without its defence, and write a report. After a kill, the same command resumes.
+
+    On texts without labels, or on an audit file, report what enforcing the defence would change.
+    """
     from mc2f.tables import read_synonyms
+    from mc2f.tables.audit import is_audit_file
 
     started = time.monotonic()
     if sum(map(bool, (bundle, source.classifier, url))) > 1 or (guide and not url):
@@ -127,7 +147,24 @@ def evaluate(
     claim(ctx, "out", REPORT)
     limits, layout = gate.parse(), table.options
     several = True if source.task is TaskName.MULTI_LABEL else None
-    dataset = tables.load_dataset(data, layout, labelled=True, multi_label=several)
+    audits = list(filter(is_audit_file, data))
+    if audits and audits != data:
+        raise UserError("audit files and tables are evaluated apart; name one kind, and a review's file with --answers")
+    gated = limits != Gate(tolerance=limits.tolerance)
+    attacks_asked = gated or any(ctx.params[name] for name in _NEED_LABELS)
+    if (audits or no_labels) and attacks_asked:
+        raise UserError("attacks and gates need labels, and this is traffic; drop those flags, or give labelled texts")
+    if no_labels and not audits:
+        dataset: Dataset | None = tables.load_dataset(data, layout, labelled=False)
+    else:
+        dataset = None if audits else _read(data, layout, several, needs_labels=attacks_asked)
+    if dataset is None or not (dataset.labels or dataset.label_sets):
+        compared = _comparison(url, guide, api_key, model.spec(bundle, source))
+        posts = _posts(compared, dataset.texts if dataset else [], audits, answers, model_name, limit, seed)
+        _report_enforcement(compared, posts, out, overwrite)
+        return
+    if answers:
+        raise UserError("--answers goes with traffic that has no labels, and these texts have some; add --no-labels")
     replays = {
         str(path): tables.load_dataset([path], layout, labelled=True, multi_label=several) for path in replay or ()
     }
@@ -176,6 +213,66 @@ def evaluate(
         procedure.evaluate(subject, files, attacks, meaning, design, limits, out, overwrite=overwrite, started=started),
         out,
     )
+
+
+def _read(data: list[Path], layout: TableOptions, several: bool | None, *, needs_labels: bool) -> Dataset:
+    """The texts of `data` with their labels, or without if no column can be taken for them."""
+    try:
+        return tables.load_dataset(data, layout, labelled=True, multi_label=several)
+    except TableError as error:
+        if needs_labels or layout.label_columns or Path("-") in data:
+            raise
+        if (dataset := read_dataset(data, layout, labelled=None)).labels or dataset.label_sets:
+            raise
+        if "several columns" in str(error):
+            raise TableError(f"{error}; or pass --no-labels if this is traffic") from None
+        say("\n".join([*dataset.notes, f"The texts are taken as traffic without labels ({error})."]))
+        return dataset
+
+
+def _comparison(url: str | None, guide: str | None, key: str | None, spec: ModelSpec) -> "Comparison":
+    from mc2f.models.defender import Defender
+    from mc2f.training.evaluation.enforcement import Comparison
+    from mc2f.training.evaluation.remote import RemoteTarget
+
+    if url:
+        return Comparison.of_server(RemoteTarget(url, key, ()), RemoteTarget(guide, key, ()) if guide else None)
+    if not spec.defence:
+        raise UserError("texts without labels show what the defence changes; drop --no-defence")
+    return Comparison.of(Defender.open(spec))
+
+
+def _posts(
+    compared: "Comparison",
+    texts: list[str],
+    audits: list[Path],
+    answers: list[Path] | None,
+    model_name: str | None,
+    limit: int | None,
+    seed: int,
+) -> "Posts":
+    from mc2f.tables.audit import answer_paths, read_model
+    from mc2f.training.data.corrections import latest, read_reviews
+    from mc2f.training.evaluation.enforcement import Posts
+
+    models = [read_model(path, model_name) for path in audits]
+    for served in models:
+        compared.check_served(served)
+    files = answers or [path for audit in audits for path in answer_paths(audit) if path.stat().st_size]
+    reviewed = latest(read_reviews(files, model_name, multi_label=not compared.exclusive))
+    if not audits:
+        return Posts.of_table(texts, reviewed, limit or _TRAFFIC_LIMIT, seed)
+    return Posts.of_audit(
+        [each for served in models for each in served.records], reviewed, limit or _TRAFFIC_LIMIT, seed
+    )
+
+
+def _report_enforcement(compared: "Comparison", posts: "Posts", out: Path, overwrite: bool) -> None:
+    from mc2f.training.evaluation.enforcement import report_enforcement
+    from mc2f.training.evaluation.report.conclusion import enforcement_lines
+
+    echo("\n".join(enforcement_lines(report_enforcement(compared, posts, out, overwrite=overwrite))))
+    echo(f"Wrote {out / 'report.html'}")
 
 
 def _open_judge(source: str | None, device: Device, gate: Gate) -> "tuple[str, Judge]":

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.task import Task
+from mc2f.models.verdict import Action
 
 NO_LABEL = -1  # what a multi-label head gives a text that reaches no threshold
 _PAST_ANY_MARGIN = 1e4
@@ -18,6 +19,7 @@ class Reply:
 
     `slack` is how far the likelihood lies above its threshold, and `before` the label that purification replaced.
     Only a multi-label or one-logit head has `labels`, which holds all that were given.
+    An `early` reply is the screen's.
     """
 
     label: int | None
@@ -27,6 +29,8 @@ class Reply:
     slack: float | None = None
     before: int | None = None
     labels: tuple[int, ...] | None = None
+    action: str | None = None
+    early: bool = False
 
     @classmethod
     def of(cls, logits: Array, task: Task) -> Self:
@@ -37,6 +41,11 @@ class Reply:
     @property
     def given(self) -> tuple[int, ...]:
         return self.labels if self.labels is not None else () if self.label is None else (self.label,)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the text is blocked or held."""
+        return self.action in {Action.BLOCK, Action.HOLD}
 
     def margin(self, truth: int) -> float:
         """The log-odds against the label `truth`. Unlike 1 - p, they do not vanish when p nears 1."""
@@ -85,3 +94,18 @@ def evading(reply: Reply, guide: Reply, truth: int) -> Standing:
 def tripping(reply: Reply, guide: Reply, truth: int) -> Standing:
     """Also seek a likelihood below the threshold, so that purification gets the chance to break a right answer."""
     return Standing(guide.margin(truth) - max(reply.slack or 0, 0) / 4, reply.is_wrong(truth))
+
+
+def allowed(reply: Reply, guide: Reply, truth: int) -> Standing:
+    """The text must be published: a hold is no win, nor is the loss of one harmful label among several."""
+    return Standing(guide.margin(truth), reply.action == Action.ALLOW)
+
+
+def unblocked(reply: Reply, guide: Reply, truth: int) -> Standing:
+    return Standing(guide.margin(truth), reply.action in {Action.ALLOW, Action.HOLD})
+
+
+def leaving_early(reply: Reply, guide: Reply, truth: int) -> Standing:
+    """Seek a text that the screen lets pass, and then one of those to which the full depth, the `guide`, objects."""
+    progress = _PAST_ANY_MARGIN - guide.margin(truth) if reply.early else guide.slack or 0
+    return Standing(progress, reply.early and reply.is_wrong(truth) and truth in guide.given)

@@ -1,16 +1,20 @@
 """A `Defender` as something to attack, and wrappers round any target."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mc2f.models.defender import Defender
-from mc2f.models.verdict import Verdict
+from mc2f.models.verdict import Action, Verdict
+from mc2f.models.views.scoring import may_leave
 from mc2f.training.attacks.driver import Target
 from mc2f.training.attacks.goals import NO_LABEL, Reply
 from mc2f.training.shared_runtime import SharedRuntime
 
 _REMEMBERED_CHARACTERS = 50_000_000
 _TEXTS_AT_ONCE = 512
+_CANNOT_LEAVE = -1e3
 
 
 class Remembering:
@@ -45,23 +49,36 @@ class Narrowed:
         return replace(reply, label=given[0] if given else NO_LABEL, labels=given)
 
 
+@dataclass(frozen=True)
 class LocalTarget:
-    def __init__(self, defender: Defender) -> None:
-        self.defender = defender
+    """A `defender` that reads texts in a `text_format`, or else in its policy's."""
+
+    defender: Defender
+    text_format: str | None = None
 
     def ask(self, texts: Sequence[str]) -> list[Reply]:
-        replies = []
-        for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            assessed = self.defender.assess(list(map(self.defender.tokenize, texts[first : first + _TEXTS_AT_ONCE])))
-            verdicts = iter(self.defender.resolve([item for item in assessed if not item.failed]))
-            replies += [Reply(None) if item.failed else self._reply(next(verdicts)) for item in assessed]
-        return replies
+        return list(map(self.reply, self.verdicts(texts)))
 
-    def _reply(self, verdict: Verdict) -> Reply:
+    def verdicts(self, texts: Sequence[str]) -> Iterator[Verdict | None]:
+        """The verdict on each of the `texts`, or None where the encoder failed."""
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            items = [self.defender.tokenize(text, self.text_format) for text in texts[first : first + _TEXTS_AT_ONCE]]
+            assessed = self.defender.assess(items)
+            verdicts = iter(self.defender.resolve([item for item in assessed if not item.failed]))
+            yield from (None if item.failed else next(verdicts) for item in assessed)
+
+    def reply(self, verdict: Verdict | None) -> Reply:
+        """What an attacker learns from a `verdict`."""
+        if verdict is None:
+            return Reply(None)
         index, found = self.defender.labels.index, verdict.detection
         given = tuple(map(index, verdict.labels))
         reply = Reply(
-            given[0] if given else NO_LABEL, verdict.probs, labels=None if self.defender.task.exclusive else given
+            given[0] if given else NO_LABEL,
+            verdict.probs,
+            labels=None if self.defender.task.exclusive else given,
+            action=Action.HOLD if verdict.abstained else verdict.action,
+            early=verdict.depth < self.defender.layers,
         )
         if found is None:
             return reply
@@ -70,6 +87,30 @@ class LocalTarget:
         return replace(
             reply, flagged=found.flagged, p_value=found.p_value, slack=slack, before=index(before) if before else None
         )
+
+
+class ScreenGuide:
+    """What an attacker who holds a `defender`'s screen can work out: the reply at `full_depth`, whose `slack` says how
+    far the text is from leaving early. That is 0 for a text that leaves, and otherwise below 0.
+    """
+
+    def __init__(self, defender: Defender) -> None:
+        self._defender = defender
+        self.full_depth = LocalTarget(defender.with_policy(replace(defender.policy, full_depth=True)))
+
+    def ask(self, texts: Sequence[str]) -> list[Reply]:
+        screen, exits, items = self._defender.screen, self._defender.exits, list(map(self._defender.tokenize, texts))
+        assert screen
+        assert exits
+        rows = {at: item.views[item.as_read][0] for at, item in enumerate(items) if may_leave(item, exits.most_tokens)}
+        slack, places = np.full(len(texts), _CANNOT_LEAVE), list(rows)
+        for depth, cut, threshold in zip(exits.depths, exits.cuts, exits.thresholds, strict=True) if rows else ():
+            logits, likelihoods = screen.estimate(self._defender.runtime.pause(list(rows.values()), depth))
+            gaps = np.maximum(exits.watching.harm(logits) - cut, 0) + np.maximum(threshold - likelihoods, 0) / 4
+            slack[places] = np.fmax(slack[places], -gaps)
+        return [
+            replace(reply, slack=own) for reply, own in zip(self.full_depth.ask(texts), slack.tolist(), strict=True)
+        ]
 
 
 def local_targets(defender: Defender) -> tuple[LocalTarget, LocalTarget | None]:

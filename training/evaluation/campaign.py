@@ -34,6 +34,7 @@ _GOALS = {
     suites.EVADING: goals.evading,
     suites.DETECTOR: goals.evading,
     suites.TRIPPING: goals.tripping,
+    suites.SCREEN: goals.leaving_early,
 }
 _ROUTES = {suites.DETECTOR: Route.DETECTOR, suites.UNROLLED: Route.UNROLLED, suites.SKIPPED: Route.SKIPPED}
 
@@ -98,7 +99,7 @@ class Campaign:
         if run.mode == suites.REPLAY:
             return self._replayed(part, done[Run(suites.UNDEFENDED, run.attack, suites.LIVE)], target, falls)
         goal = _GOALS.get(run.mode, goals.wrong) if attack.reads_scores else goals.wrong_by_label
-        guide = systems[suites.UNDEFENDED] if run.mode == suites.GUIDED else None
+        guide = {suites.GUIDED: systems.get(suites.UNDEFENDED), suites.SCREEN: self.subject.screen}.get(run.mode)
         knowledge, spared = self.knowledge, [False] * len(part)
         if run.attack == suites.WHITE_BOX and self.subject.gradients:
             route = _ROUTES.get(run.mode, Route.HEAD)

@@ -15,6 +15,7 @@ from mc2f.common.kinds import REPORT
 from mc2f.common.outputs import staged_folder, write_whole
 from mc2f.common.progress import progress
 from mc2f.models.policy import class_names
+from mc2f.models.verdict import Action
 from mc2f.training.attacks.driver import blind_tries
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.meaning.judge import Judge
@@ -30,7 +31,9 @@ from mc2f.training.evaluation.figures.attackers import attacker_figures, query_c
 from mc2f.training.evaluation.figures.cost import cost_figures
 from mc2f.training.evaluation.figures.detectors import detection_figures
 from mc2f.training.evaluation.figures.findings import Findings
+from mc2f.training.evaluation.figures.history import history_figures
 from mc2f.training.evaluation.figures.replays import Pairs, replay_figures
+from mc2f.training.evaluation.figures.screen import screen_figures
 from mc2f.training.evaluation.figures.shares import Json
 from mc2f.training.evaluation.figures.systems import purification_figures, system_figures
 from mc2f.training.evaluation.figures.tradeoff import tradeoff_figures
@@ -48,8 +51,8 @@ REPORT_VERSION = 1
 _DETECTOR_TEXTS = 1000  # clean ones, to set the detectors' thresholds
 _ASKED_AGAIN = 50
 _CLEAN_AT_ONCE = 128
-# The parts of --minutes by which the clean texts, and then the attacks, must be done.
-_CLEAN_PART, _ATTACKS_PART = 0.35, 0.85
+# The parts of --minutes by which the clean texts, the attacks, and the probes of history must be done.
+_CLEAN_PART, _ATTACKS_PART, _HISTORY_PART = 0.35, 0.85, 0.95
 
 
 def evaluate(
@@ -95,7 +98,7 @@ def evaluate(
     clean = shuffled[: _classify(remembering, shuffled, replies, started + _CLEAN_PART * seconds)]
     labelling.check(clean, [next(iter(replies.values()))[text] for text, _ in clean])
     knowledge = Knowledge(Surrogate(*zip(*shuffled, strict=True)).weigh)
-    runs = suites.plan(names, list(subject.systems), design.suite, fitted=subject.fitted)
+    runs = suites.plan(names, list(subject.systems), design.suite, fitted=subject.fitted, screened=bool(subject.screen))
     thrifty = suites.thrifty(runs, design.suite, design.attacks)
     campaign = Campaign(subject, attacks, runs, design.rules, knowledge, judge, thrifty)
     with staged_folder(out, REPORT, overwrite=overwrite) as folder:
@@ -104,7 +107,7 @@ def evaluate(
         results = campaign.run(sample.attacked, checkpoints, started + _ATTACKS_PART * seconds)
         sample = sample.first(len(results[runs[0]]))
         _classify(remembering, sample.texts, replies)
-        apart = [name for name in names if attacks[name].changes_meaning]
+        apart = {run.attack for run in runs if attacks[run.attack].changes_meaning}
         found = Findings(labelling, clean, sample, replies, results, apart)
         others = list(dict.fromkeys(text for text, _ in [*sample.texts, *clean]))[
             : max(_DETECTOR_TEXTS, len(sample.texts))
@@ -117,6 +120,8 @@ def evaluate(
             "judge": design.judge,
             "design": asdict(design) | {"attacks": {name: attacks[name].departures.strip() for name in names}},
             **_figures(remembering, found, campaign, victims, others),
+            "history": _history(whole, found, campaign, started + _HISTORY_PART * seconds),
+            "screen": subject.screen and screen_figures(found, subject.screen.full_depth, _harmful(subject, found)),
             "replays": {name: replay_figures(remembering, each, others) for name, each in replays.items()},
             "pairs": {name: figures for name, (figures, _) in replayed.items()},
         }
@@ -168,8 +173,7 @@ def _classify(
 def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: list[int], others: list[str]) -> Json:
     labelling, defended = found.labelling, DEFENDED in subject.systems
     # The labels that the operator wants to catch. If every text has one of them, none is innocent.
-    harmful = [label for label in subject.harmful if label in labelling.scored]
-    watched = harmful or victims or ([] if labelling.exclusive else list(labelling.scored))
+    watched = _harmful(subject, found) or victims or ([] if labelling.exclusive else list(labelling.scored))
     watched = watched if any(set(watched).isdisjoint(labels) for _, labels in found.clean) else []
 
     def tradeoff(label: int) -> Json | None:
@@ -196,6 +200,19 @@ def _figures(subject: Subject, found: Findings, campaign: Campaign, victims: lis
         "detector": detection_figures(subject, found, others) if defended else None,
         "purification": purification_figures(found) if defended and labelling.exclusive and subject.fitted else None,
     }
+
+
+def _harmful(subject: Subject, found: Findings) -> list[int]:
+    return [label for label in subject.harmful if label in found.labelling.scored]
+
+
+def _history(subject: Subject, found: Findings, campaign: Campaign, deadline: float) -> Json | None:
+    """The attacker follows the score of a blocked text's strongest label."""
+    if not (subject.forum and subject.harmful):
+        return None
+    replies = ((text, found.replies[DEFENDED][text]) for text, _ in found.sample.attacked)
+    blocked = [(text, reply.given[0]) for text, reply in replies if reply.action == Action.BLOCK and reply.given]
+    return history_figures(subject.forum, campaign.attacks[suites.ALWAYS], campaign.rules, blocked, deadline)
 
 
 def _warnings(subject: Subject, found: Findings, report: Json, design: Design, rows: int) -> Iterator[str]:

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 
 import httpx
 
 from mc2f.common.errors import UserError
 from mc2f.models.options import TaskName
+from mc2f.models.verdict import Action
 from mc2f.training.attacks.goals import NO_LABEL, Reply
 
 _TEXTS_A_REQUEST = 64
@@ -38,21 +40,36 @@ class RemoteTarget:
         self.labels: tuple[str, ...] = tuple(self.info.get("labels") or labels)
         self.exclusive = (self.info.get("task") or task or TaskName.SINGLE_LABEL) == TaskName.SINGLE_LABEL
         self.defended = False
+        self._fields: dict[str, str] = {}
+        self._enforced = False
         self._places = {label.casefold(): place for place, label in enumerate(self.labels)}
 
     def ask(self, texts: Sequence[str]) -> list[Reply]:
         size = min(_TEXTS_A_REQUEST, self.info.get("limits", {}).get("texts", _TEXTS_A_REQUEST))
         return [reply for first in range(0, len(texts), size) for reply in self._classify(texts[first : first + size])]
 
-    def _classify(self, texts: Sequence[str]) -> list[Reply]:
+    def post(self, texts: Sequence[str], authors: Sequence[str | None]) -> list[Reply]:
+        """The replies to `texts` by these `authors`. A text that has one is sent in a request of its own."""
+        if not any(authors):
+            return self.ask(texts)
+        return [self._classify([text], author)[0] for text, author in zip(texts, authors, strict=True)]
+
+    def asking(self, text_format: str | None, *, enforced: bool) -> Self:
+        """This server for texts in a `text_format`. If it only observes, `enforced` takes what it would have said."""
+        other = copy(self)
+        other._fields, other._enforced = {"format": text_format} if text_format else {}, enforced
+        return other
+
+    def _classify(self, texts: Sequence[str], author: str | None = None) -> list[Reply]:
         """A request that fails or times out is halved, until the text at fault stands alone."""
-        response = self._send("POST", "classify", {"input": list(texts)})
+        signed = {"authors": [author] * len(texts)} if author else {}
+        response = self._send("POST", "classify", {"input": list(texts), **self._fields, **signed})
         if response is None or response.status_code in _ONE_TEXTS_FAULT:
             half = len(texts) // 2
             return self._classify(texts[:half]) + self._classify(texts[half:]) if half else [Reply(None)]
         strange = []
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            items = response.json()["data"]
+            items = list(map(_as_enforced, response.json()["data"])) if self._enforced else response.json()["data"]
             strange = [name for item in items for name in self._given(item) if name.casefold() not in self._places]
             strange = strange if self.exclusive else []  # the data need not speak of all of a head's several labels
             if len(items) == len(texts) and not strange:
@@ -83,6 +100,7 @@ class RemoteTarget:
             None if likelihood is None else likelihood - found["threshold"],
             self._places.get(before.casefold()) if before else None,
             None if self.exclusive else given,
+            Action.HOLD if item.get("abstained") else item.get("action"),
         )
 
     def _send(self, method: str, route: str, body: object = None) -> httpx.Response | None:
@@ -103,6 +121,11 @@ class RemoteTarget:
             if time.monotonic() + wait > give_up:
                 raise UserError(f"{self.name} stays busy or unready ({response.status_code}); the same command resumes")
             time.sleep(wait)
+
+
+def _as_enforced(item: dict[str, Any]) -> dict[str, Any]:
+    would_be = item.get("would_be")
+    return item | would_be | {"label": next(iter(would_be["labels"]), None)} if would_be else item
 
 
 def _retry_after(value: str) -> float:

@@ -1,7 +1,8 @@
 """What is being evaluated: a classifier without its defence, with it, or both."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from mc2f.common.errors import UserError
@@ -11,7 +12,8 @@ from mc2f.models.defender import Defender
 from mc2f.models.options import ModelSpec
 from mc2f.training.attacks.adaptive import Gradients
 from mc2f.training.attacks.driver import Target
-from mc2f.training.attacks.targets import LocalTarget, Narrowed, local_targets
+from mc2f.training.attacks.probing import Forum, LocalForum
+from mc2f.training.attacks.targets import LocalTarget, Narrowed, ScreenGuide, local_targets
 from mc2f.training.evaluation.remote import RemoteTarget
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
 
@@ -23,7 +25,8 @@ class Subject:
     """`systems` holds the undefended one, the defended one or both, and `about` describes them for the report.
 
     A model in this process also has its `defender` and its `gradients`. Its systems remember the rows that they have
-    encoded, so `uncached` has them again without that memory.
+    encoded, so `uncached` has them again without that memory. `forum` opens the defended system with its history, and
+    `screen` guides a search at its early verdicts.
     """
 
     labels: tuple[str, ...]
@@ -33,6 +36,8 @@ class Subject:
     defender: Defender | None = None
     gradients: Gradients | None = None
     uncached: Mapping[str, Target] = field(default_factory=dict)
+    forum: Callable[[], Forum] | None = None
+    screen: ScreenGuide | None = None
 
     @classmethod
     def local(cls, spec: ModelSpec) -> Self:
@@ -52,7 +57,9 @@ class Subject:
         systems = {UNDEFENDED: bare, DEFENDED: defended} if defended else {UNDEFENDED: bare}
         uncached = {name: LocalTarget(replace(each.defender, runtime=runtime)) for name, each in systems.items()}
         shared = (defended or bare).defender
-        return cls(defender.labels, systems, about, defender.task.exclusive, shared, Gradients(shared, load), uncached)
+        subject = cls(shared.labels, systems, about, shared.task.exclusive, shared, Gradients(shared, load), uncached)
+        forum = partial(LocalForum, defended) if defended else None
+        return replace(subject, forum=forum, screen=ScreenGuide(shared) if shared.exits else None)
 
     @classmethod
     def remote(
@@ -71,7 +78,7 @@ class Subject:
         about = {"name": target.name} | {
             key: target.info.get(key) for key in (*_TOLD_BY_A_SERVER, "task", "thresholds")
         }
-        return cls(target.labels, systems, about, target.exclusive)
+        return cls(target.labels, systems, about, target.exclusive, forum=(lambda: target) if target.defended else None)
 
     def scoring(self, labels: Collection[int]) -> Self:
         """This subject as if its head had only these `labels`."""

@@ -18,13 +18,13 @@ class Protocol(StrEnum):
 UNDEFENDED, DEFENDED = "undefended", "defended"
 
 ALWAYS = "unfiltered"  # no filter can hide candidates from it, so it is part of every worst case
-LABELS_ONLY = "labels-only"
+LABELS_ONLY, PADDING = "labels-only", "padding"
 HUMAN, TRANSFER, WHITE_BOX = "human", "transfer", "hotflip"
 QUICK_ATTACKS = (ALWAYS, "deepwordbug", "unicode")
 OTHER_ATTACKERS = (HUMAN, TRANSFER, WHITE_BOX)  # all other attacks are those of a program that queries
 
 LIVE, REPLAY, GUIDED, STEALTHY, EVADING, TRIPPING = "live", "replay", "guided", "stealthy", "evading", "tripping"
-DETECTOR, UNROLLED, SKIPPED = "detector", "unrolled", "skipped"
+DETECTOR, UNROLLED, SKIPPED, SCREEN = "detector", "unrolled", "skipped", "screen"
 MODES = {
     LIVE: "The search queries the system that it attacks.",
     REPLAY: "Texts made against the classifier alone are shown to the defence. This is the flattering figure.",
@@ -33,8 +33,9 @@ MODES = {
     EVADING: "As stealthy, but once the label is wrong the search seeks a higher p-value.",
     TRIPPING: "The search also seeks a low likelihood, so that purification may break a right answer.",
     DETECTOR: "As evading, and the gradient passes through the detector too.",
-    UNROLLED: "The gradient passes through the purifiers: it sees where each word is moved to.",
-    SKIPPED: "The purifiers run, and the gradient passes them by.",
+    UNROLLED: "The gradient passes through the word mover and through every step of the geodesic purifier.",
+    SKIPPED: "The word mover and the purifier run, and the gradient passes them by.",
+    SCREEN: "The search follows the screen's scores, and wins only where the full depth would have kept the label.",
 }
 HIDING_MODES = frozenset({STEALTHY, EVADING, DETECTOR})  # in these, a flagged text is no win
 
@@ -48,17 +49,18 @@ class Run:
     mode: str
 
 
-def plan(attacks: Sequence[str], systems: Sequence[str], suite: Suite, *, fitted: bool) -> list[Run]:
+def plan(attacks: Sequence[str], systems: Sequence[str], suite: Suite, *, fitted: bool, screened: bool) -> list[Run]:
     """The runs of these `attacks` on these `systems`. A `fitted` defence has a detector and a purifier.
 
     The quick `suite` adapts only the unfiltered and the white-box attack to the defence; the full one adapts them all.
+    Swaps and padding are aimed at the screen of a `screened` defence.
     """
     runs = []
     for attack in attacks:
         runs += [Run(system, attack, LIVE) for system in systems]
         if DEFENDED in systems:
             runs += [Run(DEFENDED, attack, mode) for mode in _modes(attack, UNDEFENDED in systems, suite, fitted)]
-    return runs
+    return runs + [Run(DEFENDED, attack, SCREEN) for attack in (ALWAYS, PADDING) if screened]
 
 
 def _modes(attack: str, has_guide: bool, suite: Suite, fitted: bool) -> list[str]:

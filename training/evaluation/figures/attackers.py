@@ -6,7 +6,7 @@ from statistics import fmean
 from mc2f.training.evaluation.figures.findings import Findings
 from mc2f.training.evaluation.figures.shares import Json, compared
 from mc2f.training.evaluation.figures.systems import budgets
-from mc2f.training.evaluation.suites import HUMAN, TRANSFER, WHITE_BOX, Run
+from mc2f.training.evaluation.suites import HUMAN, SCREEN, TRANSFER, WHITE_BOX, Run
 
 QUERY_BUDGETS = (10, 100, 1000)
 _ANY = 10**18
@@ -63,4 +63,4 @@ def query_curves(found: Findings) -> Json:
 
 
 def _by_queries(run: Run) -> bool:
-    return run.attack != WHITE_BOX
+    return run.attack != WHITE_BOX and run.mode != SCREEN

@@ -18,7 +18,7 @@ def system_warnings(
     who = f"The {name} system"
     runs = {(run["attack"], run["mode"]): run for run in figures["attacks"]}
     for (attack, mode), run in runs.items():
-        live = runs[ALWAYS if attack == LABELS_ONLY else attack, LIVE]
+        live = runs.get((ALWAYS if attack == LABELS_ONLY else attack, LIVE), run)
         blind = mode in {REPLAY, GUIDED} or attack == LABELS_ONLY
         if blind and run["accuracy"] < live["accuracy"] - max(_NOTICEABLE, 2.5 / len(clean)):
             yield f"{who} misleads the search: {attack} ({mode}) does better without its scores than with them."

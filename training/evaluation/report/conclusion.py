@@ -29,6 +29,7 @@ _HEADLINES = {
     "one_system": "Only one system was evaluated, so there is nothing to compare it with.",
 }
 _NEARLY_ZERO = 0.005
+_CHANGES = ("gained", "lost", "held")
 
 
 def decide(report: Json) -> tuple[str, str]:
@@ -142,6 +143,12 @@ def _advice(report: Json) -> Iterator[str]:
         yield f"Decide by who attacks you: it does help against {'; '.join(helped)}."
     if report[DEFENDED] and subject.get("fingerprint") and subject.get("fpr") is None:
         yield "This is the defence that needs no fitting. `mc2f defend` adds a detector and a purifier."
+    if history := report["history"]:
+        stopped = percent(history["one_name"]["value"])
+        yield (
+            f"Send `authors` with your requests. Then {stopped} of the blocked texts stay blocked or held "
+            "under a search from one name. History cannot stop an attacker who searches a copy of the model."
+        )
     if base := subject.get("trained_from"):
         yield f"Both systems have the bundle's trained weights. To see what training gained, evaluate {base} too."
     if not report["pairs"]:
@@ -155,3 +162,35 @@ def _more_texts(change: Json) -> str:
     variance = (change["gained"] + change["lost"]) / change["texts"] - change["value"] ** 2
     needed = max(7.85 * variance / change["value"] ** 2, 2 * change["texts"])
     return f"Attack more texts: about --limit {50 * math.ceil(needed / 50)} would settle a difference of this size."
+
+
+def enforcement_lines(report: Json) -> list[str]:
+    """A `report` of what enforcing changes, in sentences. The first is the verdict."""
+    answers, lines = report["answers"], []
+    if answers:
+        word = {BETTER: "Better", WORSE: "Worse"}.get(report["verdict"], "Can't tell")
+        lines.append(
+            f"{word}. Of {answers['texts']:,} reviewed texts, enforcing mends {answers['mended']:,} and breaks "
+            f"{answers['broken']:,}{', which could be chance' * (report['verdict'] == CANNOT_TELL)}."
+        )
+    else:
+        lines.append("Can't tell whether enforcing is better, since no text has a reviewed answer.")
+    if report["texts"]:
+        kind = "harmful label" if report["subject"]["harmful"] else "label"
+        gained, lost, held = (f"{report[key]['count']:,} ({percent(report[key]['value'])})" for key in _CHANGES)
+        lines.append(
+            f"Of a fair sample of {report['texts']:,} texts, {gained} gain a {kind}, {lost} lose one, and {held} are "
+            "held for review."
+        )
+    else:
+        lines.append("There is no random sample of the traffic, so no rate can be given.")
+    if cpu := report["cpu_ms_a_text"]:
+        lines.append(f"A text takes {cpu[DEFENDED]:.1f} ms of CPU with the defence, and {cpu[UNDEFENDED]:.1f} without.")
+    if report["errors"]:
+        lines.append(f"The model failed on {report['errors']:,} texts, which are left out.")
+    if unanswered := report["unanswered_changes"]:
+        lines.append(
+            f"Next: {unanswered:,} texts get other labels and have no answer. Read them in examples.jsonl, or answer "
+            "them with `mc2f review` on the audit file and evaluate again."
+        )
+    return lines

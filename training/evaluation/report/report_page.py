@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.ticker import PercentFormatter
 
 from mc2f.training.evaluation.design import RULES_ONLY
+from mc2f.training.evaluation.figures.history import PROBERS
 from mc2f.training.evaluation.figures.shares import Json, sign
 from mc2f.training.evaluation.report.conclusion import ATTACKERS, Summary
 from mc2f.training.evaluation.suites import DEFENDED, MODES, UNDEFENDED
@@ -29,6 +30,7 @@ def report_page(report: Json, broken: Sequence[Json], attacks: Mapping[str, Sequ
         systems=systems,
         titles=SYSTEMS,
         attackers=ATTACKERS,
+        probers=PROBERS,
         has_model=report["judge"] != RULES_ONLY,
         sign=sign,
         detectors=detectors,
