@@ -51,6 +51,7 @@ class _Server(uvicorn.Server):
             http=protocol,
             log_config=None,
             access_log=False,
+            proxy_headers=False,
             lifespan="off",
             ws="none",
             server_header=False,

@@ -30,7 +30,7 @@ from mc2f.server.settings import Settings
 
 Result = TypeVar("Result")
 
-_SHORT_CHARACTERS = 8192
+_LONE_CHARACTERS, _SHORT_CHARACTERS = 1024, 8192
 _USUAL_TEXT = "a text of some length, which stands for a usual request while the server measures its own speed"
 
 
@@ -215,9 +215,10 @@ class ServedModel:
     def place(self, order: Order) -> None:
         """Have an `order` read and then queued, or refuse it if the queue has no room for both."""
         characters = sum(map(len, order.texts.values()))
-        room = self.queue.reserve(characters)
-        threads = self._short_threads if characters <= _SHORT_CHARACTERS else self._long_threads
-        threads.submit(self._read, order, characters, room, time.perf_counter())
+        read = partial(self._read, order, characters, self.queue.reserve(characters), time.perf_counter())
+        # A lone text is read by the idle worker, which saves waking one more thread.
+        if not (characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(read)):
+            (self._short_threads if characters <= _SHORT_CHARACTERS else self._long_threads).submit(read)
 
     def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
         """Count a `version`'s new `answers`, and have a sample of the early ones judged again while nobody waits."""

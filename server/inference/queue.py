@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -62,6 +63,7 @@ class RequestQueue:
         self.rate, self.batch_tokens = 1.0, 1
         self._settings = settings
         self._requests: list[QueuedRequest] = []
+        self._errand: Callable[[], None] | None = None
         self._reserved = 0.0
         self._queued = 0.0
         self._seconds_a_character = 0.0
@@ -110,12 +112,25 @@ class RequestQueue:
             self._queued += self._weight(request.tokens_left)
             self._changed.notify()
 
+    def offer(self, errand: Callable[[], None]) -> bool:
+        """Have the worker run an `errand` if it has nothing else to do, and say whether it will."""
+        with self._changed:
+            if self._errand or not all(request.answer.done() for request in self._requests):
+                return False
+            self._errand = errand
+            self._changed.notify()
+            return True
+
     def wait(self, timeout: float) -> bool:
         """Whether there is work, now or within `timeout` seconds. A request keeps its place until it is answered."""
         with self._changed:
             self._requests = [request for request in self._requests if not request.answer.done()]
             self._recount()
-            return bool(self._changed.wait_for(lambda: self._requests, timeout))
+            self._changed.wait_for(lambda: self._requests or self._errand, timeout)
+            errand, self._errand = self._errand, None
+        if errand:
+            errand()
+        return bool(self._requests)
 
     def take(self, budget: int) -> dict[QueuedRequest, list[Pass]]:
         """About `budget` tokens of rows: half for the requests that are nearest their end, the rest for the oldest."""

@@ -74,14 +74,15 @@ class Worker:
             own = [request for request in batch if request.defender is defender]
             self._isolating(own, lambda requests: self._encode({request: batch[request] for request in requests}))
             self._share.give_way()
-            self._hand_over([request for request in own if request.job.done])
+            if encoded := [request for request in own if request.job.done]:
+                self._hand_over(encoded)
         if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
             self._queue.measured(tokens, time.perf_counter() - started)
 
     def _hand_over(self, requests: list[QueuedRequest]) -> None:
         """Finish encoded `requests`. The encoder gets at most one batch ahead, which bounds what waits."""
         self._wait_for_finisher()
-        if requests and self._queue.tokens:
+        if self._queue.tokens:
             self._finishing = self._finisher.submit(self._isolating, requests, self._finish)
         else:
             self._isolating(requests, self._finish)
