@@ -37,8 +37,7 @@ def fit_moves(run: Run, model: Pretrained, examples: Sequence[Labelled]) -> Move
     # The moves are stored, so they must not hold a word that the lexicon leaves out as private.
     usage = replace(usage, by_class={word: seen for word, seen in usage.by_class.items() if reader.lexicon.knows(word)})
     general = general_frequencies(run.language)
-    thesaurus = thesauri_with(run.synonyms)[0]  # adding the looser ones turns more honest texts, and gains nothing
-    words = Words(usage, reader.lexicon.tied, thesaurus, lambda word: 10 ** -general.cost(word))
+    words = Words(usage, reader.lexicon.tied, thesauri_with(run.synonyms), lambda word: 10 ** -general.cost(word))
     return choose_moves(words, model.row_maker.tokenizer, model.classifier.word_embeddings.weight)
 
 

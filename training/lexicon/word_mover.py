@@ -3,6 +3,8 @@
 An attacker swaps a telling word for one of its neighbours. So any word is either itself or a swap of one of the words
 that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
 words' mean, as far as they are likely.
+
+Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning. A loose one moves only rare words.
 """
 
 import math
@@ -21,9 +23,12 @@ from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
 from mc2f.training.lexicon.word_counts import Shares, Usage
 
-SWAP_ODDS = 0.4  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
+SWAP_ODDS = 0.45  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
 
 _FEWEST_USES = 2
+_USES_TO_COMPARE = 5  # with fewer, the classes of the texts that hold a word are mostly chance
+_PRIOR_LINKS, _PRIOR_AGREEMENT = 100, 0.25  # what a thesaurus is taken to show before its own links are counted
+_LEAST_APPEAL = 0.3  # an attacker also swaps neutral words, for ones that speak for another class
 _MOST_SOURCES = 16
 _LEAST_SHARE = 0.1
 _LEAST_SHARE_IN_PIECES = 0.3  # a word in pieces has no embedding to move from, so it goes all the way or stays
@@ -35,13 +40,13 @@ Sources = dict[str, dict[str, float]]  # for a word, how often each other one wo
 
 @dataclass(frozen=True)
 class Words:
-    """What is known of the words: their `usage` in training, those `tied` to a class, their neighbours in a
-    `thesaurus`, and their `frequency` in the language at large.
+    """What is known of the words: their `usage` in training, those `tied` to a class, their neighbours in the
+    `thesauri`, and their `frequency` in the language at large.
     """
 
     usage: Usage
     tied: frozenset[str]
-    thesaurus: Thesaurus
+    thesauri: Sequence[Thesaurus]
     frequency: Callable[[str], float]
 
     def honest_uses(self, word: str) -> float:
@@ -64,7 +69,7 @@ def choose_moves(words: Words, tokenizer: Tokenizer, embeddings: Tensor, odds: f
         if share <= (_LEAST_SHARE if word in tokens else _LEAST_SHARE_IN_PIECES):
             continue
         likeliest = sorted(safe, key=lambda source: -safe[source])[:_MOST_SOURCES]
-        pulls = np.sqrt([safe[source] for source in likeliest])  # so that no very common source decides alone
+        pulls = np.array([safe[source] for source in likeliest])
         mixed, weights = [tokens[source] for source in likeliest], pulls / pulls.sum()
         if word in tokens:
             mixed, weights = [*mixed, *own], np.append(share * weights, 1 - share)
@@ -85,21 +90,46 @@ def _whole_tokens(words: Sequence[str], tokenizer: Tokenizer) -> dict[str, int]:
     return {word: ids[0] for word, ids in zip(words, spellings, strict=True) if len(ids) == 1 and ids != unknown}
 
 
+def fidelities(usage: Usage, thesauri: Sequence[Thesaurus]) -> list[float]:
+    """How well each of the `thesauri` keeps the meaning, as a share of the best one's.
+
+    That is the correlation, over its links, between the classes that the two words lean to in this `usage`.
+    """
+    leanings = {
+        word: shares - usage.prior
+        for word, shares in usage.leanings(4).items()
+        if usage.count(word) >= _USES_TO_COMPARE and word.isalpha() and not is_stop(word)
+    }
+
+    def agreement(thesaurus: Thesaurus) -> float:
+        links = [
+            (own, leanings[other]) for word, own in leanings.items() for other in thesaurus(word) if other in leanings
+        ]
+        first, second = np.reshape(links, (len(links), 2, len(usage.prior))).swapaxes(0, 1)
+        correlation = (first * second).sum() / max(np.linalg.norm(first) * np.linalg.norm(second), 1e-12)
+        return float((len(links) * max(correlation, 0) + _PRIOR_LINKS * _PRIOR_AGREEMENT) / (len(links) + _PRIOR_LINKS))
+
+    agreements = list(map(agreement, thesauri))
+    return [each / max(agreements) for each in agreements]
+
+
 def _sources(words: Words, common: Sequence[str], odds: float) -> Sources:
     """An attacker picks among the `common` words those that lean to a class."""
     usage, leanings = words.usage, words.usage.leanings(4)
-    appeal = {word: 0.1 + 5 * float(np.square(leanings[word] - usage.prior).sum()) for word in common}
+    appeal = {word: _LEAST_APPEAL + 5 * float(np.square(leanings[word] - usage.prior).sum()) for word in common}
     common = [word for word in common if word.isalpha() and not is_stop(word)]
     if not common:
         return {}
     mean = np.average([appeal[word] for word in common], weights=[usage.count(word) for word in common])
     sources: Sources = defaultdict(lambda: defaultdict(float))
+    faithful = fidelities(usage, words.thesauri)
     for source in common:
         swaps, opposites = odds * usage.count(source) * appeal[source] / mean, wordnet.antonyms(source)
-        near = [word.lower() for word in words.thesaurus(source)]
-        for word in near:
-            if word.isalpha() and word != source and word not in opposites:
-                sources[word][source] += swaps / len(near)
+        for thesaurus, fidelity in zip(words.thesauri, faithful, strict=True):
+            for word in (near := [word.lower() for word in thesaurus(source)]):
+                if word.isalpha() and word != source and word not in opposites:
+                    # Each honest use of the word is one more chance for a loose link to give it the wrong sense.
+                    sources[word][source] += swaps / len(near) * fidelity ** (1 + words.honest_uses(word))
     return {word: sources[word] for word in sorted(sources) if len(word) > 2 and not is_stop(word)}
 
 

@@ -9,7 +9,7 @@ from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
 from mc2f.training.lexicon.word_counts import Usage, build_lexicon
-from mc2f.training.lexicon.word_mover import Words, choose_moves
+from mc2f.training.lexicon.word_mover import Words, choose_moves, fidelities
 
 ONCE = sorted(word for word in wordnet.all_forms() if word.startswith("sw") and len(word) > 6)[:40]
 WHOLE = ["[UNK]", "a", "you", "pig", "house", "home", "kind", "great", "awful", "big", "large"]
@@ -24,7 +24,7 @@ def tokenizer():
 
 def moves_of(texts, near, frequency=0.0):
     tied = build_lexicon(texts, WHOLE, []).tied
-    return choose_moves(Words(Usage.of(texts), tied, from_table(near), lambda _: frequency), tokenizer(), EMBEDDINGS)
+    return choose_moves(Words(Usage.of(texts), tied, [from_table(near)], lambda _: frequency), tokenizer(), EMBEDDINGS)
 
 
 def destination(moves, word):
@@ -77,3 +77,18 @@ def test_no_name_stop_word_or_opposite_moves():
     listed = {"house": ["abode", "tolstoy", "not"], "kind": ["unkind", "benign"]}
     texts = [("a kind house", label) for label in (0, 1)] * 20
     assert moves_of(texts, listed).toward == {"abode": "house", "benign": "kind"}
+
+
+def test_every_thesaurus_counts_and_a_loose_one_moves_only_rare_words():
+    good, bad = ([f"{kind}{first}{second}" for first in "abcde" for second in "abcde"] for kind in ("good", "bad"))
+    texts = [(" ".join(words), label) for label, words in enumerate((bad, good))] * 10
+    texts += [("big house", 0), ("big house", 1)] * 40 + [("large home", 0), ("large home", 1)] * 2
+    faithful = from_table(dict.fromkeys(good, good) | dict.fromkeys(bad, bad) | {"big": ["large", "whopping"]})
+    loose = from_table(dict.fromkeys(good, good + bad[:8]) | {"house": ["home", "abode"]})
+    usage = Usage.of(texts)
+    assert fidelities(usage, [loose, faithful]) == pytest.approx([0.55, 1], abs=0.05)
+    assert fidelities(usage, [loose]) == [1]
+
+    moves = choose_moves(Words(usage, frozenset(), [faithful, loose], lambda _: 0), tokenizer(), EMBEDDINGS)
+    assert (moves.toward["whopping"], moves.toward["abode"]) == ("big", "house")
+    assert moves.length("large") > 3 * moves.length("home")
