@@ -22,12 +22,13 @@ def descend(
     seed: int,
     checkpoints: Checkpoints,
     boosts: Mapping[Tensor, float],
+    weight_decay: float = 0.01,
 ) -> None:
     """AdamW with a warm-up and a linear decay. `backward(step)` leaves that step's gradients in the model, and
     `boosts` multiplies the rate of some weights.
     """
     groups = [{"params": [weight], "boost": boosts.get(weight, 1)} for weight in model.parameters()]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
+    optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
     saved = checkpoints.load(title) or {"steps": 0}
     if saved["steps"]:
         model.load_state_dict(saved["model"])

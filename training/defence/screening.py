@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from random import Random
 
 import numpy as np
@@ -28,8 +29,10 @@ from mc2f.training.optimiser import descend
 
 _FEWEST_CATCHES = 50  # to learn from
 _MOST_TOKENS = 200_000  # of the traffic itself; the states of all lessons are in memory at once
-_MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS = 600, 1200, 5000, 24_000
+_MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS, _MOST_SINGLE_WORDS = 600, 1200, 5000, 24_000, 1500
 _ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 8, 4e-3
+_WEIGHT_DECAY, _DROPOUT = 0.3, 0.1  # the catches that get lost are unlike any lesson, and these make them fewer
+_TELLING = -3.0  # the harm from which a word is taught on its own
 _MISS_WEIGHT = 3.0  # of an estimate that is too low, against one that is too high
 _NEVER = 1e3  # the stored estimate of a text that may not leave, whatever the screen says
 
@@ -84,13 +87,37 @@ def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, rando
     harmful = [text for text, _ in rewriter.targets]
     cut = map(Words.of, [*some(harmful, _MOST_PADDED), *some(texts, _MOST_PADDED)])
     passages = some([words.text(each) for words in cut for each in words.passages(PASSAGE_WORDS)], _MOST_PASSAGES)
-    known = some(sorted(filter(str.isalpha, defender.row_maker.tokenizer.whole_words())), _MOST_WORDS)
-    lists = [" ".join(known[first : first + PASSAGE_WORDS]) for first in range(0, len(known), PASSAGE_WORDS)]
     rows = [*ordinary, *rows_of([each.text for each in rewriter.rewrite(_MOST_REWRITTEN, random)])]
-    rows += [item.rows[0] for item in defender.row_maker.windows([*passages, *lists])]
+    rows += _plain_rows(defender, [*passages, *_vocabulary_texts(defender, rewriter.innocent, random)])
     cores = [*some(harmful, _MOST_PADDED // 2), *some(rewriter.innocent, _MOST_PADDED // 2)]
     logits = _logits(defender.runtime, [*rows, *rows_of(cores)])
     return _Lessons([*rows, *rows_of(rewriter.padded(cores, random))], logits, len(ordinary))
+
+
+def _vocabulary_texts(defender: Defender, innocent: Sequence[str], random: Random) -> list[str]:
+    """Lists of all the words that the model knows, so that a word which the traffic lacks is not new to the screen.
+
+    The words of a list that scores high follow one by one, and each that does so alone is put into `innocent` texts.
+    """
+
+    def telling(texts: Sequence[str]) -> list[str]:
+        logits = _logits(defender.runtime, _plain_rows(defender, texts)).numpy() if texts else None
+        return [] if logits is None else list(compress(texts, defender.task.harm(logits) > _TELLING))
+
+    def inserted(word: str) -> str:
+        words = random.choice(innocent).split()[: 2 * PASSAGE_WORDS]
+        words.insert(random.randint(0, len(words)), word)
+        return " ".join(words)
+
+    known = sorted(filter(str.isalpha, defender.row_maker.tokenizer.whole_words()))
+    known = random.sample(known, min(len(known), _MOST_WORDS))
+    lists = [" ".join(known[first : first + PASSAGE_WORDS]) for first in range(0, len(known), PASSAGE_WORDS)]
+    words = " ".join(telling(lists)).split()[:_MOST_SINGLE_WORDS]
+    return [*lists, *words, *map(inserted, (2 * telling(words))[:_MOST_REWRITTEN] if innocent else ())]
+
+
+def _plain_rows(defender: Defender, texts: Sequence[str]) -> list[Row]:
+    return [item.rows[0] for item in defender.row_maker.windows(texts)]
 
 
 @torch.no_grad()
@@ -114,7 +141,8 @@ def _fit_stage(
 
     def backward(_: int) -> None:
         rows = torch.randint(len(states), (_ROWS_A_STEP,))
-        _loss(_comparable(read_out.head(features(rows)), task), targets[rows], task).backward()
+        estimates = read_out.head(functional.dropout(features(rows), _DROPOUT))
+        _loss(_comparable(estimates, task), targets[rows], task).backward()
 
     steps, title = _EPOCHS * len(states) // _ROWS_A_STEP + 1, f"Fitting the screen at layer {depth}"
     descend(
@@ -126,6 +154,7 @@ def _fit_stage(
         seed=seed,
         checkpoints=checkpoints,
         boosts={},
+        weight_decay=_WEIGHT_DECAY,
     )
     with torch.no_grad():
         clean = torch.cat([features(rows) for rows in torch.arange(lessons.ordinary).split(_ROWS_AT_ONCE)])
