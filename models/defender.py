@@ -25,7 +25,7 @@ from mc2f.models.classifier.network import POOLED
 from mc2f.models.classifier.rows import RowMaker, TextRows
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, measure
-from mc2f.models.detection.rules import WATCHED_TERM, is_foreign, with_moves, with_rules
+from mc2f.models.detection.rules import is_foreign, with_moves, with_rules
 from mc2f.models.detection.signals import Signals
 from mc2f.models.job import EncoderJob, Pass, advance, finish
 from mc2f.models.loading import load_model
@@ -43,7 +43,7 @@ from mc2f.models.views.scoring import ScoredText, Scorer
 Job = EncoderJob[ScoredText]
 
 _TEXTS_AT_ONCE = 512  # bounds the memory that paused rows take
-_WARM_UP = "an everyday text with a typo, such as wram, and long enough to be cut into passages"
+_WARM_UP = "an everyday text with a typo, such as wram, a name like Kilmerr, and long enough to be cut into passages"
 _INNOCENT = ("The meeting has been moved to Tuesday afternoon.", "Thanks, that makes sense.", "It may rain later.")
 _UNSCORED = Detection(False, (), None, None, None)
 
@@ -275,7 +275,8 @@ class Defender:
             detection = with_moves(detection, text.reading)
         labels, flagged = self._labels(decision.logits), bool(detection and detection.flagged)
         abstained = flagged and self.policy.on_flag is OnFlag.ABSTAIN and set(self.harmful).isdisjoint(labels)
-        action = self._action(labels, held=abstained or bool(detection and WATCHED_TERM in detection.reasons))
+        for_review = bool(text.reading and (text.reading.watched or text.reading.cut_short))
+        action = self._action(labels, held=abstained or for_review)
         if detection and observes:
             would_be = Enforced(labels, self._probs(decision.logits), action)
             decision = Decision(self.task.combine(text.views[View.AS_SENT]), View.AS_SENT)

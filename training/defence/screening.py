@@ -17,6 +17,7 @@ from mc2f.models.classifier.rows import Row
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
 from mc2f.models.runtimes import EncoderRuntime, Paused
 from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, watched
 from mc2f.models.screen.network import FLOW, ReadOut, Screen
@@ -109,7 +110,12 @@ def _vocabulary_texts(defender: Defender, innocent: Sequence[str], random: Rando
         words.insert(random.randint(0, len(words)), word)
         return " ".join(words)
 
-    known = sorted(filter(str.isalpha, defender.row_maker.tokenizer.whole_words()))
+    tokenizer, reader = defender.row_maker.tokenizer, defender.row_maker.reader
+    known = sorted(
+        filter(
+            str.isalpha, tokenizer.whole_words() or general_frequencies(reader.language if reader else ENGLISH).common
+        )
+    )
     known = random.sample(known, min(len(known), _MOST_WORDS))
     lists = [" ".join(known[first : first + PASSAGE_WORDS]) for first in range(0, len(known), PASSAGE_WORDS)]
     words = " ".join(telling(lists)).split()[:_MOST_SINGLE_WORDS]

@@ -244,3 +244,7 @@ def test_a_rule_flags_without_a_flow_and_a_protected_label_is_never_held():
 def test_a_threshold_that_is_no_probability_is_refused(threshold):
     with pytest.raises(UserError, match="give a probability"):
         make(thresholds={"spam": threshold})
+
+
+def test_a_text_that_was_not_read_to_its_end_is_held():
+    assert make(reader=Fixed("a film", cut_short=True, disguised=True)).classify(["a film"])[0].action == "hold"
