@@ -4,7 +4,7 @@ An attacker swaps a telling word for one of its neighbours. So any word is eithe
 that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
 words' mean, as far as they are likely.
 
-Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning. A loose one moves only rare words.
+Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning.
 """
 
 import math
@@ -23,7 +23,7 @@ from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
 from mc2f.training.lexicon.word_counts import Shares, Usage
 
-SWAP_ODDS = 0.45  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
+SWAP_ODDS = 0.5  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
 
 _FEWEST_USES = 2
 _USES_TO_COMPARE = 5  # with fewer, the classes of the texts that hold a word are mostly chance
@@ -65,7 +65,10 @@ def choose_moves(words: Words, tokenizer: Tokenizer, embeddings: Tensor, odds: f
     unsafe, norms, moves = _unsafe_sources(words, sources), np.linalg.norm(table, axis=1), {}
     for word, own in zip(sources, tokenizer.ids([f" {word}" for word in sources]), strict=True):
         safe = {source: swaps for source, swaps in sources[word].items() if source not in unsafe}
-        share = (swaps := sum(safe.values())) / (swaps + words.honest_uses(word))
+        honest = words.honest_uses(word)
+        # The more a word is used, the better the classifier knows it, and the more a move would make it forget.
+        swaps = sum(safe.values()) / (1 + honest)
+        share = swaps / (swaps + honest)
         if share <= (_LEAST_SHARE if word in tokens else _LEAST_SHARE_IN_PIECES):
             continue
         likeliest = sorted(safe, key=lambda source: -safe[source])[:_MOST_SOURCES]
@@ -128,8 +131,7 @@ def _sources(words: Words, common: Sequence[str], odds: float) -> Sources:
         for thesaurus, fidelity in zip(words.thesauri, faithful, strict=True):
             for word in (near := [word.lower() for word in thesaurus(source)]):
                 if word.isalpha() and word != source and word not in opposites:
-                    # Each honest use of the word is one more chance for a loose link to give it the wrong sense.
-                    sources[word][source] += swaps / len(near) * fidelity ** (1 + words.honest_uses(word))
+                    sources[word][source] += swaps / len(near) * fidelity
     return {word: sources[word] for word in sorted(sources) if len(word) > 2 and not is_stop(word)}
 
 

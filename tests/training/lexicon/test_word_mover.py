@@ -61,7 +61,7 @@ def test_a_word_without_a_token_goes_to_the_mean_of_its_sources_at_their_length(
 
 def test_a_word_with_a_token_moves_less_the_more_honest_writers_use_it():
     def moved(uses, frequency=0.0):
-        texts = [("big", 0), ("big", 1)] * 10 + [("large", 0), ("large", 1)] * uses
+        texts = [("big", 0), ("big", 1)] * 50 + [("large", 0), ("large", 1)] * uses
         moves = moves_of(texts, {"big": ["large"]}, frequency)
         if moves is None:
             return 0
@@ -70,7 +70,7 @@ def test_a_word_with_a_token_moves_less_the_more_honest_writers_use_it():
         assert moves.length("large") == pytest.approx(math.atan2(end["big"], end["large"]), abs=1e-2)
         return moves.length("large")
 
-    assert math.pi / 2 > moved(0) > moved(0, frequency=0.1) > moved(3) > moved(10) > moved(100) == 0
+    assert math.pi / 2 > moved(0) > moved(0, frequency=0.1) > moved(2) > moved(5) > moved(100) == 0
 
 
 def test_no_name_stop_word_or_opposite_moves():
@@ -79,7 +79,7 @@ def test_no_name_stop_word_or_opposite_moves():
     assert moves_of(texts, listed).toward == {"abode": "house", "benign": "kind"}
 
 
-def test_every_thesaurus_counts_and_a_loose_one_moves_only_rare_words():
+def test_every_thesaurus_counts_and_a_loose_one_for_less():
     good, bad = ([f"{kind}{first}{second}" for first in "abcde" for second in "abcde"] for kind in ("good", "bad"))
     texts = [(" ".join(words), label) for label, words in enumerate((bad, good))] * 10
     texts += [("big house", 0), ("big house", 1)] * 40 + [("large home", 0), ("large home", 1)] * 2
@@ -91,4 +91,4 @@ def test_every_thesaurus_counts_and_a_loose_one_moves_only_rare_words():
 
     moves = choose_moves(Words(usage, frozenset(), [faithful, loose], lambda _: 0), tokenizer(), EMBEDDINGS)
     assert (moves.toward["whopping"], moves.toward["abode"]) == ("big", "house")
-    assert moves.length("large") > 3 * moves.length("home")
+    assert moves.length("large") > 1.4 * moves.length("home")
