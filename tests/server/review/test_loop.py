@@ -37,13 +37,14 @@ def answers(toy_bundle, tmp_path_factory):
     return path
 
 
-def test_from_a_classifier_in_shadow_to_a_corrected_bundle_that_is_served(toy_classifier, page, tmp_path):
+def test_from_a_classifier_in_shadow_to_a_corrected_bundle_that_is_served(toy_heads, page, tmp_path):
     """All settings of the audit file are the defaults, and its folder's name needs quoting."""
     audit, missed = tmp_path / "the forum's/audit.jsonl", "a lovely night train with the summer music"
     audit.parent.mkdir()
-    posts = list(dict.fromkeys(text for text, _ in toy.reviews(300, seed=11)))
-    evasions = [f"the {thing} was good and {' '.join(word)}" for thing in ("film", "plot") for word in toy.NEGATIVE]
-    shadow = "--classifier", toy_classifier, "--protect", "negative", "--on-flag", "observe", *TORCH
+    classifier = toy_heads("one-logit")
+    posts = list(dict.fromkeys(text for text, _ in toy.comments(300, seed=11)))
+    evasions = [f"the {thing} was {' '.join(word)}" for thing in ("film", "plot") for word in toy.NEGATIVE]
+    shadow = "--classifier", classifier, "--on-flag", "observe", *TORCH
     with serving(*shadow, "--audit-file", audit) as server:
         for batch in (posts[:200], posts[200:], [missed]):
             server.classify(batch).raise_for_status()
@@ -58,7 +59,7 @@ def test_from_a_classifier_in_shadow_to_a_corrected_bundle_that_is_served(toy_cl
     assert {line["text"] for line in lines(audit) if "sampled" in line["kept"]} == {*posts, missed, *evasions}
 
     def report(name):
-        flags = "--classifier", toy_classifier, "--protect", "negative", "--out", tmp_path / name, *TORCH
+        flags = "--classifier", classifier, "--out", tmp_path / name, *TORCH
         assert run("evaluate", audit, *flags) == 0
         return json.loads((tmp_path / name / "report.json").read_text())
 
