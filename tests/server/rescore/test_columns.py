@@ -110,6 +110,14 @@ def test_a_model_with_a_harmful_label_gives_each_row_an_action(toy_bundle, tmp_p
         assert [row[column] for row in rows] == ["block", "allow", "hold", "hold"]
 
 
+def test_markup_is_read_as_the_text_format_says(toy_bundle, tmp_path):
+    source, out = write_csv(tmp_path / "in.csv", [(1, "<p>an <b>aw</b>ful film</p>")]), tmp_path / "out.jsonl"
+    assert run("rescore", source, "--out", out, "--bundle", toy_bundle, "--text-format", "html", "--readings") == 0
+    assert [(row["predicted_label"], row["reading"].strip()) for row in read_back(out)] == [
+        ("negative", "an awful film")
+    ]
+
+
 @pytest.mark.slow
 def test_our_own_audit_file_is_rescored_beside_what_was_served(toy_bundle, tmp_path):
     with serving(toy_bundle, "--audit-file", audit := tmp_path / "audit.jsonl", "--audit-sample", 1) as server:

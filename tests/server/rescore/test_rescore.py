@@ -283,7 +283,7 @@ def test_work_on_the_cpu_reserves_no_gpu_and_gives_what_the_local_engine_gives(o
     assert run("rescore", *options, "--out", tmp_path / "local.jsonl", "--device", "cpu") == 0
     assert read_back(tmp_path / "out.jsonl") == list(map(pytest.approx, read_back(tmp_path / "local.jsonl")))
     last = read_back(tmp_path / "out.jsonl")[-1]
-    assert last["action"] == "block"
+    assert (last["reading"].strip(), last["action"]) == ("a good plot", "block")
 
 
 @pytest.mark.parametrize(

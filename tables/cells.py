@@ -1,5 +1,0 @@
-"""Moved."""
-
-from mc2f.tables.contents import as_text, is_blank
-
-__all__ = ["as_text", "is_blank"]

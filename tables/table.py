@@ -1,5 +1,0 @@
-"""Moved."""
-
-from mc2f.tables.contents import Record, Table, TableError
-
-__all__ = ["Record", "Table", "TableError"]
