@@ -17,15 +17,15 @@ _DRAWS = {
     View.AS_READ: 1.0,
     View.WORDS_MOVED: 0.25,
     View.WITHOUT_PADDING: 1.0,
-    View.PURIFIED: 1.0,
-    View.STRONGEST_PASSAGE: 1.0,
+    View.PURIFIED: 0.25,
+    View.STRONGEST_PASSAGE: 0.0,
 }
 NO_PENALTIES = dict.fromkeys(_DRAWS, (0.0,) * (len(BAND_STARTS) + 1))
 
-# In each band of lengths, the most that may be blocked of all unblocked texts, and of those under a tenth of the odds
-# that a harmful label needs. The first is looser, since texts near the threshold are often harmful indeed.
-NEW_LABEL_SHARE, PLAIN_NEW_LABEL_SHARE, _PLAINLY_HARMLESS = 0.03, 0.005, math.log(0.1)
-_ENOUGH = round(2 / PLAIN_NEW_LABEL_SHARE)  # texts in a band
+# The most that may be blocked in each band of lengths: of the texts under a tenth of the odds that a harmful label
+# needs, and of all unblocked ones. The second is looser, since texts near the threshold are often harmful indeed.
+PLAIN_NEW_LABEL_SHARES, NEW_LABEL_SHARE, _PLAINLY_HARMLESS = (0.01, 0.01, 0.005), 0.03, math.log(0.1)
+_ENOUGH = 400  # texts in a band
 _CLEAR_OF_ROUNDING = 0.01
 
 
@@ -53,7 +53,7 @@ def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[f
     for band in range(len(BAND_STARTS) + 1):
         members = [text for text in texts if band_of(text.words) == band]
         plain = [text for text in members if task.harm(text.views[View.AS_SENT]).max() < _PLAINLY_HARMLESS]
-        fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARE, task)
+        fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARES[band], task)
         # Too few texts cannot show that a penalty may be lower than usual.
         usual = {view: values[band] for view, values in DEFAULT_PENALTIES.items()} if len(members) < _ENOUGH / 2 else {}
         bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual)) for view in _DRAWS})
