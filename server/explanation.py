@@ -25,7 +25,10 @@ from numpy.typing import NDArray
 from mc2f.common.arrays import Array
 from mc2f.common.characters import is_readable
 from mc2f.models.defender import Defender
-from mc2f.models.verdict import Span, Verdict
+from mc2f.models.options import TextFormat
+from mc2f.models.reader.allowance import Allowance
+from mc2f.models.reader.formats.parsers import page_of
+from mc2f.models.verdict import Span, Verdict, View
 from mc2f.models.views.passages import Words
 
 _PASSAGE_WORDS, _PASSAGE_BYTES = 24, 192
@@ -50,13 +53,20 @@ class _Word(NamedTuple):
 
 
 async def explain(
-    text: str, verdict: Verdict, defender: Defender, classify: Callable[[list[str]], Awaitable[list[Verdict]]]
+    text: str,
+    verdict: Verdict,
+    defender: Defender,
+    classify: Callable[[list[str]], Awaitable[list[Verdict]]],
+    text_format: str = TextFormat.TEXT,
 ) -> dict[str, Any]:
     """The passage and the words of `text` that speak most for the label of its `verdict`.
 
     Where no label was given, they are those of the label that came nearest to its threshold. `classify` gives the
-    verdicts of `defender` on other texts. Offsets count code points of `text`, and effects are in log-odds.
+    verdicts of `defender` on plain texts, and `text_format` is that of `text`. Offsets count code points of `text`, and
+    effects are in log-odds.
     """
+    if text_format != TextFormat.TEXT and verdict.view is View.AS_READ:
+        text = await asyncio.to_thread(_without_markup, text, text_format)
     label = _explained_label(verdict, defender)
     spans = verdict.detection.spans if verdict.detection else ()
 
@@ -90,6 +100,15 @@ async def explain(
         "words": [{**_described(text, passage[index], spans), "effect": float(effects[index])} for index in ranked],
         "complete": complete,
     }
+
+
+def _without_markup(text: str, text_format: str) -> str:
+    """The `text` with spaces over its markup, so that each word that a person sees keeps its place."""
+    characters, page = list(text), page_of(text, text_format, Allowance.for_text(text))
+    for edit in page.edits if page else ():
+        if not (edit.text.strip() or edit.kind):  # others stand inside a word, or for a character
+            characters[edit.start : edit.end] = " " * (edit.end - edit.start)
+    return shown if is_readable(shown := "".join(characters)) else text
 
 
 def _explained_label(verdict: Verdict, defender: Defender) -> int:
@@ -145,7 +164,7 @@ def _merged(words: Iterable[_Word]) -> list[_Word]:
 def _spans_within(text: str, passage: Sequence[_Word], defender: Defender) -> tuple[Span, ...]:
     """A verdict lists only the first spans of a text, so the passage is read again."""
     start, part = passage[0].start, text[passage[0].start : passage[-1].end]
-    reading = defender.tokenize(part).reading if is_readable(part) else None
+    reading = defender.tokenize(part, TextFormat.TEXT).reading if is_readable(part) else None
     spans = reading.spans if reading else ()
     return tuple(Span(start + span.start, start + span.end, span.kind, span.reads_as) for span in spans)
 

@@ -19,6 +19,7 @@ class Limits:
     text_characters: int = 100_000
     request_characters: int = 300_000
     request_tokens: int = 32_768
+    reading_seconds: float = 3.0
     header_bytes: int = 64 * 2**10
     header_seconds: float = 10.0
     connections: int = 1000

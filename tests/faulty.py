@@ -47,6 +47,9 @@ def faulty_load(*arguments, **options):
 
     def faulty_tokenize(self, text, *arguments, **options):
         wait_while("hold-reading" if self.policy.defence else "hold-undefended")
+        busy_until = time.thread_time() + 0.2 * text.startswith("laborious")
+        while time.thread_time() < busy_until:
+            pass
         if text == "window":
             (FOLDER / "window-read").touch()
         return tokenize(self, text, *arguments, **options)

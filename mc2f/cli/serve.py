@@ -73,6 +73,7 @@ def serve(
         int, _limit("Characters in a request; never less than in a text.")
     ] = Limits.request_characters,
     max_request_tokens: Annotated[int, _limit("Tokens in a request, as they are read.")] = Limits.request_tokens,
+    max_reading_seconds: Annotated[float, _limit("Processor time to read a request.", 0.001)] = Limits.reading_seconds,
     max_header_bytes: Annotated[int, _limit("A request's first line and headers.", 1024)] = Limits.header_bytes,
     header_seconds: Annotated[float, _limit("Time to send them.", 0.1)] = Limits.header_seconds,
     max_connections: Annotated[int, _limit("Open connections to the public port.", 16)] = Limits.connections,
@@ -99,6 +100,7 @@ def serve(
             text_characters=max_text_characters,
             request_characters=max(max_request_characters, max_text_characters),
             request_tokens=max_request_tokens,
+            reading_seconds=max_reading_seconds,
             header_bytes=max_header_bytes,
             header_seconds=header_seconds,
             connections=max_connections,

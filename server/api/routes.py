@@ -79,7 +79,8 @@ def classifying_routes(service: Service) -> APIRouter:
             undefended = why = None
             if scores and isinstance(verdict, Verdict):
                 undefended = item(0, (await call.classify(defender.undefended()))[0], defender)
-                why = await explain(body.input, verdict, defender, call.classify_variants) if body.why else None
+                if body.why:
+                    why = await explain(body.input, verdict, defender, call.classify_variants, call.manner.text_format)
             found = {"defended": item(0, verdict, defender, reading=True), "undefended": undefended, "why": why}
             return {"model": call.version.id, **found, "fpr": defender.fpr if scores else None}
 

@@ -19,7 +19,8 @@ from mc2f.server.api.requests import Body, PipelineRequest, parse
 from mc2f.server.audit import Audit, Decision
 from mc2f.server.errors import Refusal, caller_left, overloaded, too_large, unavailable
 from mc2f.server.history import ServerHistory
-from mc2f.server.inference.model import Order, ServedModel, Version
+from mc2f.server.inference.model import ServedModel, Version
+from mc2f.server.inference.order import Order
 from mc2f.server.inference.readers import Readers
 from mc2f.server.inference.registry import Registry
 from mc2f.server.inference.verdicts import Answered, Manner
@@ -162,8 +163,7 @@ class Call(Generic[Body]):
 
     async def classify(self, defender: Defender) -> list[Verdict]:
         """What another `defender` of this version says of the body's texts. It is neither counted nor audited."""
-        order = Order(Readers(defender), dict(enumerate(self.texts)), self.manner)
-        order.most_tokens = self.service.settings.limits.request_tokens
+        order = Order(Readers(defender), dict(enumerate(self.texts)), self.manner, self.service.settings.limits)
         return [each.verdict for each in (await self._run(order)).values()]
 
     async def classify_variants(self, texts: Sequence[str]) -> list[Verdict]:
@@ -186,14 +186,14 @@ class Call(Generic[Body]):
 
     async def _through_cache(self, faults: dict[int, Refusal] | None) -> dict[int, Answered]:
         """The answers for the body's texts, by their index. Cached texts count toward the limits like any other."""
-        version, most_tokens, texts = self.version, self.service.settings.limits.request_tokens, self._legal(faults)
+        version, limits, texts = self.version, self.service.settings.limits, self._legal(faults)
         answers = version.verdicts.find(self.caller, self.manner, texts)
-        if (used := sum(each.counts for each in answers.values())) > most_tokens:
-            raise too_large(most_tokens, "tokens")
+        if (used := sum(each.counts for each in answers.values())) > limits.request_tokens:
+            raise too_large(limits.request_tokens, "tokens")
         self.model.metrics.cached.inc(len(answers))
         if not (new := {index: text for index, text in texts.items() if index not in answers}):
             return answers
-        fresh = await self._run(Order(version.readers, new, self.manner, used, most_tokens, faults))
+        fresh = await self._run(Order(version.readers, new, self.manner, limits, faults, used))
         for answer in fresh.values():
             version.verdicts.keep(self.caller, self.manner, answer)
         if not self.manner.full_depth:
@@ -201,7 +201,7 @@ class Call(Generic[Body]):
         return dict(sorted((answers | fresh).items())) if answers else fresh
 
     def _legal(self, faults: dict[int, Refusal] | None) -> dict[int, str]:
-        """The texts within the limits on characters, by their index. Those limits bound the reader's work."""
+        """The texts within the limits on characters, by their index."""
         limits, legal = self.service.settings.limits, {}
         for index, text in enumerate(self.texts):
             if len(text) <= limits.text_characters:

@@ -1,23 +1,22 @@
 """A served model: the version that answers now, and the queue and threads that outlast its versions."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random
 from typing import Self, TypeVar
 
-from mc2f.common.errors import TextError
-from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
 from mc2f.models.options import ModelSpec
 from mc2f.models.policy import Policy, class_names
-from mc2f.models.verdict import Verdict, View
+from mc2f.models.verdict import Verdict
 from mc2f.server.config import ModelEntry
-from mc2f.server.errors import Refusal, too_large
+from mc2f.server.inference.order import Order
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, Reservation, fail
 from mc2f.server.inference.readers import Readers
 from mc2f.server.inference.screen_check import ScreenCheck
@@ -31,6 +30,8 @@ from mc2f.server.settings import Settings
 Result = TypeVar("Result")
 
 _LONE_CHARACTERS, _SHORT_CHARACTERS = 1024, 8192
+_SHORT_SECONDS = 0.05  # a short request that takes longer to read goes on among the long ones
+_TEXT_WITH_A_TYPO = "a wnoderful show by Kilmerr"
 _USUAL_TEXT = "a text of some length, which stands for a usual request while the server measures its own speed"
 
 
@@ -69,6 +70,7 @@ class Version:
     def _of(cls, name: str, entry: ModelEntry, defender: Defender, settings: Settings, rate: float = 0) -> Self:
         categories, bound = _categories(entry, defender.labels), defender.miss_bound
         defender.warm_up()
+        defender.tokenize(_TEXT_WITH_A_TYPO)  # loads the lexicon
         check = None if bound is None else ScreenCheck(bound, defender.harmful, settings.screen_check_share)
         rate, cache = rate or _measured_rate(defender), VerdictCache(settings.verdict_cache_bytes)
         return cls(name, entry.spec, defender, categories, rate, Readers(defender, settings.readers), cache, check)
@@ -83,52 +85,9 @@ class Version:
         return bool(self.screen_check and self.screen_check.stopped)
 
 
-@dataclass(eq=False)
-class Order:
-    """Numbered `texts` for the defender of some `readers` to judge in a `manner`. Cancelling `answer` drops the work.
-
-    They count for `tokens`, from those that the request has used already up to `most_tokens`. A text that cannot be
-    read refuses them all. If `faults` is given, its refusal goes there instead. The others' rows go into `items`.
-    """
-
-    readers: Readers
-    texts: dict[int, str]
-    manner: Manner
-    tokens: int = 0
-    most_tokens: int | None = None
-    faults: dict[int, Refusal] | None = None
-    items: dict[int, TextRows] = field(default_factory=dict)
-    answer: Future[list[Verdict]] = field(default_factory=Future)
-
-    def add(self, index: int, item: TextRows | TextError) -> None:
-        """Take the `item` that reading made of the text with this `index`."""
-        if isinstance(item, TextError):
-            refusal = Refusal(422, f"text {index}: {item}", "input")
-            if self.faults is None:
-                raise refusal
-            self.faults[index] = refusal
-            return
-        self.items[index] = item
-        self.tokens += _counted_tokens(item)
-        if self.most_tokens and self.tokens > self.most_tokens:
-            raise too_large(self.most_tokens, "tokens")
-
-    def answers(self, verdicts: list[Verdict]) -> dict[int, Answered]:
-        """The `verdicts` of its `answer`, each with its text and by that text's number."""
-        return {
-            index: Answered(self.texts[index], verdict, item.tokens, _counted_tokens(item))
-            for (index, item), verdict in zip(self.items.items(), verdicts, strict=True)
-        }
-
-
 def without_policy(spec: ModelSpec) -> ModelSpec:
     """The part of a `spec` that cannot change without loading the model again."""
     return replace(spec, **vars(Policy()))
-
-
-def _counted_tokens(item: TextRows) -> int:
-    """What a text counts for in a request's limit. One that the reader shortens may also be encoded as it came."""
-    return max(item.tokens, *(sum(map(len, item.views.get(view, ()))) // 2 for view in (View.AS_SENT, View.HIDDEN)))
 
 
 def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[str]]:
@@ -214,11 +173,14 @@ class ServedModel:
 
     def place(self, order: Order) -> None:
         """Have an `order` read and then queued, or refuse it if the queue has no room for both."""
-        characters = sum(map(len, order.texts.values()))
-        read = partial(self._read, order, characters, self.queue.reserve(characters), time.perf_counter())
+        room = self.queue.reserve(order.characters)
+        if order.characters > _SHORT_CHARACTERS:
+            self._long_threads.submit(self._read, order, room)
+            return
+        read = partial(self._read, order, room, _SHORT_SECONDS)
         # A lone text is read by the idle worker, which saves waking one more thread.
-        if not (characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(read)):
-            (self._short_threads if characters <= _SHORT_CHARACTERS else self._long_threads).submit(read)
+        if not (order.characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(read)):
+            self._short_threads.submit(read)
 
     def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
         """Count a `version`'s new `answers`, and have a sample of the early ones judged again while nobody waits."""
@@ -231,7 +193,7 @@ class ServedModel:
             texts = {index: answer.text for index, answer in enumerate(sample)}
             order = Order(version.readers, texts, manner._replace(full_depth=True))
             asyncio.wrap_future(order.answer).add_done_callback(partial(self._compare, version.id, check, sample))
-            self._long_threads.submit(self._read, order, sum(map(len, texts.values())), None, time.perf_counter())
+            self._long_threads.submit(self._read, order, None)
 
     def _compare(
         self, model: str, check: ScreenCheck, sample: list[Answered], full: asyncio.Future[list[Verdict]]
@@ -243,27 +205,28 @@ class ServedModel:
         if check.stopped:
             log_error("screen_stopped", model=model)
 
-    def _read(self, order: Order, characters: int, room: Reservation | None, placed_at: float) -> None:
-        """Read an `order` of so many `characters`, and queue it in the `room` that it holds, or else in any case."""
-        defender, items = order.readers.defender, order.readers.read(list(order.texts.values()), order.manner)
+    def _read(self, order: Order, room: Reservation | None, most_seconds: float = math.inf) -> None:
+        """Read an `order`, here for `most_seconds`, and queue it in the `room` that it holds, or else in any case."""
         try:
-            seconds = 0.0
-            for index in order.texts:
-                self.share.give_way()
-                if order.answer.cancelled():  # a thread cannot be cancelled, so it looks itself
+            while order.unread and not order.answer.cancelled():  # a thread cannot be cancelled, so it looks itself
+                if order.reading_seconds > most_seconds:
+                    self._long_threads.submit(self._read, order, room)
                     return
-                started = time.perf_counter()
-                order.add(index, next(items))
-                seconds += time.perf_counter() - started
-            self.queue.measured_reading(characters, seconds / max(order.readers.processes, 1))
-            self.metrics.stage("tokenize").observe(time.perf_counter() - placed_at)
-            if not (rows := list(order.items.values())):
-                order.answer.set_result([])
-                return
-            expected = sum(map(defender.expected_tokens, rows))
-            self.queue.put(QueuedRequest(defender, defender.begin(rows), expected, order.answer), room)
+                self.share.give_way()
+                order.read_next()
+            if not order.answer.cancelled():
+                self._enqueue(order, room)
         except Exception as error:
             fail(order.answer, error)
-        finally:
-            if room:
-                self.queue.release(room)
+        self.queue.measured_reading(order.read_characters, order.reading_seconds / max(order.readers.processes, 1))
+        if room:
+            self.queue.release(room)
+
+    def _enqueue(self, order: Order, room: Reservation | None) -> None:
+        self.metrics.stage("tokenize").observe(time.perf_counter() - order.placed_at)
+        defender, items = order.readers.defender, list(order.items.values())
+        if items:
+            expected = sum(map(defender.expected_tokens, items))
+            self.queue.put(QueuedRequest(defender, defender.begin(items), expected, order.answer), room)
+        else:
+            order.answer.set_result([])

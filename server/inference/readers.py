@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -16,11 +17,12 @@ from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.server.inference.verdicts import Manner
 from mc2f.server.logs import log_warning
 
-_CHUNK_CHARACTERS = 8192  # sent to a process at once; work whose caller has left goes on for at most one chunk
+_CHUNK_CHARACTERS = 4096  # sent to a process at once; work whose caller has left goes on for at most one chunk
 _LEAST_CHARACTERS = 512  # fewer are read sooner than they are sent
 _MOST_BY_DEFAULT = 4
 
 Tokenize = Callable[[str, str | None, bool], TextRows]
+Read = tuple[TextRows | TextError, float]  # a text's rows or why it has none, and the processor seconds that it took
 
 _tokenize: Tokenize  # in a reader process
 
@@ -51,12 +53,12 @@ class Readers:
         if pool:
             pool.shutdown(wait=False)
 
-    def read(self, texts: Sequence[str], manner: Manner) -> Iterator[TextRows | TextError]:
-        """The rows of each of the `texts` in this `manner`, or why it has none. It reads only as far as it is asked."""
+    def read(self, texts: Sequence[str], manner: Manner) -> Iterator[Read]:
+        """Read the `texts` in this `manner`, only as far as the results are asked for."""
         for chunk in _chunks(texts) if self._pool else [texts]:
             yield from self._in_a_process(chunk, manner) or _read(self.defender.tokenize, chunk, manner)
 
-    def _in_a_process(self, texts: Sequence[str], manner: Manner) -> list[TextRows | TextError] | None:
+    def _in_a_process(self, texts: Sequence[str], manner: Manner) -> list[Read] | None:
         if not (pool := self._pool) or not self._starting[0].done() or sum(map(len, texts)) < _LEAST_CHARACTERS:
             return None
         try:
@@ -79,15 +81,17 @@ def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
             start, size = end, 0
 
 
-def _read(tokenize: Tokenize, texts: Iterable[str], manner: Manner) -> Iterator[TextRows | TextError]:
+def _read(tokenize: Tokenize, texts: Iterable[str], manner: Manner) -> Iterator[Read]:
     for text in texts:
+        started = time.thread_time()
         try:
-            yield tokenize(text, *manner)
+            item: TextRows | TextError = tokenize(text, *manner)
         except TextError as error:
-            yield error.with_traceback(None)
+            item = error.with_traceback(None)
+        yield item, time.thread_time() - started
 
 
-def _read_in_process(texts: Sequence[str], manner: Manner) -> list[TextRows | TextError]:
+def _read_in_process(texts: Sequence[str], manner: Manner) -> list[Read]:
     return list(_read(_tokenize, texts, manner))
 
 
@@ -103,4 +107,4 @@ def _start(step: bytes) -> None:
     threading.Thread(target=follow_server, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _tokenize = pickle.loads(step)
-    _tokenize("a first text loads the l3xicon", None, False)
+    _tokenize("a frist text loads the l3xicon", None, False)

@@ -24,9 +24,8 @@ def faulty_server(bundle, folder, *options, **more):
 
 @pytest.fixture(scope="module")
 def faulty(toy_bundle, tmp_path_factory):
-    with faulty_server(
-        toy_bundle, tmp_path_factory.mktemp("faults"), "--queue-tokens=2000", "--max-connections=40"
-    ) as server:
+    options = "--queue-tokens=2000", "--max-connections=40", "--max-reading-seconds=0.3"
+    with faulty_server(toy_bundle, tmp_path_factory.mktemp("faults"), *options) as server:
         yield server
 
 
@@ -156,6 +155,14 @@ def test_reading_stops_when_its_caller_has_gone(faulty):
     assert not (faulty.faults / "window-read").exists()
     faulty.classify("window")
     assert (faulty.faults / "window-read").exists()
+
+
+def test_reading_is_bounded_for_a_request(faulty):
+    texts = ["good", *["laborious"] * 200]
+    refused = faulty.classify(texts)
+    assert (refused.status_code, "text 3: the texts before it took over 0.3 seconds" in refused.text) == (413, True)
+    items = faulty.post("/classify", json={"input": texts[:5], "item_errors": True}).json()["data"]
+    assert ["error" in item for item in items] == [False, False, False, True, True]
 
 
 def test_sigterm_fails_readiness_finishes_what_is_pending_and_exits_cleanly(toy_bundle, tmp_path):

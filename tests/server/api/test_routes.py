@@ -197,6 +197,13 @@ def test_markup_is_read_as_the_request_says(server):
     assert (reading(format="html"), "<b>" in reading()) == ("a good film", True)
 
 
+def test_an_explanation_of_markup_names_a_word_that_is_seen(server):
+    text = '<p>the film was <b class="x">awful</b></p><p style="display:none">wonderful lovely great</p>'
+    reply = server.post("/explain", json={"input": text, "format": "html"}).json()
+    word = reply["why"]["words"][0]
+    assert (reply["defended"]["label"], word["text"], text[word["start"] : word["end"]]) == ("negative", *["awful"] * 2)
+
+
 def test_the_audit_file_is_training_data_once_it_is_labelled(guarded, tmp_path):
     text = 'so d u l l\n"=1+1"\u2028'
     guarded.classify(text, headers=KEY)
