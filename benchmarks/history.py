@@ -24,6 +24,7 @@ from mc2f.models.history import FREE_TRIES, PROBING, WAVE, History
 from mc2f.models.verdict import Action, Detection, Verdict
 
 _SWAPPED_SHARE = 0.15
+_MOST_WORDS = 20  # of a comment to search on; short ones are the hard case for history, and much quicker to search
 _ALLOWED = Verdict(None, (), False, 1, Detection(False, (), None, None, None), action=Action.ALLOW)
 _GREETINGS = ("", "hi", "hello everyone", "hey guys", "wow", "listen", "dear friends")
 
@@ -173,7 +174,7 @@ def main() -> None:
     parser.add_argument("spam", type=Path, help="texts from which to make waves")
     parser.add_argument("synonyms", type=Path, help="a TSV file of words and their neighbours, apart by spaces")
     parser.add_argument("--classifier", default="unitary/toxic-bert")
-    parser.add_argument("--searches", type=int, default=40)
+    parser.add_argument("--searches", type=int, default=30)
     parser.add_argument("--verdicts", type=Path, default=Path("history-verdicts.pickle"), help="kept between runs")
     arguments = parser.parse_args()
     rows = (line.split("\t") for line in arguments.synonyms.read_text().splitlines()[1:])
@@ -198,7 +199,7 @@ def main() -> None:
     report("honest second and third tries held", _second_tries(history, refused))
 
     comments = Random(0).sample(texts := texts_of(arguments.comments), len(texts))
-    blocked = (text for text in comments if judge([text])[0].action is Action.BLOCK)
+    blocked = (text for text in comments if len(text.split()) <= _MOST_WORDS and judge([text])[0].action is Action.BLOCK)
     caught = list(islice(blocked, arguments.searches))
     report("searches that end blocked or held", _searches(judge, history, caught, synonyms, harmless))
     report("third padded tries held", _padded_tries(history, caught, harmless, replace(_ALLOWED, action=Action.BLOCK)))

@@ -65,7 +65,7 @@ async def explain(
     verdicts of `defender` on plain texts, and `text_format` is that of `text`. Offsets count code points of `text`, and
     effects are in log-odds.
     """
-    if text_format != TextFormat.TEXT and verdict.view is View.AS_READ:
+    if text_format != TextFormat.TEXT and verdict.view is not View.HIDDEN:
         text = await asyncio.to_thread(_without_markup, text, text_format)
     label = _explained_label(verdict, defender)
     spans = verdict.detection.spans if verdict.detection else ()

@@ -40,8 +40,9 @@ def test_the_reply_has_vllms_shape_and_the_defenders_verdicts(server, defender, 
     for index, (item, verdict) in enumerate(zip(reply["data"], defender.classify(texts), strict=True)):
         assert (item["index"], item["label"], item["num_classes"]) == (index, verdict.label, 2)
         assert item["probs"] == pytest.approx(verdict.probs, abs=1e-9)
+        assert (item["view"], item["depth"], item["language"]) == (verdict.view, verdict.depth, verdict.language)
+        assert item["detection"]["converged"] is verdict.detection.converged
     assert [item["windows"] for item in reply["data"]] == [1, 3, 1]
-    assert reply["data"][0]["detection"]["converged"] is None
     assert reply["data"][2]["detection"]["geodesic_length"] > 0
     assert server.post("/classify", json={"text": "awful"}).json()["data"][0]["label"] == "negative"
 
