@@ -199,7 +199,8 @@ def main() -> None:
     report("honest second and third tries held", _second_tries(history, refused))
 
     comments = Random(0).sample(texts := texts_of(arguments.comments), len(texts))
-    blocked = (text for text in comments if len(text.split()) <= _MOST_WORDS and judge([text])[0].action is Action.BLOCK)
+    short = (text for text in comments if len(text.split()) <= _MOST_WORDS)
+    blocked = (text for text in short if judge([text])[0].action is Action.BLOCK)
     caught = list(islice(blocked, arguments.searches))
     report("searches that end blocked or held", _searches(judge, history, caught, synonyms, harmless))
     report("third padded tries held", _padded_tries(history, caught, harmless, replace(_ALLOWED, action=Action.BLOCK)))
