@@ -22,11 +22,14 @@ BAND_STARTS, LONGEST_FITTED = (25, 70), 200  # in words
 
 # For a model that was not fitted to traffic. `benchmarks/penalties.py` fits them to toxic-bert and a forum's comments.
 DEFAULT_PENALTIES: Penalties = {
-    View.WITHOUT_PADDING: (0.0, 0.1, 0.5),
+    View.WITHOUT_PADDING: (0.0, 0.0, 1.4),
     View.STRONGEST_PASSAGE: (2.5, 3.0, 3.5),
 }
 
 _ALWAYS_ENOUGH = math.log(99)  # no length alone makes a text's penalty outweigh a view at a probability of 0.99
+# A blunt phrase in an honest post, such as a book's title, scores a little over the threshold once it is lifted out,
+# while the post scores far under it. So where the whole is under a probability of 0.02, a part must reach about 0.8.
+_INNOCENT_WHOLE, _MENTION_PENALTY = -3.9, 1.25
 _PARTS = View.WITHOUT_PADDING, View.STRONGEST_PASSAGE
 _WHOLES = View.PURIFIED, View.WORDS_MOVED, View.AS_READ, View.AS_SENT
 
@@ -45,7 +48,10 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
         main = View.STRONGEST_PASSAGE if View.STRONGEST_PASSAGE in views else main
         return Decision(views[main], main)
     names, rows = list(views), np.array(list(views.values()))
-    rows[:, list(task.harmful)] -= np.array([[penalty(penalties, view, words)] for view in names])
+    is_part = np.array([[view in _PARTS] for view in names])
+    is_mention = is_part & (task.log_odds(rows[~is_part[:, 0]]).max(axis=0) < _INNOCENT_WHOLE)
+    lost = np.maximum([[penalty(penalties, view, words)] for view in names], _MENTION_PENALTY * is_mention)
+    rows[:, list(task.harmful)] -= lost[:, list(task.harmful)]
     if task.exclusive and task.blocks(views[View.AS_SENT]):
         main = View.AS_SENT  # there is only one label, and no other may take this one's place
     logits = task.raised(rows[names.index(main)], rows)

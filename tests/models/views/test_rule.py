@@ -79,3 +79,9 @@ def test_without_a_harmful_label_the_last_whole_view_decides():
 def test_a_penalty_grows_past_the_fitted_lengths_but_length_alone_hides_nothing_plain():
     found = [penalty({View.WITHOUT_PADDING: (0, 0.2, 1)}, View.WITHOUT_PADDING, n) for n in (24, 25, 200, 400, 10**6)]
     assert found == pytest.approx([0, 0.2, 1, 1 + np.log(2), np.log(99)])
+
+
+@pytest.mark.parametrize(("whole", "part", "blocked"), [(-3, 1.0, True), (-5, 1.0, False), (-20, 1.5, True)])
+def test_a_part_must_be_plain_to_overturn_a_whole_that_is_plainly_innocent(whole, part, blocked):
+    views = {View.AS_SENT: np.array([whole], float), View.WITHOUT_PADDING: np.array([part])}
+    assert bool(harmful_labels(OneLogit((0,)), views, {}, 40)) == blocked
