@@ -85,7 +85,7 @@ class Undoing:
     def _round(self, rewrite: Rewrite) -> Rewrite:
         text, own = rewrite.text, self._prose.vocabulary
         self._allowance.pay(len(text) * (_WORK_FOR_A_CHARACTER + _WORK_BEYOND_ASCII * (not text.isascii())))
-        words = Words.of(text, own.solid)
+        words = Words.of(text, own)
         guest = self._guest_for(words)
         for stage in stages_for(words):
             if edits := [*stage(rewrite.text, (guest or self._prose).vocabulary, self._allowance)]:
@@ -93,24 +93,24 @@ class Undoing:
         if rewrite.text is not text:
             if rewrite.changes:
                 return rewrite  # the words come in a later round, when no disguise can hide their language
-            words = Words.of(rewrite.text, own.solid)
+            words = Words.of(rewrite.text, own)
             guest = self._guest_for(words)
         return self._with_words_restored(rewrite, words, guest) if words.doubtful else rewrite
 
     def _with_words_restored(self, rewrite: Rewrite, words: Words, guest: ProseReader | None) -> Rewrite:
         """Words of the default language are read in any text, or a foreign sentence would be enough to hide them."""
         own, allowed = self._prose, partial(self._allowed, rewrite)
-        language = (guest or own).vocabulary.general.language
-        text = without_markup(rewrite.without(self._code) if self._code else rewrite.text, language)
-        if text != rewrite.text:
-            words = Words.of(text, own.vocabulary.solid)
-        turns = [(own, words, True)]
-        if guest:
-            unknown = [index for index in words.doubtful if not guest.vocabulary.is_common(words.cores[index])]
-            # Fragments and turned words pass for some other language, though not clearly.
-            turns = [] if self.language else [(own, words, False)]
-            turns += [(prose, words._replace(doubtful=unknown), True) for prose in (guest, own)]
-        for prose, among, singly in turns:
+        turns: list[tuple[ProseReader, ProseReader | None, bool]]
+        turns = [(own, None, True)] if not guest else [(guest, guest, True), (own, guest, True)]
+        if guest and not self.language:  # fragments and turned words pass for some other language, though not clearly
+            turns.insert(0, (own, None, False))
+        for prose, other, singly in turns:
+            language = (other or own).vocabulary.general.language
+            text = without_markup(rewrite.without(self._code) if self._code else rewrite.text, language)
+            among = words if text == rewrite.text else Words.of(text, own.vocabulary)
+            if other:
+                unknown = [index for index in among.doubtful if not other.vocabulary.is_common(among.cores[index])]
+                among = among._replace(doubtful=unknown)
             if edits := prose.edits(text, among, self._allowance, self._seen, allowed, singly=singly):
                 return self._apply(rewrite, edits)
         return rewrite
@@ -120,9 +120,10 @@ class Undoing:
         read, self.language = self._language(words)
         if read == self._prose.vocabulary.general.language or read not in _READABLE:
             return None
-        # Its lexicon is not loaded for a text in which there is nothing but its everyday words.
+        # Its lexicon is not loaded for a text in which there is nothing but its everyday words. Short ones must be
+        # common, or they may be fragments.
         unknown = (words.cores[index].casefold() for index in words.doubtful)
-        plain = all(any(language == read for _, language in everyday_costs(word)) for word in unknown)
+        plain = all(any(one == read and len(word) > cost - 2 for cost, one in everyday_costs(word)) for word in unknown)
         return None if plain else _guest(read)
 
     def _language(self, words: Words) -> Language:

@@ -1,5 +1,6 @@
 """The ways to read one chunk of text, between two spaces, and what each gains over leaving it as written."""
 
+import math
 import string
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ _ADDRESS = regex.compile(
 _MARKS = r".,;:/\\\-_()\[\]{}\"=~?\u2013\u2014\u2026\u201c\u201d"
 # An exclamation mark or an emoji may stand for a letter or between two words, so a chunk is cut both ways.
 _PARTS = regex.compile(f"[^{_MARKS}]+"), regex.compile(rf"[^{_MARKS}!|+&\p{{So}}]+")
+_ANY_LETTER = regex.compile(r"[\p{Alphabetic}\p{Regional_Indicator}]")
 _IN_CODE = regex.compile(r"[\p{L}\p{Nd}@]{5,30}")
 _RUN = regex.compile(r"(?P<letters>[\p{Alphabetic}\p{M}]+(?:'\p{L}{1,2}\b)?)|(?P<digits>\d+)|(.)\3*")
 _ENDING = regex.compile(r"(?<=\w\w)['\u2019](?:s|d|ll|re|ve)$", regex.IGNORECASE)
@@ -41,8 +43,10 @@ _INSIDE, _ODD_INSIDE = dict.fromkeys("-'/", 0.3) | dict.fromkeys(".,:;()&", 1.0)
 _AT_AN_EDGE, _ODD_AT_AN_EDGE = dict.fromkeys("(!\xa1", 0.0) | dict.fromkeys("*@+", 1.0), 3.0
 _NUMBER_AT_AN_EDGE, _NUMBER_INSIDE, _DOUBLE_DIGIT_CODE = 1.5, 3.0, 6.5
 _ODD_CASE, _JUNK_LETTERS = 1.0, 3.5
-_SLIP_ELSEWHERE = 2.5  # other lexicons lack many inflections and compounds, which must not pass for slips
-_PLAINEST = 2.5  # a doubled letter or a dropped vowel costs less
+# Other lexicons lack many inflections and compounds, which must not pass for slips.
+_PLAIN_SLIP_ELSEWHERE, _SLIP_ELSEWHERE = 0.6, 3.0
+_PLAINEST = 2.0  # a doubled letter or a dropped vowel costs less
+_LONGEST_NAME = 11  # longer ones may be several words, run together
 _DOUBLE = 0.9  # what a rare word gains by being read as the one that it is a respelling of
 _WORK_FOR_A_PIECE = 60
 
@@ -65,7 +69,8 @@ def choices(chunk: str, vocabulary: Vocabulary, allowance: Allowance, handicap: 
     are plainly disguised are read.
     """
     word = chunk.casefold()
-    if word.isalpha() and chunk[1:].islower() and word not in vocabulary.doubles and vocabulary.is_settled(word):
+    usual = word.isalpha() and (chunk[1:].islower() or chunk.isupper()) and word not in vocabulary.doubles
+    if (usual and vocabulary.is_settled(word)) or not _ANY_LETTER.search(chunk):
         allowance.pay(_WORK_FOR_A_PIECE / 10)
         return ()
     if ("." in chunk or "/" in chunk) and (address := _ADDRESS.search(chunk)):
@@ -199,14 +204,15 @@ def _readings(
         return
     # Most searches are for rare names, and find nothing. Their neighbours alone should not make slips of them.
     slack = CONTEXT / 2 if word.isalpha() and vocabulary.general.lists(word) else CONTEXT
-    handicap *= vocabulary.general.lists(word) or 0.3  # a name that no list has may be a word with a slip in it
+    if handicap and not vocabulary.general.lists(word):  # a name that no list has may be a word with a plain slip
+        handicap = 0.0 if len(word) > _LONGEST_NAME or search.is_near_a_word(word, vocabulary, leave) else math.inf
     found = search.candidates(spelling, vocabulary, leave + slack + odd_case - handicap, allowance, thorough=thorough)
     for candidate in conventions.plausible(
         [*found, *_unstuck(spelling, vocabulary), *_rare_forms(word, vocabulary)], spelling, vocabulary
     ):
         if candidate.words != word:
-            risky = not vocabulary.english and candidate.slips > _PLAINEST
-            yield candidate._replace(cost=candidate.cost - odd_case + _SLIP_ELSEWHERE * risky)
+            risk = _SLIP_ELSEWHERE if candidate.slips > _PLAINEST else _PLAIN_SLIP_ELSEWHERE * (candidate.slips > 0)
+            yield candidate._replace(cost=candidate.cost - odd_case + risk * (not vocabulary.english))
 
 
 def _rare_forms(spelling: str, vocabulary: Vocabulary) -> Iterator[Candidate]:

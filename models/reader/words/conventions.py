@@ -25,6 +25,7 @@ _AFFIXES = frozenset(
 _WORD = regex.compile(r"\p{L}+")
 _REPEATS = regex.compile(r"(.)\1+")
 _WELL_JOINED = regex.compile(r"\p{L}+(?:(?:[-/'\u2019()]|[-.,]{2,}|[\u2013\u2014\u2026])\p{L}+)+")
+_PUNCTUATED = regex.compile(r"[\p{L}.,;:?/()\[\]\"-]+")
 _TWO_PARTS = regex.compile(r"\p{L}+[-.,;:/'\u2019()\[\]]+\p{L}+")
 _CAMEL_CASE = regex.compile(r"\p{Ll}\p{Lu}\p{Ll}|^\p{Lu}+\p{Ll}")
 _USUAL_CASE = regex.compile(
@@ -32,7 +33,7 @@ _USUAL_CASE = regex.compile(
     r"|[EI]\p{Lu}\p{Ll}+|\p{Ll}+OS"
 )
 _CODE = regex.compile(
-    r"[A-Z]{1,2}\d{2,}|[a-z](?!(\d)\1$)\d{2,3}|[a-z]{2}(?!(\d)\2$)\d\d"  # "B450" and "t34", but not "fr33"
+    r"[A-Z]{2}[04]|[A-Z]{1,2}\d{2,}|[a-z](?!(\d)\1$)\d{2,3}|[a-z]{2}(?!(\d)\2$)\d\d"  # "B450" and "t34", but not "fr33"
     r"|\d{2,}(?:[a-zA-Z]|[A-Z]{2}|th|st|nd|rd|[ap]m|[kmgt][bgm]|px|hz|ft|lb|oz|ml|ms|hr|yr)"
     r"|\p{L}{1,2}[&/]\p{L}{1,2}|\p{Lu}\.\p{Lu}(?:\.\p{Lu})?|(?i:(\p{L})\3+)"  # "R&D", "s/he", "U.S.A" and "zzzz"
     r"|[a-z]1\d[a-z]s?|\d[A-Z]{2}"  # "a11y" and "3RR"
@@ -41,7 +42,7 @@ _CODE = regex.compile(
 _IDENTIFIER = regex.compile(r"(?i:\b(?:0x)?(?=[a-f]{0,64}+\d)(?=\d{0,64}+[a-f-])[0-9a-f]{7,}+(?:-[0-9a-f]{4,}+)*+)")
 # Paths, assignments, calls, variables, options and names with underscores.
 _TECHNICAL = regex.compile(
-    r"^[\"'(]{0,2}(?:[~.]{0,2}/\w|[A-Za-z]:\\|--?[a-z]{2}|\$[{(]?[a-z_]{3})"
+    r"^[\"'(]{0,2}(?:[~.]{0,2}/\w|[A-Za-z]:\\|[ru]/\w\w|[A-Z]{2}:[A-Z]{2}|--?[a-z]{2}|\$[{(]?[a-z_]{3})"
     r"|\w[/\\]++[\w.-]{2,64}+[/\\]|\w\w/$"
     r"|\w\w(?:[!=<>]?=|::|->)[^\s=]|\w\w\([\w'\"*)]|[^\W\d]\w_\w\w|^(?:SELECT|FROM|WHERE|%\w+%|[{}=]++)[,;]?$|\w\w\.[a-z]{2,4}:\d|\w@\d+\.\d|^['\"]%\w|^\*$"
 )
@@ -89,7 +90,9 @@ def is_ordinary(spelling: str, vocabulary: Vocabulary) -> bool:
 
 def _is_well_joined(spelling: str, vocabulary: Vocabulary) -> bool:
     if not _WELL_JOINED.fullmatch(spelling):
-        return False
+        parts = _WORD.findall(spelling.casefold()) if _PUNCTUATED.fullmatch(spelling) else []
+        whole = len(parts) > 1 and all(len(part) > 2 and part in vocabulary.solid for part in parts)
+        return whole and not vocabulary.begins_a_word("".join(parts))
     parts = _WORD.findall(spelling.casefold())
     if all(part in vocabulary.solid or part in _AFFIXES for part in parts) and max(map(len, parts)) > 2:
         return True
@@ -140,7 +143,9 @@ def _is_another_form(candidate: Candidate, spelling: str, vocabulary: Vocabulary
     everyday = len(word) < 4 or vocabulary.cost(word) < _EVERYDAY_WORD
     if candidate.tricks in (search.SLIP, search.REPEAT) and everyday and vocabulary.general.lists(written):
         return True  # chat shortens and stretches such words, and nobody needs to disguise them
-    if candidate.tricks == search.ACCENT or candidate.slips:
+    if candidate.tricks == search.ACCENT or (vocabulary.general.brief and candidate.tricks == search.RUN_ON):
+        return True
+    if candidate.slips:
         accented = str.maketrans({letter: shapes.base(letter) for letter in vocabulary.alphabet.accented})
         word, written = word.translate(accented), written.translate(accented)
         if word == written:

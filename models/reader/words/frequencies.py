@@ -26,10 +26,10 @@ _RAREST_COMMON_ELSEWHERE = 6.3  # other languages have more forms of a word, and
 _RAREST_EVERYDAY = 5.5
 _MOST_WORDS = 700_000
 
-# The languages of wordfreq that put spaces between words, by their script.
+# The languages of wordfreq that put spaces between words, by their script. Malay is too like Indonesian to tell.
 LANGUAGES = {
     "Latin": (
-        *("ca", "cs", "da", "de", "en", "es", "fi", "fil", "fr", "hu", "id", "is", "it", "lt", "lv", "ms", "nb", "nl"),
+        *("ca", "cs", "da", "de", "en", "es", "fi", "fil", "fr", "hu", "id", "is", "it", "lt", "lv", "nb", "nl"),
         *("pl", "pt", "ro", "sh", "sk", "sl", "sv", "tr", "vi"),
     ),
     "Cyrillic": ("bg", "mk", "ru", "uk"),

@@ -22,7 +22,7 @@ _FIRST_GAP, _FURTHER_GAP = 3.8, 1.5
 _LETTERS_IN_A_ROW, _EACH_LETTER = 3.0, 1.5  # the cost of lone letters that spell nothing
 _UNEVEN, _UNKNOWN_WORD = 1.5, 2.5
 _LONGEST_RUN, _LONGEST_FRAGMENT = 200, 12
-_HABITUAL_GAP, _HABIT = 0.7, 9.0  # in a message where every word is broken: the cost of each space, and of the habit
+_HABITUAL_GAP, _HABIT = 0.7, 7.5  # in a message where every word is broken: the cost of each space, and of the habit
 _WORK_FOR_A_PAIR, _WORK_FOR_A_FRAGMENT, _WORK_FOR_A_WORD, _WORK_FOR_A_RUN = 3, 7, 40, 40
 _LISTING = regex.compile(r"[,;/^&.]")
 _LONE = rf"(?<!{LETTER}|{LETTER}['\u2019])(?:{LETTER}|[@$!](?= \p{{L}}\b))(?!{LETTER}|['\u2019]{LETTER})"
@@ -121,10 +121,18 @@ def _letter_by_letter(
             )
 
 
-def first_fragments(
+def joined_words(
+    located: Located, cores: Sequence[str], doubtful: Sequence[int], vocabulary: Vocabulary, allowance: Allowance
+) -> list[Joined]:
+    """The words that one of the `doubtful` chunks spells with its neighbours. `cores` are all, without punctuation."""
+    firsts = _first_fragments(cores, doubtful, vocabulary, allowance)
+    return [one for first in firsts for one in _fragments(located(), first, vocabulary, allowance)]
+
+
+def _first_fragments(
     cores: Sequence[str], doubtful: Sequence[int], vocabulary: Vocabulary, allowance: Allowance
 ) -> list[int]:
-    """The chunks that may begin a word with one of the `doubtful` ones in it. `cores` are all, without punctuation."""
+    """The chunks that may begin a word with one of the `doubtful` ones in it."""
     firsts: set[int] = set()
     for index in doubtful:
         core = cores[index]
@@ -148,7 +156,7 @@ def first_fragments(
     return found
 
 
-def fragments(chunks: Sequence[Chunk], first: int, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Joined]:
+def _fragments(chunks: Sequence[Chunk], first: int, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Joined]:
     """Readings of chunk `first` together with those after it as one word, as in `horr ible`."""
     parts: list[str] = []
     word, start, end = "", 0, 0
@@ -157,7 +165,7 @@ def fragments(chunks: Sequence[Chunk], first: int, vocabulary: Vocabulary, allow
         if not match or (parts and (match["before"] or chunk.start() - end > 2)):
             return
         core = match["core"]
-        if (core.isdigit() and len(core) > 1) or core.lower() == "n't":  # as tokenised text has it
+        if core.isdigit() and len(core) > 1:
             return
         word += core.casefold().translate(_PLAIN)
         if not word or not vocabulary.begins_a_word(word):
@@ -197,8 +205,9 @@ def broken_throughout(joined: Sequence[Joined], cores: Sequence[str], vocabulary
         parts = [cores[index] for choice in group for index in places[choice]]
         stretch = cores[max(places[group[0]].start - 1, 0) : places[group[-1]].stop + 1]
         loose, all_loose = (sum(not vocabulary.is_common(one) for one in some if one) for some in (parts, stretch))
-        longest = max(len(choice.text) for choice in group)
-        if len(group) > 1 and longest > 3 and loose >= max(3, 0.75 * all_loose) and sum(c.gain for c in group) > _HABIT:
+        proof = [choice for choice in group if cores[places[choice][-1]].lower() != "n't"]  # tokenised text has those
+        varied = len(proof) > 1 and max(len(choice.text) for choice in proof) > 3 and len(set(parts)) > 0.6 * len(parts)
+        if varied and loose >= max(2, 0.75 * all_loose) and sum(choice.gain for choice in proof) > _HABIT:
             yield from group
 
 

@@ -96,7 +96,8 @@ def _turned_runs(
     for witness in witnesses:
         if witness > done and (len(cores[witness]) > 3 or not near.isdisjoint((witness + 1, witness + 2))):
             (first, before), (last, after) = reach(witness, done, -1), reach(witness, len(cores), 1)
-            alone = turn is _rot13 and len(cores[witness]) > 4  # the search reads one word that is backwards
+            # The search reads one word that is backwards. A name may be a word in ROT13 by chance.
+            alone = turn is _rot13 and len(cores[witness]) > 4 and cores[witness].islower()
             needed = _TURNING / 2 if alone else _TURNING
             if before + gain(witness) + after - _HABIT * (last - first) > needed and (last > first or alone):
                 yield range(first, last + 1)

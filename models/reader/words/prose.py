@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from itertools import chain, takewhile
 from typing import NamedTuple, Self
@@ -48,6 +48,7 @@ _DELIBERATE = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | s
 _ELEMENTS = "a|b|big|blockquote|br|code|div|em|font|h[1-6]|hr|i|img|li|ol|p|pre|s|small|span|strong|t[dhr]|table|u|ul"
 _TAG_OR_ENTITY = regex.compile(
     rf"</?(?i:{_ELEMENTS})(?:\s[^<>]{{0,300}}+)?/?>|&(?:[a-z]{{2,6}}|#\w{{1,8}});|(?<!\S)(?:#\d+|amp|quot);"
+    r"|\[\d{1,3}\](?!\w)"
 )
 # Honest writers miss a space after a mark, and star out a letter or a few of a coarse word.
 _EVERYDAY_MARKS = regex.compile(
@@ -55,7 +56,7 @@ _EVERYDAY_MARKS = regex.compile(
     r"|(?=.{0,6}$)\p{L}+\*\p{L}*|\p{L}+\*{2,}\p{L}*"
 )
 _LETTERS_APART = regex.compile(r"\w(?:[\W_]\w){2,}")
-_JSON = regex.compile(r"""(?<=[{,]\s{0,40})(["'])[A-Za-z_.-]{1,64}+\d{0,3}\1(?= ?:)|\"""")
+_JSON = regex.compile(r"""(?<=[{,]\s{0,40})(["'])[A-Za-z_.-]{1,64}+\d{0,3}\1(?= ?:)|["{}]""")
 _LETTERS = regex.compile(r"\p{L}+")
 _SIGN_IN_A_WORD = regex.compile(r"\p{L}(?:[\d@$*#%!|+^]|[^\p{L}\p{P}\p{ASCII}])|[\d@$|]\p{L}|(\p{L})\1\1")
 _UNPRONOUNCEABLE = regex.compile(r"[b-df-hj-np-tv-xz]{4,}")
@@ -77,15 +78,11 @@ class Words(NamedTuple):
     doubtful: list[int]
 
     @classmethod
-    def of(cls, text: str, solid: Set[str]) -> Self:
-        """All are doubtful but the `solid` words, in lower case, in capitals or with a first capital."""
-        pieces = text.replace("\u2019", "'").split()
+    def of(cls, text: str, vocabulary: Vocabulary) -> Self:
+        """All are doubtful but those that the `vocabulary` finds plain."""
+        pieces, solid, is_plain = text.replace("\u2019", "'").split(), vocabulary.solid, vocabulary.is_plain
         cores = [piece.strip(_PUNCTUATION) for piece in pieces]
-        doubtful = [
-            index
-            for index, core in enumerate(cores)
-            if core not in solid and core and not ((core[1:].islower() or core.isupper()) and core.casefold() in solid)
-        ]
+        doubtful = [index for index, core in enumerate(cores) if core not in solid and not is_plain(core)]
         return cls(pieces, cores, doubtful)
 
 
@@ -117,11 +114,16 @@ class ProseReader:
         whole = messages.read(text, cores, doubtful, located, self.vocabulary, allowance)
         if whole and (whole := allowed(whole)):
             return whole
-        firsts = gaps.first_fragments(cores, doubtful, self.vocabulary, allowance)
-        joined = [one for first in firsts for one in gaps.fragments(located(), first, self.vocabulary, allowance)]
-        broken = gaps.broken_throughout(joined, cores, self.vocabulary) if len(joined) > 1 else ()
-        if broken and (whole := allowed([Edit(one.start, one.end, one.text, kinds.SPACED) for one in broken])):
-            return whole
+        joined = gaps.joined_words(located, cores, doubtful, self.vocabulary, allowance)
+        if len(joined) > 1 and any(gaps.broken_throughout(joined, cores, self.vocabulary)):
+            # Words that are broken into other words are sought only now.
+            near = sorted({index for one in joined for index in range(max(one.chunks[0] - 3, 0), one.chunks[-1] + 4)})
+            every = gaps.joined_words(
+                located, cores, [one for one in near if one < len(cores)], self.vocabulary, allowance
+            )
+            broken = gaps.broken_throughout(joined if allowance.ran_out else every, cores, self.vocabulary)
+            if whole := allowed([Edit(one.start, one.end, one.text, kinds.SPACED) for one in broken]):
+                return whole
         if not singly:
             return []
         seen.weighed.update(places.values())
@@ -212,6 +214,7 @@ class ProseReader:
         readable = {
             index for one, place in zip(found, places, strict=True) if one.gain > _CLEAR_GAIN for index in place
         }
+        mendable = {place.start for one, place in zip(found, places, strict=True) if one.gain > 0}
         is_foreign = cache(partial(context.is_foreign, words, readable=readable, vote=self._vote))
         is_code = cache(lambda index: conventions.is_technical(chunks[index][0][:_LONGEST_CACHED], vocabulary))
         for choice, place in zip(found, places, strict=True):
@@ -228,7 +231,7 @@ class ProseReader:
                 near = range(max(first - context.NEIGHBOURS, 0), min(place.stop + context.NEIGHBOURS, len(words)))
                 gain -= _NEAR_CODE * (choice.tricks != search.REPEAT and any(map(is_code, near)))
                 if choice.slips:
-                    beside = {first - 2, first - 1, place.stop, place.stop + 1}.intersection(near) - readable
+                    beside = {first - 2, first - 1, place.stop, place.stop + 1}.intersection(near) - mendable
                     gain -= _NEAR_A_STRANGER * sum(context.is_a_stranger(cores[index], vocabulary) for index in beside)
                 if gain <= 0 or is_foreign(first):
                     continue
@@ -236,8 +239,8 @@ class ProseReader:
 
 
 def without_markup(text: str, language: str) -> str:
-    """The `text` with line breaks over what is no part of a word: tags, JSON's keys and quotes, and elisions."""
-    if ";" in text or "<" in text:
+    """The `text` with line breaks over what is no part of a word: tags, footnotes, JSON's keys, and elisions."""
+    if ";" in text or "<" in text or "[" in text:
         text = _TAG_OR_ENTITY.sub(_blank, text)
     if '":' in text or "{'" in text:
         text = _JSON.sub(_blank, text)

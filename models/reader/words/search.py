@@ -20,10 +20,11 @@ from mc2f.models.reader.words.vocabulary import CHEAPEST_RESPELLED, STRETCH, Alp
 LOOK_ALIKE, SPACING, SIGN, MASK, MARK, STUCK, REPEAT, RUN_ON, GAP, ACCENT, SLIP, CASE = (1 << bit for bit in range(12))
 
 _ANY = "any letter"
-_VOWEL_MASKS = "_-?!"
+_VOWEL_MASKS = "_-?!0134"
 
 # What each kind of step costs.
 _MASKS = {"*": 0.5, "\u2217": 0.5, "\u2731": 0.5, "#": 0.9, "\u2022": 1.5} | dict.fromkeys("@%&?_-!", 2.2) | {"$": 3.5}
+_MASKS |= dict.fromkeys("0134", 2.8)  # a digit that looks like one vowel may stand for another
 _USUAL_SIGN, _OTHER_SIGN, _LESS_LIKE, _DRAWING, _EIGHT = 1.0, 1.4, 0.3, 1.2, 1.8
 _EMOJI_MASK = 2.2
 _BORROWED_LETTER, _CAPITAL_I, _FIRST_CAPITAL_I, _ADDED_ACCENT = 0.4, 1.0, 2.5, 1.8
@@ -31,11 +32,11 @@ _FIRST_MARK, _FURTHER_MARK, _SPACE = 2.0, 0.3, 0.05
 _SAME_TRICK = 0.7  # whoever used a trick in a word is likely to use it again
 _STRETCH, _STRETCH_OF_ONE, _REPEATED_SIGN = 0.3, 0.7, 0.8
 _FIRST_RUN_ON, _FURTHER_RUN_ON, _SPACED_RUN_ON, _LONE_LETTER = 2.2, 0.8, 0.5, 1.5
-_DOUBLING, _DROPPED_VOWEL, _FIRST_OF_ALL_VOWELS = 1.8, 2.3, 2.0
+_DOUBLING, _DROPPED_VOWEL, _FIRST_OF_ALL_VOWELS = 1.2, 1.7, 1.5
 _SWAPPED, _OMITTED, _EXTRA, _EXTRA_VOWEL, _REPLACED, _REPLACED_VOWEL = 2.9, 3.6, 3.9, 3.3, 4.4, 3.4
 _AT_THE_START = 0.8  # people seldom get the first letter wrong
 _SCRAMBLED = 4.6
-_TIED, _TIED_IF_PLAIN = 2.0, 0.8  # off a word that decides a class: whoever masks a word knows that it would
+_TIED, _TIED_IF_PLAIN = 2.0, 0.5  # off a word that decides a class: whoever masks a word knows that it would
 
 _COMMON_PART = 5.2  # a long name splits by chance into words that cost more
 _COMMONEST_WORD = 1.5
@@ -78,6 +79,8 @@ def candidates(
     Unless the search is `thorough`, it has a narrow beam and allows no slips or words run together, for speed.
     """
     word = spelling.casefold()
+    if bound < 0:
+        return []
     if bound < _TWO_SLIPS and _PLAIN_WORD.fullmatch(spelling) and not _STRETCHED.search(word):
         allowance.pay(_WORK_FOR_A_PLACE * 3)
         if not is_near_a_word(word, vocabulary, bound):
@@ -244,7 +247,7 @@ class _Search:
                 if (letters == _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
                     continue  # the same sign would hide a letter in one place and nothing in another
                 if letters == _ANY:
-                    hidden = self.vowels if self.spelling[place] in _VOWEL_MASKS else nexts
+                    hidden = self.vowels + "y" if self.spelling[place] in _VOWEL_MASKS else nexts
                     reached = [(prefix + one, nexts[one]) for one in hidden if prefix and one in nexts and one != "'"]
                 elif not letters:
                     reached = [(prefix, ahead)] if place + 1 < len(self.spelling) else []

@@ -29,6 +29,7 @@ _VOWELS = {
     "Cyrillic": "\u0430\u0435\u0438\u043e\u0443\u044b\u044d\u044e\u044f",
     "Greek": "\u03b1\u03b5\u03b7\u03b9\u03bf\u03c5\u03c9",
 }
+_NUMBER = re.compile(r"(?=.{3,7}$)[$#]?[0-9][0-9.,/-]+%?")
 STRETCH = re.compile(r"([^\W\d_])\1\1")
 _PREFIXES = ("un", "re", "non", "over", "under", "anti", "pre", "post", "mis", "de", "semi", "sub", "super", "out")
 _SUFFIXES = (
@@ -50,7 +51,7 @@ class Vocabulary:
 
     `targets` are the words that a disguise may stand for, with their costs, and `spelled` those that a slip may. A
     `solid` word is one in its own right, and no fragment of another. `doubles` gives the rare words that are more often
-    a respelling, as "morn" is, the word that they stand for.
+    a respelling, as "looser" is, the word that they stand for.
     """
 
     def __init__(self, general: Frequencies, own: Mapping[str, float], lexicon: Lexicon) -> None:
@@ -100,6 +101,14 @@ class Vocabulary:
             return True
         most = _FAMILIAR_STRETCHED if STRETCH.search(word) else _FAMILIAR if len(word) < 5 else _FAMILIAR_LONG
         return self.general.cost(word) <= most
+
+    def is_plain(self, core: str) -> bool:
+        """Whether `core` is surely no disguise and no part of one: a word in usual letter case, or a number."""
+        if not (core[1:].islower() or core.isupper()):
+            return not core or bool(_NUMBER.fullmatch(core))
+        word = core.casefold().removesuffix("'s")
+        rare = self.english and len(word) > 4 and word in self.general.dictionary and word not in self.doubles
+        return word in self.solid or core.casefold() in self.solid or rare
 
     def looks_disguised(self, spelling: str) -> bool:
         """Whether a `spelling` is, at a glance, a word under a simple disguise."""
@@ -156,10 +165,10 @@ class Vocabulary:
             if len(word) > 2 and CHEAPEST_RESPELLED < (cost := self.targets[word]) < _FAMILIAR:
                 for spelling in common.keys() & _respellings(word):
                     own = min(common[spelling], self._own.get(spelling, RAREST))
-                    if spelling in dictionary:  # which has many fragments and abbreviations
-                        plausible = word in self.tied and (2 < len(spelling) < 5 or own > _FAMILIAR)
+                    if spelling in dictionary:
+                        plausible = word in self.tied and word in informal and own > _FAMILIAR
                     else:
-                        plausible = len(spelling) > (2 if word in self.tied else 3)
+                        plausible = len(spelling) > 3 or (len(spelling) > 2 and word in self.tied and own > _FAMILIAR)
                     if plausible and own > max(_RAREST_PLAIN, cost + _DOUBLE_LEAD * (1 if word in self.tied else 2)):
                         doubles[spelling] = word
         return doubles

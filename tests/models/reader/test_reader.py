@@ -229,9 +229,9 @@ def test_the_neighbours_choose_between_words():
 
 
 def test_a_rare_word_is_read_as_the_one_that_decides_a_class_if_it_is_its_respelling():
-    lexicon = Lexicon({"fool": 40, "scared": 40}, tied=frozenset({"fool", "scared"}))
-    assert read("what a fol").text == "what a fol"
-    assert read("what a fol", lexicon).text == "what a fool"
+    lexicon = Lexicon({"loser": 40, "scared": 40}, tied=frozenset({"loser", "scared"}))
+    assert read("what a looser").text == "what a looser"
+    assert read("what a looser", lexicon).text == "what a loser"
     assert read("it left me scarred", lexicon).text == "it left me scarred"
 
 

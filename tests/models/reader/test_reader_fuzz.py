@@ -106,7 +106,9 @@ def test_the_fast_way_to_the_words_gives_the_same_ones():
         assert places_of({"a", "z", "az"}, text) == [one for one in placed_words(text) if one[1].lower() in "az"], text
 
 
-PLAIN = regex.findall(r"\S+", "a I is the It was so and my show don't it\u2019s poor GREAT dot com one two Kilmer lol")
+PLAIN = regex.findall(
+    r"\S+", "a I is the It was so and my show don't it\u2019s poor GREAT dot com one two Kilmer lol 2019 $50 fly's"
+)
 ODD = [
     *"&=\\%^>\xa7\u200b\U0001f600",
     "77",
@@ -131,9 +133,9 @@ def test_skipping_the_stages_that_a_text_gives_no_cause_for_changes_no_reading(m
         for _ in range(1500)
     ]
     cases = [prepare(text) for text in [*everyday, *texts(300)] if is_readable(text)]
-    fast, solid = [*map(reader.read, cases)], reader._vocabulary.solid
+    fast, vocabulary = [*map(reader.read, cases)], reader._vocabulary
     every_stage = (*stages._ESCAPES, *stages._UNICODE, *stages._ADDRESSES)
-    assert sum(stages.stages_for(stages.Words.of(one.text, solid)) == stages._ADDRESSES for one in cases) > 500
+    assert sum(stages.stages_for(stages.Words.of(one.text, vocabulary)) == stages._ADDRESSES for one in cases) > 500
     monkeypatch.setattr(stages, "stages_for", lambda words: every_stage)
     for case, reading in zip(cases, fast, strict=True):
         assert reader.read(case) == reading, ascii(case.text)
