@@ -22,7 +22,7 @@ from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
 Product = tuple[str, Tensor]  # a value, and the bias that is still to be added to it
 
 _GELU_DEPTH = 0.171  # just more than GELU ever falls below 0
-_SMOOTHING = 0.45  # the share of a channel's excess that moves into the weights
+_SMOOTHING = 0.45  # the share of a channel's excess that moves between its values and its weights
 _SPARE_UNITS = 32  # added to each feed-forward layer, to share the largest weights
 
 
@@ -69,8 +69,7 @@ class IntegerProducts:
         seen = self.inputs[layers[0]]
         # Rounded coarsely, so that machines whose float32 sums differ in the last bit build the same graph.
         centre = (seen.mean(dim=0) * 4).round() / 4
-        reach = (seen - centre).pow(4).mean(dim=0).pow(1 / 4).clamp(min=1e-3)
-        gains = (-_SMOOTHING * (reach / reach.median()).clamp(min=1).log2()).round().exp2()
+        gains = _gains(seen - centre, layers)
         value = graph("Mul", graph("Sub", value, centre if bias is None else centre - bias), gains)
         highest, lowest = (graph(extreme, value, [1], keepdims=0) for extreme in ("ReduceMax", "ReduceMin"))
         largest = graph("Max", highest, graph("Neg", lowest), np.float32(1e-9))
@@ -80,6 +79,22 @@ class IntegerProducts:
         return [
             (_product(graph, integers, column, 128, *_levels(layer.weight / gains)), layer(centre)) for layer in layers
         ]
+
+
+def _gains(inputs: Tensor, layers: Sequence[nn.Linear]) -> Tensor:
+    """What each channel of the `inputs` is multiplied by, and the `layers`' weights for it divided by.
+
+    A channel with large values hands a part of that to its weights, and one with large weights does the reverse.
+    """
+
+    def octaves_above_median(values: Tensor) -> Tensor:
+        sizes = values.pow(4).mean(dim=0).pow(1 / 4).clamp(min=1e-3)
+        return (sizes / sizes.median()).log2()
+
+    weights = torch.cat([layer.weight for layer in layers])
+    weights = nn.functional.normalize(weights) * weights.shape[1] ** 0.5  # each output has a scale of its own
+    excess = octaves_above_median(weights) - octaves_above_median(inputs).clamp(min=0)
+    return ((4 * _SMOOTHING * excess).round() / 4).exp2()
 
 
 def with_large_weights_split(layer: Layer) -> Layer:

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,7 +50,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 7  # raise it when a graph changes
+_GRAPH_VERSION = 8  # raise it when a graph changes
 _PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this size that no longer shows
 
 
@@ -193,7 +193,17 @@ def _packed_options(threads: int) -> Any:
     options = _options(threads)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # its fusions are slower
     options.enable_mem_pattern = False  # it would keep a plan for every shape that it has met
+    _share_memory()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     return options
+
+
+@cache
+def _share_memory() -> None:
+    """One pool for the activations of all stages and models. Each session would keep its own, at its largest size."""
+    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT)
+    onnxruntime.create_and_register_allocator(memory, None)
 
 
 def _session(graph: Path, device: Device, options: Any, settings: dict[str, str] | None = None) -> Any:
