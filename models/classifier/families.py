@@ -15,13 +15,15 @@ class Family:
     """`head` gives the paths of the two linear layers that read the first token, and `activation` what is between them.
 
     `layers` gives the path of the layer stack and then, in the order of `Layer`, those of a layer's parts. Only with
-    them can it run in int8 or in CUDA graphs, or pause. `bfloat16` says whether the family trains in that format.
+    them can it run in int8 or in CUDA graphs, or pause. `bfloat16` says whether the family trains in that format,
+    and `int8` whether that changes so few labels that it is the default.
     """
 
     head: tuple[str, str]
     activation: str
     layers: tuple[str, ...] | None = None
     bfloat16: bool = True
+    int8: bool = True
 
 
 _BERT_LAYERS = (
@@ -52,7 +54,7 @@ FAMILIES = {
     "mpnet": Family(_ROBERTA_HEAD, "tanh"),
     # The first DeBERTa masks attention with a number that bfloat16 cannot hold.
     "deberta": Family(_DEBERTA_HEAD, "gelu", bfloat16=False),
-    "deberta-v2": Family(_DEBERTA_HEAD, "gelu", _DEBERTA_LAYERS),  # v3 as well
+    "deberta-v2": Family(_DEBERTA_HEAD, "gelu", _DEBERTA_LAYERS, int8=False),  # v3 as well
 }
 
 
@@ -154,6 +156,11 @@ def most_tokens(backbone: Any) -> int | None:
 def trains_in_bfloat16(backbone: Any) -> bool:
     family = FAMILIES.get(backbone.config.model_type)
     return family is not None and family.bfloat16
+
+
+def defaults_to_int8(backbone: Any) -> bool:
+    family = FAMILIES.get(backbone.config.model_type)
+    return family is None or family.int8
 
 
 def _first_position(backbone: Any) -> int:

@@ -127,7 +127,7 @@ class Density:
         """The log-density, the latents, and each field's hidden units: (stages, batch, hidden)."""
         log_determinant, trace = 0, []
         for field in self.fields:
-            shifts, units = field.shift(self.times), []
+            shifts, units = field.shift(self.times), list[Values]()
             for first in range(0, len(shifts), 4):
                 k1, hidden1 = field.at(shifts[first], points)
                 k2, hidden2 = field.at(shifts[first + 1], points + (third := k1 / 3))

@@ -10,7 +10,7 @@ from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, Paused, UnfitRuntime, Weights
 from mc2f.models.runtimes.gpu.device import takes_gpu
-from mc2f.models.runtimes.gpu.eager import open_torch_gpu
+from mc2f.models.runtimes.gpu.torch_gpu import open_torch_gpu
 from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.models.runtimes.torch_runtime import Bfloat16Runtime, TorchRuntime
 
@@ -51,6 +51,9 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     Where `asked` leaves the choice open, it falls back to fp32 and from ONNX Runtime to torch, and says so.
     """
     backend = resolve_backend(asked)
+    takes_int8 = weights.reference.int8 or Precision.INT8 in {asked.precision, weights.calibrated_in}
+    if backend.precision is Precision.INT8 and not takes_int8:
+        backend = replace(backend, precision=Precision.FP32)
     if not _thresholds_hold(weights, backend.precision):
         if asked.precision is Precision.AUTO:
             backend = replace(backend, precision=Precision.FP32)
@@ -90,6 +93,6 @@ def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
         if backend.device is Device.CUDA:
             return open_torch_gpu(weights.load(), backend.precision)
         return TorchRuntime(weights.load(), backend.device)
-    from mc2f.models.runtimes.onnx.runtime import open_onnx
+    from mc2f.models.runtimes.onnx.sessions import open_onnx
 
     return open_onnx(weights, backend)

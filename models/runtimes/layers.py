@@ -79,7 +79,7 @@ def padded_states(states: Sequence[Tensor], mask: Tensor) -> Tensor:
     Padding repeats its own row's last token, so that a row that is not finite spoils no other.
     """
     places = mask[: len(states)].flatten().cumsum(0) - 1
-    return torch.cat(list(states))[places].unflatten(0, (len(states), -1))
+    return torch.cat(list(states))[places].view(len(states), mask.shape[1], -1)
 
 
 def unpadded_states(states: Tensor, lengths: Sequence[int]) -> Sequence[Tensor]:

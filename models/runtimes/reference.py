@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from mc2f.models.classifier.families import defaults_to_int8
 from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.classifier.rows import Row, RowMaker, pad
 
@@ -26,8 +27,11 @@ _SHUFFLES = 4
 
 @dataclass(frozen=True)
 class Reference:
+    """It also says whether the classifier runs in `int8` by default, which must be known before its weights are."""
+
     rows: tuple[Row, ...]
     features: Features
+    int8: bool = True
 
     @classmethod
     @torch.no_grad()
@@ -37,7 +41,8 @@ class Reference:
         rows = tuple(row_maker.raw(text).rows[0] for text in texts)
         device = next(classifier.parameters()).device
         alone = [classifier.eval().encoder(*(tensor.to(device) for tensor in pad([row]))) for row in rows]
-        return cls(rows, {name: torch.cat([features[name] for features in alone]).cpu() for name in FEATURES})
+        together = {name: torch.cat([features[name] for features in alone]).cpu() for name in FEATURES}
+        return cls(rows, together, defaults_to_int8(classifier.encoder.backbone))
 
     def error(self, features: Features) -> float:
         """The worst feature's mean relative distance from the reference; NaN if any value is."""
@@ -49,10 +54,11 @@ class Reference:
 
     def save(self, path: Path) -> None:
         ids, mask = pad(self.rows)
-        save_file({"ids": ids, "lengths": mask.sum(dim=1), **self.features}, path)
+        save_file({"ids": ids, "lengths": mask.sum(dim=1), "int8": torch.tensor(self.int8), **self.features}, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         stored = load_file(path)
+        features = {name: stored[name] for name in FEATURES}
         rows = zip(stored["ids"].tolist(), stored["lengths"].tolist(), strict=True)
-        return cls(tuple(tuple(ids[:length]) for ids, length in rows), {name: stored[name] for name in FEATURES})
+        return cls(tuple(tuple(ids[:length]) for ids, length in rows), features, bool(stored.get("int8", True)))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mc2f.models.classifier.families import Anatomy
 from mc2f.models.classifier.network import MIDDLE, POOLED, Pooling, middle_depth
-from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
+from mc2f.models.runtimes.onnx.builder import MICROSOFT, Graph
 from mc2f.models.runtimes.onnx.products import Product, Products
 
 # Gives a run's part of a value as (rows, tokens, width); of a value with one token a row if the flag is set.

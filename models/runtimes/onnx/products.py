@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from mc2f.models.classifier.families import Anatomy, Layer
 from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.runtimes.layers import Layers
-from mc2f.models.runtimes.onnx.graph import MICROSOFT, Graph
+from mc2f.models.runtimes.onnx.builder import MICROSOFT, Graph
 
 Product = tuple[str, Tensor]  # a value, and the bias that is still to be added to it
 

@@ -13,7 +13,7 @@ from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.models.runtimes.gpu import device
 from mc2f.models.runtimes.layers import Layers
-from mc2f.models.runtimes.onnx import runtime as onnx
+from mc2f.models.runtimes.onnx import sessions as onnx
 from tests import toy
 from tests.models.runtimes.pauses import check_pauses
 

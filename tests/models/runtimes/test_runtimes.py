@@ -9,7 +9,8 @@ from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime
 from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.models.runtimes.onnx import products
-from mc2f.models.runtimes.onnx import runtime as onnx_runtime
+from mc2f.models.runtimes.onnx import sessions as onnx_runtime
+from mc2f.models.runtimes.reference import Reference
 from tests import toy
 from tests.models.runtimes.pauses import check_pauses
 
@@ -125,6 +126,19 @@ def test_auto_keeps_to_the_precision_of_the_thresholds(defender, capsys):
     assert "warning" not in capsys.readouterr().err
     assert open_runtime(weights, INT8).precision == "int8"
     assert "thresholds were set in fp32" in capsys.readouterr().err
+
+
+def test_deberta_runs_in_int8_only_if_asked_or_calibrated_so(tmp_path):
+    model = load_classifier(str(toy.save_model(tmp_path, "deberta-v2", **DEBERTA_V3)))
+    weights = Weights.of(model.classifier, model.row_maker)
+    weights.reference.save(tmp_path / "reference")
+    weights = replace(weights, reference=Reference.load(tmp_path / "reference"))
+    cases = (
+        (weights, Backend(Device.CPU)),
+        (weights, INT8),
+        (replace(weights, calibrated_in=Precision.INT8), Backend(Device.CPU)),
+    )
+    assert [open_runtime(*case).precision for case in cases] == ["fp32", "int8", "int8"]
 
 
 def test_auto_says_so_when_it_gives_up_int8(defender, monkeypatch, capsys):

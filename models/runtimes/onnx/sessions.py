@@ -32,7 +32,7 @@ from mc2f.models.runtimes.base import (
     tokens_of,
 )
 from mc2f.models.runtimes.cache import cached
-from mc2f.models.runtimes.gpu.onnx import OnnxGpuRuntime
+from mc2f.models.runtimes.gpu.cuda_provider import OnnxGpuRuntime
 from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.models.runtimes.onnx.export import HEAD, GraphKind, Layout, export, graph_file, weights_name
 
