@@ -16,6 +16,7 @@ from mc2f.training.data.inputs import Data
 from mc2f.training.data.splits import Labelled
 from mc2f.training.data.traffic import Traffic
 from mc2f.training.hardening.trainer import Schedule, Trainer, clean_loss
+from mc2f.training.lexicon import wordnet
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 
@@ -123,11 +124,18 @@ def save_trained_model(folder, task="single-label", layers=1):
 
 
 def save_bundle(folder, classifier):
-    """A bundle around the single-label classifier in that folder, with the stages that default settings give it."""
-    texts, labels = map(list, zip(*reviews(1200, seed=101), strict=True))
+    """A bundle around the single-label classifier in that folder, with the stages that default settings give it.
+
+    As in real reviews, some rare synonyms occur once each. They show that moving words toward common ones is safe.
+    """
+    rows = reviews(1200, seed=101)
+    for label, words in zip(LABELS, (NEGATIVE, POSITIVE), strict=True):
+        rare = {other for word in words for other in wordnet.synonyms(word)} - {*POSITIVE, *NEGATIVE, *NEUTRAL}
+        rows += [(f"the film was {words[0]} and {word}", label) for word in sorted(rare)[:50]]
+    texts, labels = map(list, zip(*rows, strict=True))
     data = Data(Dataset(texts, labels, []), calibration=Traffic([text for text, _ in reviews(600, seed=102)]))
-    settings = Settings(classifier=str(classifier), recipe="none", pair_count=100, flow_steps=60)
-    pipeline.train(Run(settings, folder, ModelSpec(device="cpu"), synonyms=SWAPS), data)
+    settings = Settings(classifier=str(classifier), recipe="none", pair_count=30, flow_steps=60)
+    pipeline.train(Run(settings, folder, ModelSpec(device="cpu")), data)
 
 
 def save_screened_bundle(folder, classifier):

@@ -13,6 +13,7 @@ from mc2f.models.defender import Defender
 from mc2f.models.reader.words.frequencies import general_frequencies
 from mc2f.training.attacks.pairs import PairAttack, Strength
 from mc2f.training.attacks.targets import LocalTarget
+from mc2f.training.data.sign_test import beyond_chance
 from mc2f.training.data.splits import Labelled, first_within, in_turns
 from mc2f.training.defence.readers import class_of
 from mc2f.training.defence.thresholds import classify_all
@@ -57,7 +58,9 @@ def tried_words(defender: Defender, held_out: Sequence[Labelled], attack: PairAt
     stands, stood = (_withstood(system, attacked, attack) for system in (defender, without))
     mended, broken, saved, lost = (int(each.sum()) for each in (new > old, new < old, stands > stood, stands < stood))
     most_loss = min(_MOST_CLEAN_LOSS, 100 if limit is None else limit)
-    kept = saved > lost and 100 * (broken - mended) <= most_loss * len(clean)
+    # With a harmful label the moved words are one more view, and a second pass of the encoder needs a sure gain.
+    gains = beyond_chance(saved, lost) if defender.harmful else saved > lost
+    kept = gains and 100 * (broken - mended) <= most_loss * len(clean)
     say(
         f"The word mover is {'kept' if kept else 'left out'}. Of {len(clean)} held-out texts it mends {mended} "
         f"and breaks {broken}; of {len(attacked)} under attack it saves {saved} and loses {lost}."

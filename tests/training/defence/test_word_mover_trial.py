@@ -23,8 +23,11 @@ HELD_OUT = [
 MISREAD = {"good": ["weak"], "great": ["weak"], "lovely": ["weak"]}
 
 
-def tried(toy_bundle, moved, held_out):
-    bundle, defender = Bundle.open(toy_bundle), Defender.load(toy_bundle, runtime="torch", device="cpu")
+def tried(toy_bundle, moved, held_out, protect=()):
+    bundle, defender = (
+        Bundle.open(toy_bundle),
+        Defender.load(toy_bundle, runtime="torch", device="cpu", protect=protect),
+    )
     classifier, ids = bundle.load_classifier(), defender.row_maker.tokenizer.ids
     moves = {word: Move(toward, ids([toward])[0], [1.0], 1.0) for word, toward in moved.items()}
     moves = Moves.of(moves, classifier.word_embeddings.num_embeddings)
@@ -43,3 +46,12 @@ def test_the_word_mover_is_kept_only_where_it_pays(toy_bundle, monkeypatch, caps
     held_out = [example for example in HELD_OUT if honest_use or "weak" not in example.text]
     assert (tried(toy_bundle, moved, held_out).row_maker.moves is not None) == stays
     assert ("is kept" if stays else "is left out") in capsys.readouterr().err
+
+
+def test_with_a_harmful_label_a_gain_that_could_be_chance_is_not_enough(toy_bundle, monkeypatch, capsys):
+    monkeypatch.setattr("mc2f.training.attacks.pairs.thesauri_with", lambda table: [from_table(table)])
+    few = [example for example in HELD_OUT if "weak" not in example.text]
+    more = [Labelled(text.replace("film", word), labels) for text, labels in few for word in ("film", "plot")]
+    assert tried(toy_bundle, {"weak": "good"}, few, protect="positive").row_maker.moves is None
+    assert "saves 3 and loses 0" in capsys.readouterr().err
+    assert tried(toy_bundle, {"weak": "good"}, more, protect="positive").row_maker.moves is not None
