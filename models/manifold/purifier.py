@@ -11,8 +11,8 @@ from typing import Protocol, Self
 
 from mc2f.models.manifold.libraries import Values, library_of
 
-# The first guess of the log-density's curvature. A standard normal's is 1; a fitted flow is more sharply peaked.
-_CURVATURE = 10.0
+# For the first guess of the log-density's curvature. A standard normal's is 1; a fitted flow is more sharply peaked.
+_LEAST_CURVATURE = 10.0
 _STIFFENING = 5.0  # how fast the price rises while the threshold is out of reach
 _TINY = 1e-12
 
@@ -71,7 +71,7 @@ class Purifier:
     density: Callable[[Values], tuple[Values, Values]]
     metric: Metric
     segments: int = 4
-    steps: int = 8
+    steps: int = 12
     margin: float = 0.5
     tolerance: float = 0.2
 
@@ -98,6 +98,8 @@ class Purifier:
         nothing = library.zeros_like(points[:, 1:])
         identity = library.eye(starts.shape[1], dtype=starts.dtype, device=starts.device)
         shortfall = (threshold - log_density).clip(min=0) + self.margin
+        # Under a normal density, the squared slope is about the curvature times the dimension.
+        sharpness = (_dot(gradient, gradient) / (2 * starts.shape[1])).clip(min=_LEAST_CURVATURE)
         state = State(
             points=points,
             squares=nothing[..., 0],
@@ -107,7 +109,7 @@ class Purifier:
             threshold=threshold,
             metric=metric,
             inverse_metric=inverse,
-            curvature=library.zeros_like(metric) + _CURVATURE * identity,
+            curvature=sharpness[:, None, None] * identity,
             price=2 * shortfall / (_dot(gradient, _apply(inverse, gradient)) + _TINY),
             direction=nothing,
             rate=library.ones_like(log_density),

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mc2f.models.manifold.purifier import Purifier
+from tests import toy
 
 
 @torch.enable_grad()
@@ -70,20 +71,21 @@ def test_a_strongly_skewed_metric_does_not_stop_convergence():
 
 
 @torch.no_grad()
-def test_rows_are_independent_and_a_passing_row_is_untouched(defender, unlikely):
-    manifold = defender.signals.manifold
-    assessed = defender.assess([defender.tokenize(text) for text in unlikely[:6]])
-    features = torch.cat([item.features for item in assessed])
-    thresholds = tensor([-1e9, *(item.detection.threshold for item in assessed[1:])])
+def test_rows_are_independent_and_a_passing_row_is_untouched(defender):
+    manifold, rows = defender.signals.manifold, [defender.row_maker.raw(text).rows[0] for text, _ in toy.reviews(200)]
+    features = defender.runtime.encode(rows)["pooled"]
+    densities = manifold.log_density(manifold.space.project(features))
+    features, thresholds = features[densities.argsort()[:40]], tensor([-1e9, *[densities.quantile(0.3)] * 39])
     together = manifold.purify(features, thresholds)
     assert torch.equal(together.features[0], features[0])
-    assert (together.length[1:] > 0).all()
+    assert (together.length[1:][together.converged[1:]] > 0).all()
     torch.testing.assert_close(manifold.purify(features[3:4], thresholds[3:4]).features[0], together.features[3])
     torch.testing.assert_close(
         manifold.space.residual(together.features), manifold.space.residual(features), atol=1e-5, rtol=0
     )
     passes = manifold.flow.log_density(manifold.space.project(together.features)) >= thresholds
     assert torch.equal(passes, together.converged)
+    assert passes.sum() > 20
 
 
 @pytest.mark.slow

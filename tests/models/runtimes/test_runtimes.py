@@ -133,11 +133,8 @@ def test_deberta_runs_in_int8_only_if_asked_or_calibrated_so(tmp_path):
     weights = Weights.of(model.classifier, model.row_maker)
     weights.reference.save(tmp_path / "reference")
     weights = replace(weights, reference=Reference.load(tmp_path / "reference"))
-    cases = (
-        (weights, Backend(Device.CPU)),
-        (weights, INT8),
-        (replace(weights, calibrated_in=Precision.INT8), Backend(Device.CPU)),
-    )
+    auto, calibrated = Backend(Device.CPU), replace(weights, calibrated_in=Precision.INT8)
+    cases = (weights, auto), (weights, INT8), (calibrated, auto)
     assert [open_runtime(*case).precision for case in cases] == ["fp32", "int8", "int8"]
 
 
