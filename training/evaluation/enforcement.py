@@ -151,7 +151,7 @@ def report_enforcement(compared: Comparison, posts: Posts, out: Path, *, overwri
         def counted(marks: Sequence[bool]) -> Json:
             return {"count": sum(marks)} | share("value", sum(marks), len(marks))
 
-        report = {
+        report: Json = {
             "format_version": 1,
             "kind": "enforcement",
             "subject": {"name": compared.name, "harmful": compared.harmful},

@@ -44,7 +44,7 @@ class Subject:
         """The bundle or classifier that `spec` describes."""
         defender = Defender.open(spec)
         (bare, defended), runtime = local_targets(defender), defender.runtime
-        about = {"name": defender.name, "fingerprint": defender.fingerprint, "fpr": defender.fpr}
+        about: dict[str, Any] = {"name": defender.name, "fingerprint": defender.fingerprint, "fpr": defender.fpr}
         about |= {"task": defender.task_name, "runtime": runtime.name, "device": runtime.device}
         about |= {"precision": runtime.precision, "harmful": defender.harmful, **asdict(defender.policy)}
         if defender.bundle and (training := defender.bundle.manifest.training) and training.recipe != "none":
