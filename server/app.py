@@ -12,9 +12,9 @@ from mc2f.server.api.moderations import moderation_routes
 from mc2f.server.api.probes import health_routes, metrics_route
 from mc2f.server.api.routes import classifying_routes
 from mc2f.server.api.service import Service
-from mc2f.server.errors import Refusal
 from mc2f.server.metrics import Metrics
 from mc2f.server.playground import add_pages
+from mc2f.server.refusals import Refusal
 
 
 def create_app(service: Service, metrics: Metrics, metrics_port: int | None) -> ASGIApp:

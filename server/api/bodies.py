@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from mc2f.server.errors import Refusal, caller_left
+from mc2f.server.refusals import Refusal, caller_left
 
 _BODIES_IN_MEMORY = 32  # of the largest size
 _LENGTH_DIGITS = 20

@@ -12,8 +12,8 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from mc2f.server.errors import Refusal
 from mc2f.server.metrics import Metrics
+from mc2f.server.refusals import Refusal
 from mc2f.server.settings import Settings
 
 MOST_HEADERS = 256

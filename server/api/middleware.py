@@ -8,9 +8,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mc2f.server.api.service import Service
-from mc2f.server.errors import Refusal
 from mc2f.server.logs import log, log_failure
 from mc2f.server.metrics import Metrics
+from mc2f.server.refusals import Refusal
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _ROUTES = frozenset({"/classify", "/predict", "/explain", "/info", "/v1/moderations", "/v1/models"})

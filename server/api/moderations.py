@@ -10,8 +10,8 @@ from mc2f.models.verdict import Action, Verdict
 from mc2f.server.api.replies import Model, ModelList, ModerationReply, findings, refusals
 from mc2f.server.api.requests import ModerationRequest, documented
 from mc2f.server.api.service import Service
-from mc2f.server.errors import Refusal
 from mc2f.server.inference.model import Version
+from mc2f.server.refusals import Refusal
 
 
 def moderation_routes(service: Service) -> APIRouter:

@@ -7,8 +7,8 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from mc2f.server.api.service import Service
-from mc2f.server.errors import Refusal
 from mc2f.server.metrics import WITHOUT_KEY, WITHOUT_SCORES, Metrics, Selection
+from mc2f.server.refusals import Refusal
 
 _DEAD: dict[int | str, dict[str, Any]] = {503: {"description": "Every inference worker has died or hangs."}}
 _NOT_READY: dict[int | str, dict[str, Any]] = {503: {"description": "Starting or draining."}}

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SkipValidation, ValidationError, WithJsonSchema
 
-from mc2f.server.errors import Refusal
+from mc2f.server.refusals import Refusal
 
 Body = TypeVar("Body", bound="RequestBody")
 

@@ -14,8 +14,8 @@ from mc2f.models.verdict import Action, Verdict
 from mc2f.server.api.replies import ClassifyReply, PredictErrorReply, Prediction, Reply, findings, refusals
 from mc2f.server.api.requests import ClassifyRequest, ExplainRequest, PredictRequest, documented
 from mc2f.server.api.service import Service
-from mc2f.server.errors import Refusal
 from mc2f.server.explanation import explain
+from mc2f.server.refusals import Refusal
 
 
 def classifying_routes(service: Service) -> APIRouter:

@@ -17,14 +17,14 @@ from mc2f.server.api.bodies import BodyReader
 from mc2f.server.api.replies import Reply
 from mc2f.server.api.requests import Body, PipelineRequest, parse
 from mc2f.server.audit import Audit, Decision
-from mc2f.server.errors import Refusal, caller_left, overloaded, too_large, unavailable
 from mc2f.server.history import ServerHistory
 from mc2f.server.inference.model import ServedModel, Version
 from mc2f.server.inference.order import Order
-from mc2f.server.inference.readers import Readers
+from mc2f.server.inference.reader_processes import Readers
 from mc2f.server.inference.registry import Registry
 from mc2f.server.inference.verdicts import Answered, Manner
 from mc2f.server.keys import Keys
+from mc2f.server.refusals import Refusal, caller_left, overloaded, too_large, unavailable
 from mc2f.server.settings import Expose, Settings
 
 _BUSY_CONNECTIONS = 0.9  # the share that may wait for a model; the rest can always make room for a probe

@@ -18,7 +18,7 @@ from mc2f.models.verdict import Verdict
 from mc2f.server.config import ModelEntry
 from mc2f.server.inference.order import Order
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, Reservation, fail
-from mc2f.server.inference.readers import Readers
+from mc2f.server.inference.reader_processes import Readers
 from mc2f.server.inference.screen_check import ScreenCheck
 from mc2f.server.inference.sharing import Share
 from mc2f.server.inference.verdicts import Answered, Manner, VerdictCache

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from mc2f.common.errors import TextError
 from mc2f.models.classifier.rows import TextRows
 from mc2f.models.verdict import Verdict, View
-from mc2f.server.errors import Refusal, too_large
-from mc2f.server.inference.readers import Readers
+from mc2f.server.inference.reader_processes import Readers
 from mc2f.server.inference.verdicts import Answered, Manner
+from mc2f.server.refusals import Refusal, too_large
 from mc2f.server.settings import Limits
 
 # No text counts for more reading than this, since the first in a language also pays for loading its lexicon.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from mc2f.models.defender import Defender, Job
 from mc2f.models.job import Pass
 from mc2f.models.verdict import Verdict
-from mc2f.server.errors import overloaded
+from mc2f.server.refusals import overloaded
 from mc2f.server.settings import Settings
 
 # No request counts for more of the queue than this, so that the largest legal one gets in and leaves room for others.

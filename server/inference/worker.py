@@ -12,11 +12,11 @@ from itertools import islice
 
 from mc2f.models.defender import Assessment, Defender
 from mc2f.models.job import Pass
-from mc2f.server.errors import Refusal, unavailable
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, fail
 from mc2f.server.inference.sharing import Share
 from mc2f.server.logs import log_failure
 from mc2f.server.metrics import ModelMetrics
+from mc2f.server.refusals import Refusal, unavailable
 
 IDLE_SECONDS = 0.2  # how long it waits for work before it looks round
 _STUCK_SECONDS = 120

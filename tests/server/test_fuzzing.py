@@ -16,7 +16,7 @@ from mc2f import UserError
 from mc2f.models.options import ModelSpec
 from mc2f.server.api import requests
 from mc2f.server.config import read_config
-from mc2f.server.errors import Refusal
+from mc2f.server.refusals import Refusal
 from tests.server.test_config import EVERYTHING
 
 ROUTES = {

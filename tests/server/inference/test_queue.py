@@ -4,8 +4,8 @@ import pytest
 
 from mc2f.models.job import Ask, EncoderJob
 from mc2f.models.policy import Policy
-from mc2f.server.errors import Refusal
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue
+from mc2f.server.refusals import Refusal
 from mc2f.server.settings import Settings
 from tests import toy
 
