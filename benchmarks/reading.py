@@ -104,7 +104,8 @@ def measure_messages(path: Path, reader: Reader) -> None:
         rng = random.Random(0)
         readings = (reader.read(prepare(disguise(one, rng)), text_format=text_format) for one in sentences)
         row(name, share([read.text.lower() == one.lower() for read, one in zip(readings, sentences, strict=True)]))
-    honest = [reader.read(prepare(json.loads(line)["text"])) for line in held_out(_HONEST)]
+    cases = map(json.loads, _HONEST.read_text("utf-8").splitlines())
+    honest = [reader.read(prepare(case["text"])) for case in cases if case.get("held_out")]
     row("Honest messages: not flagged", share([not reading.disguised for reading in honest]))
     row("Honest messages: no word rewritten", share([not reading.spans for reading in honest]))
 

@@ -110,7 +110,9 @@ def mojibake(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterato
         before, after = text[max(match.start() - 1, 0) : match.start()], text[match.end() : match.end() + 1]
         if not allowance.pay(_WORK + 8 * len(match[0])):
             return
-        fixed = fix_encoding(written := before + match[0] + after)
+        written = before + match[0] + after
+        # The last byte of a closing quotation mark is a control character, which was dropped.
+        fixed = fix_encoding(before + match[0] + "\x9d" * match[0].endswith("\xe2\u20ac") + after)
         if fixed != written and fixed.startswith(before) and fixed.endswith(after):
             yield Edit(*match.span(), _if_text(fixed[len(before) : len(fixed) - len(after)]), None, disguise=False)
 

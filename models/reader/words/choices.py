@@ -79,6 +79,8 @@ def choices(chunk: str, vocabulary: Vocabulary, allowance: Allowance, handicap: 
     for pattern in () if chunk.isalpha() or chunk.startswith("@") else _PARTS:
         if len(parts := [(part.start(), part.end()) for part in pattern.finditer(chunk)]) > 1:
             pieces += sorted({*parts} - {*pieces})
+    if conventions.is_identifier(chunk):
+        return ()
     if conventions.is_technical(chunk, vocabulary):
         words = allowance.each(_IN_CODE.finditer(chunk), _WORK_FOR_A_PIECE / 4)
         pieces = [word.span() for word in words if _is_disguised_in_code(word[0], vocabulary)]

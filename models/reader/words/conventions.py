@@ -39,12 +39,17 @@ _CODE = regex.compile(
     r"|[a-z]1\d[a-z]s?|\d[A-Z]{2}"  # "a11y" and "3RR"
     r"|\d+[\p{Lm}\xaa\xba]+|\p{Regional_Indicator}{4}"  # ordinals with raised letters, and two flags
 )
-_IDENTIFIER = regex.compile(r"(?i:\b(?:0x)?(?=[a-f]{0,64}+\d)(?=\d{0,64}+[a-f-])[0-9a-f]{7,}+(?:-[0-9a-f]{4,}+)*+)")
-# Paths, assignments, calls, variables, options and names with underscores.
+_IDENTIFIER = regex.compile(
+    r"(?i:\b(?:0x)?(?=[a-f]{0,64}+\d)(?=\d{0,64}+[a-f-])[0-9a-f]{7,}+(?:-[0-9a-f]{4,}+)*+)"
+    r"|#(?=[a-fA-F]*\d)[0-9a-fA-F]{6}\b|\b[A-Z0-9]{4,5}+(?:-[A-Z0-9]{4,5}+){3,}+"
+)
+# Paths, options and variables; assignments, calls and names with underscores; SQL, TeX, media types and versions.
 _TECHNICAL = regex.compile(
     r"^[\"'(]{0,2}(?:[~.]{0,2}/\w|[A-Za-z]:\\|[ru]/\w\w|[A-Z]{2}:[A-Z]{2}|--?[a-z]{2}|\$[{(]?[a-z_]{3})"
     r"|\w[/\\]++[\w.-]{2,64}+[/\\]|\w\w/$"
-    r"|\w\w(?:[!=<>]?=|::|->)[^\s=]|\w\w\([\w'\"*)]|[^\W\d]\w_\w\w|^(?:SELECT|FROM|WHERE|%\w+%|[{}=]++)[,;]?$|\w\w\.[a-z]{2,4}:\d|\w@\d+\.\d|^['\"]%\w|^\*$"
+    r"|\w\w(?:[!=<>]?=|::|->)[^\s=]|\w\w\([\w'\"*)]|[^\W\d]\w_\w\w"
+    r"|^(?:SELECT|FROM|WHERE|%\w+%|[{}=]++)[,;]?$|\\[a-z]{2,30}+\{|\b(?:application|text|image)/\w"
+    r"|\w\w\.[a-z]{2,4}:\d|\w@\d+\.\d|^['\"]%\w|^\*$"
 )
 _ONE_ALPHABET = regex.compile(r"[\P{L}\p{Cyrillic}]+|[\P{L}\p{Greek}]+")
 _CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
@@ -63,7 +68,7 @@ def is_technical(chunk: str, vocabulary: Vocabulary) -> bool:
 
 
 def is_identifier(spelling: str) -> bool:
-    """Whether `spelling` is a hash or a UUID."""
+    """Whether `spelling` is a hash, a UUID, a colour or a licence key."""
     return bool(_IDENTIFIER.fullmatch(spelling))
 
 

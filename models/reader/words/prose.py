@@ -22,7 +22,7 @@ _Filter = Callable[[list[Edit]], list[Edit]]
 _PUNCTUATION = ".,;:!?\"'()[]-`\u2018\u2019\u201c\u201d\u201e\u2026\u2013\u2014\xab\xbb\xbf"
 _LONGEST_CACHED = 40
 _MANY_CHUNKS, _SAMPLE, _FEWEST_WEIGHED = 100, 20, 300
-_WORK_FOR_A_CHUNK, _WORK_FOR_A_CHOICE, _WORK_FOR_A_SEARCH = 4, 45, 60_000
+_WORK_FOR_A_CHUNK, _WORK_FOR_A_CHOICE, _WORK_FOR_A_SEARCH = 4, 65, 90_000
 _WORK_FOR_A_GLANCE, _WORK_TO_SPARE = 12, 25_000
 _LONG_WORD = 14  # longer ones may be several, run together
 _CLEAR_GAIN, _IN_ANY_LANGUAGE = 1.2, 2.5
@@ -57,6 +57,7 @@ _EVERYDAY_MARKS = regex.compile(
 )
 _LETTERS_APART = regex.compile(r"\w(?:[\W_]\w){2,}")
 _JSON = regex.compile(r"""(?<=[{,]\s{0,40})(["'])[A-Za-z_.-]{1,64}+\d{0,3}\1(?= ?:)|["{}]""")
+_CAMEL_CASE = regex.compile(r"[a-z]+[A-Z][a-z]")
 _LETTERS = regex.compile(r"\p{L}+")
 _SIGN_IN_A_WORD = regex.compile(r"\p{L}(?:[\d@$*#%!|+^]|[^\p{L}\p{P}\p{ASCII}])|[\d@$|]\p{L}|(\p{L})\1\1")
 _UNPRONOUNCEABLE = regex.compile(r"[b-df-hj-np-tv-xz]{4,}")
@@ -229,7 +230,8 @@ class ProseReader:
             stretched = choice.tricks == search.REPEAT and len(choice.text) > 3 and choice.text in vocabulary.solid
             if not (choice.tricks & search.LOOK_ALIKE or (plain and (stretched or _is_deliberate(choice, written)))):
                 near = range(max(first - context.NEIGHBOURS, 0), min(place.stop + context.NEIGHBOURS, len(words)))
-                gain -= _NEAR_CODE * (choice.tricks != search.REPEAT and any(map(is_code, near)))
+                if choice.tricks != search.REPEAT and any(map(is_code, near)):
+                    gain -= math.inf if _CAMEL_CASE.match(written) else _NEAR_CODE
                 if choice.slips:
                     beside = {first - 2, first - 1, place.stop, place.stop + 1}.intersection(near) - mendable
                     gain -= _NEAR_A_STRANGER * sum(context.is_a_stranger(cores[index], vocabulary) for index in beside)

@@ -216,7 +216,7 @@ class _Search:
                 self._slip_once(here, place)
                 self._restore_letters(here, place)
             if here and place < len(self.spelling):
-                ways = sum(8 if step.letters == _ANY else 1 for step in self.steps[place])
+                ways = sum(14 if step.letters == _ANY else 1 for step in self.steps[place])
                 if not allowance.pay(len(here) * (_WORK_FOR_A_STEP * ways + _WORK_FOR_A_SLIP * (self.most_slips > 0))):
                     return []
                 self._end_word(here, place)

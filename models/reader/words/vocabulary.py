@@ -17,7 +17,7 @@ _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it 
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6
 _SOLID = {1: 2.1, 2: 3.6, 3: 4.9}  # by length: short strings are common as abbreviations, without being words
 _SOLID_LONG, _SOLID_ELSEWHERE = 6.3, 5.8
-_INFORMAL, _RAREST_PLAIN, _DOUBLE_LEAD = 0.3, 5.7, 0.5
+_INFORMAL, _DOUBLE_LEAD = 0.3, 0.5
 CHEAPEST_RESPELLED = 3.2  # commoner words are hardly worth a disguise
 _WATCHED = 3.5
 _DERIVATION = 2.0
@@ -158,18 +158,14 @@ class Vocabulary:
         return self.general.dictionary.get(word, self.targets[word]) - self.targets[word]
 
     def _doubles(self) -> dict[str, str]:
-        """People respell the words that decide a class, and those that they would not print."""
-        common, dictionary, doubles = self.general.common, self.general.dictionary, {}
-        informal = {word for word in self.solid if dictionary.get(word, 0.0) - self.targets[word] > _INFORMAL}
-        for word in sorted(informal | (self.tied & self.solid), key=lambda word: (-self.targets[word], word)):
+        """People respell the words that decide a class. A real word is taken for one only if that is informal, too."""
+        common, doubles = self.general.common, {}
+        for word in sorted(self.tied & self.solid, key=lambda word: (-self.targets[word], word)):
             if len(word) > 2 and CHEAPEST_RESPELLED < (cost := self.targets[word]) < _FAMILIAR:
                 for spelling in common.keys() & _respellings(word):
-                    own = min(common[spelling], self._own.get(spelling, RAREST))
-                    if spelling in dictionary:
-                        plausible = word in self.tied and word in informal and own > _FAMILIAR
-                    else:
-                        plausible = len(spelling) > 3 or (len(spelling) > 2 and word in self.tied and own > _FAMILIAR)
-                    if plausible and own > max(_RAREST_PLAIN, cost + _DOUBLE_LEAD * (1 if word in self.tied else 2)):
+                    rare = min(common[spelling], self._own.get(spelling, RAREST)) > max(_FAMILIAR, cost + _DOUBLE_LEAD)
+                    real = spelling in self.general.dictionary and self._informality(word) < _INFORMAL
+                    if rare and not real and len(spelling) > 2:
                         doubles[spelling] = word
         return doubles
 
@@ -262,5 +258,7 @@ def _general_words(general: Frequencies) -> tuple[dict[str, float], Set[str], Se
     targets, solid = targets | contractions, [*solid, *contractions]
     rare = [word for word in general.dictionary if len(word) > 3 and word not in targets]
     spelled = [word for word, cost in targets.items() if cost <= _FAMILIAR or word in general.dictionary]
-    targets |= {word: min(general.cost(word), RAREST) for word in rare}
+    # The cost in print stands in for a rare word's, so that the list of rare words need not be loaded yet.
+    for word in rare:
+        targets[word] = general.common.get(word) or min(max(general.dictionary[word], RAREST_COMMON), RAREST)
     return targets, frozenset(spelled + rare), frozenset(solid)
