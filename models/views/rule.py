@@ -26,6 +26,7 @@ DEFAULT_PENALTIES: Penalties = {
     View.STRONGEST_PASSAGE: (2.5, 3.0, 3.5),
 }
 
+SURE = 0.8  # under this probability, an answer to the moved words is checked against the unmoved ones
 _ALWAYS_ENOUGH = math.log(99)  # no length alone makes a text's penalty outweigh a view at a probability of 0.99
 # A blunt phrase in an honest post, such as a book's title, scores a little over the threshold once it is lifted out,
 # while the post scores far under it. So where the whole is under a probability of 0.02, a part must reach about 0.8.
@@ -45,7 +46,7 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
     """From the logits of the `views` of a text of so many `words`, for a `task` with its `penalties`."""
     main = next(view for view in _WHOLES if view in views)
     if not task.harmful:
-        main = View.STRONGEST_PASSAGE if View.STRONGEST_PASSAGE in views else main
+        main = _deciding(views, main, task)
         return Decision(views[main], main)
     names, rows = list(views), np.array(list(views.values()))
     is_part = np.array([[view in _PARTS] for view in names])
@@ -57,6 +58,21 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
     logits = task.raised(rows[names.index(main)], rows)
     strongest = task.harmful[int((logits - task.cuts(len(logits)))[list(task.harmful)].argmax())]
     return Decision(logits, names[int((rows[:, strongest] == logits[strongest]).argmax())])
+
+
+def _deciding(views: Mapping[View, Array], main: View, task: Task) -> View:
+    """Without a harmful label: the `main` view, unless it is unsure and a sentence or the unmoved words are surer.
+
+    Sureness is distance from even odds, so it says nothing once the operator has set a threshold.
+    """
+    if task.thresholds or not task.exclusive:
+        return main
+    if View.STRONGEST_PASSAGE in views:
+        return View.STRONGEST_PASSAGE
+    unmoved = View.AS_READ if View.AS_READ in views else View.AS_SENT
+    if View.WORDS_MOVED not in views or unmoved not in views or task.is_confident(views[main], SURE):
+        return main
+    return max(main, unmoved, key=lambda view: task.probabilities(views[view]).max())
 
 
 def penalty(penalties: Penalties, view: View, words: int) -> float:

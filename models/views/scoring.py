@@ -18,9 +18,8 @@ from mc2f.models.screen.exits import Early, Exits
 from mc2f.models.verdict import View
 from mc2f.models.views import padding
 from mc2f.models.views.passages import Words
-from mc2f.models.views.rule import Penalties, penalty
+from mc2f.models.views.rule import SURE, Penalties, penalty
 
-_SURE = 0.8  # under this probability, the detector wants to know what the word mover did to the answer
 _REACH = {View.WITHOUT_PADDING: 2.0, View.STRONGEST_PASSAGE: 1.0}  # in log-odds: seldom further above the estimate
 
 
@@ -66,7 +65,7 @@ def is_compared(text: ScoredText, task: Task) -> bool:
     """
     if text.item.main is not View.WORDS_MOVED or text.reading is None:
         return False
-    return text.reading.suspect or not task.is_confident(type(task)().combine(text.logits), _SURE)
+    return text.reading.suspect or not task.is_confident(type(task)().combine(text.logits), SURE)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The rule's two promises, on seeded random scores, thresholds and penalties."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -70,10 +72,25 @@ def test_the_highest_view_less_its_penalty_gives_each_label_and_the_strongest_is
     assert (logits.tolist(), view) == ([2.5, 0.5, -4], View.WITHOUT_PADDING)
 
 
-def test_without_a_harmful_label_the_last_whole_view_decides():
-    views = {View.AS_SENT: np.array([9.0, 0]), View.WORDS_MOVED: np.array([0, 0.1]), View.HIDDEN: np.array([9.0, 0])}
+@pytest.mark.parametrize(
+    ("sent", "moved", "winner"), [(-9, 1.5, View.WORDS_MOVED), (-9, 1, View.AS_SENT), (-0.5, 1, View.WORDS_MOVED)]
+)
+def test_without_a_harmful_label_the_moved_words_decide_unless_they_are_unsure_and_the_written_ones_surer(
+    sent, moved, winner
+):
+    views = {View.AS_SENT: np.array([0, sent]), View.WORDS_MOVED: np.array([0, moved]), View.HIDDEN: np.array([20, 0])}
     logits, view = decide(views, SingleLabel(), {}, 5)
-    assert (logits.tolist(), view) == ([0, 0.1], View.WORDS_MOVED)
+    assert (logits.tolist(), view) == (views[winner].tolist(), winner)
+
+
+@pytest.mark.parametrize(("kind", "labels"), [(SingleLabel, 2), (MultiLabel, 4), (OneLogit, 1)])
+def test_raising_a_score_removes_no_label_where_none_is_harmful(kind, labels):
+    for task, views, penalties, words, random in cases(kind, labels):
+        task = replace(task, harmful=())
+        for label in task.given(decide(views, task, penalties, words).logits):
+            for view in views:
+                higher = views | {view: views[view] + random.exponential(2) * (np.arange(labels) == label)}
+                assert label in task.given(decide(higher, task, penalties, words).logits)
 
 
 def test_a_penalty_grows_past_the_fitted_lengths_but_length_alone_hides_nothing_plain():

@@ -177,7 +177,7 @@ def moving(word, weight, **policy):
     return replace(defender, row_maker=replace(defender.row_maker, moves=moves))
 
 
-@pytest.mark.parametrize(("weight", "logit"), [(30, 7), (10, 1 / 3), (3, -2)])
+@pytest.mark.parametrize(("weight", "logit"), [(30, 7), (15, 2), (3, -2)])
 def test_without_a_harmful_label_the_moved_words_decide(weight, logit):
     (verdict,) = moving("film", weight, **NO_HARM).classify(["a film story"])
     assert (verdict.view, verdict.probs[1]) == ("words_moved", pytest.approx(1 / (1 + math.exp(-logit))))
