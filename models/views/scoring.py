@@ -90,13 +90,12 @@ class Scorer:
     def steps(self, item: TextRows) -> Steps[ScoredText]:
         """The steps that score one tokenized `item`."""
         estimate = None
-        if self.exits and may_leave(item, self.exits.most_tokens):
-            rows = {item.as_read: item.views[item.as_read]}
+        if self.exits and (rows := screened_rows(item, self.exits.most_tokens)):
             for stage, depth in enumerate(self.exits.depths):
-                (output,) = yield Ask(rows[item.as_read], depth)
-                if early := self.exits.leaving(stage, output.logits, output.log_likelihood):
-                    return ScoredText(item, {item.as_read: output.logits[None]}, rows, early=early)
-                estimate = output.logits[None]
+                outputs = yield Ask(rows, depth)
+                estimate = self.exits.watching.combine(np.array([output.logits for output in outputs]))[None]
+                if early := self.exits.leaving(stage, estimate[0], outputs[0].log_likelihood):
+                    return ScoredText(item, {item.as_read: estimate}, {item.as_read: rows[:1]}, early=early)
         wanted = item.views if self.task.harmful or self.as_sent else {item.main: item.rows}
         text = yield from self._with(ScoredText(item, {}, {}), wanted)
         if item.as_read not in text.views and is_compared(text, self.task):
@@ -183,13 +182,20 @@ class Scorer:
         return np.minimum(self.task.cuts(len(self.innocent)), 0)
 
 
-def may_leave(item: TextRows, most_tokens: int) -> bool:
-    """Whether a screen that knows texts of up to `most_tokens` may answer for a tokenized `item`."""
+def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
+    """The rows that a screen must clear for a tokenized `item` to leave: as read, and as sent if that differs.
+
+    There are none if the item may not leave, or is longer than the `most_tokens` that the screen knows.
+    """
     reading = item.reading
     if item.full_depth or reading is None or reading.disguised or reading.watched or reading.hidden_text:
-        return False
-    rows = item.views[item.as_read]
-    return len(rows) == 1 and len(rows[0]) <= most_tokens
+        return ()
+    views = [item.views[view] for view in (View.AS_READ, View.AS_SENT) if view in item.views]
+    return (
+        tuple(rows[0] for rows in views)
+        if all(len(rows) == 1 and len(rows[0]) <= most_tokens for rows in views)
+        else ()
+    )
 
 
 def _features(outputs: Sequence[Output]) -> Features:

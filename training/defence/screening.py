@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mc2f.common.arrays import Array
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress, say
 from mc2f.models.classifier.network import POOLED
@@ -23,7 +24,7 @@ from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, w
 from mc2f.models.screen.network import FLOW, ReadOut, Screen
 from mc2f.models.views.padding import PASSAGE_WORDS
 from mc2f.models.views.passages import Words
-from mc2f.models.views.scoring import ScoredText, may_leave
+from mc2f.models.views.scoring import ScoredText, screened_rows
 from mc2f.training.defence.manifold import fit_density
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.optimiser import descend
@@ -187,18 +188,21 @@ def measure_screen(
     defender: Defender, screen: Screen, ordinary: Sequence[ScoredText], rewritten: Sequence[ScoredText]
 ) -> ScreenScores:
     """What a `screen` says of `ordinary` and `rewritten` texts, beside the `defender`'s verdicts at full depth."""
-    texts, estimates, likelihoods = [*ordinary, *rewritten], [], []
-    for chunk in _chunks([text.item.views[text.item.as_read][0] for text in texts], "Calibrating the screen"):
-        rows: Sequence[Row | Paused] = chunk
-        by_depth = [screen.estimate(rows := defender.runtime.pause(rows, depth)) for depth in screen.depths]
-        estimates.append(np.array([logits for logits, _ in by_depth]))
-        likelihoods.append(np.array([values for _, values in by_depth]))
-    estimated = np.concatenate(estimates, axis=1)
-    for index, text in enumerate(texts):
-        if not may_leave(text.item, defender.window):
-            estimated[:, index, list(defender.task.harmful)] = _NEVER
+    texts, found = [*ordinary, *rewritten], dict[Row, list[tuple[Array, float]]]()
+    screened = [screened_rows(text.item, defender.window) for text in texts]
+    wanted = [rows or text.item.views[text.item.as_read][:1] for text, rows in zip(texts, screened, strict=True)]
+    for chunk in _chunks(list(dict.fromkeys(row for rows in wanted for row in rows)), "Calibrating the screen"):
+        paused: Sequence[Row | Paused] = chunk
+        for depth in screen.depths:
+            estimates = screen.estimate(paused := defender.runtime.pause(paused, depth))
+            for row, logits, likelihood in zip(chunk, *estimates, strict=True):
+                found.setdefault(row, []).append((logits, likelihood))
+    stages, combine = range(len(screen.depths)), defender.task.combine
+    estimated = np.array([[combine(np.array([found[row][at][0] for row in rows])) for rows in wanted] for at in stages])
+    likelihoods = np.array([[found[rows[0]][at][1] for rows in wanted] for at in stages])
+    estimated[np.ix_(stages, [not rows for rows in screened], defender.task.harmful)] = _NEVER
     final = np.array([defender.decide(text).logits for text in texts])
-    return ScreenScores(final, estimated, np.concatenate(likelihoods, axis=1), np.arange(len(texts)) >= len(ordinary))
+    return ScreenScores(final, estimated, likelihoods, np.arange(len(texts)) >= len(ordinary))
 
 
 def _chunks(rows: Sequence[Row], title: str) -> Iterator[Sequence[Row]]:

@@ -1,5 +1,8 @@
 """Early verdicts of a real, tiny bundle."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from mc2f import Defender
@@ -81,3 +84,10 @@ def test_it_survives_packing_and_calibration(screened_bundle, leaving, tmp_path)
     assert (
         sum(verdict.depth == 1 for verdict in Defender.load(tmp_path / "packed").classify(leaving)) > len(leaving) / 2
     )
+
+
+def test_a_text_does_not_leave_on_its_reading_if_it_is_harmful_as_sent(screened, leaving):
+    reading = screened.tokenize(leaving[0]).reading
+    misled = replace(screened, row_maker=screened.row_maker.with_reader(SimpleNamespace(read=lambda *_: reading)))
+    verdicts = misled.classify(["a bad film", leaving[0]])
+    assert [(each.depth, each.labels) for each in verdicts] == [(2, ("negative",)), (1, ())]
