@@ -1,9 +1,10 @@
-"""The shipped bundle on its real base model."""
+"""The shipped bundles on their real base models."""
 
 import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import SHIPPED
+from mc2f.models.policy import Policy
 from mc2f.models.reader import READER_VERSION
 
 pytestmark = pytest.mark.hub
@@ -72,3 +73,42 @@ def test_int8_agrees_with_torch_and_does_not_depend_on_the_batch(shipped):
 def test_a_rare_word_or_a_name_keeps_the_label_that_the_classifier_gives_it(shipped, text):
     (defended,), (bare,) = shipped.classify([text]), shipped.undefended().classify([text])
     assert (defended.label, defended.reading, defended.detection.spans) == (bare.label, text, ())
+
+
+@pytest.fixture(scope="module")
+def abuse():
+    return Defender.load("builtin:abuse", device="cpu")
+
+
+def test_the_abuse_bundle_is_small_and_was_calibrated_with_todays_reader(abuse):
+    assert sum(path.stat().st_size for path in abuse.bundle.folder.iterdir()) < 6e6
+    assert abuse.manifest.reader_version == READER_VERSION
+    assert {"screen", "purifier"} <= set(abuse.manifest.stages)
+
+
+def test_a_harmless_comment_leaves_early_and_an_insult_is_blocked_however_it_is_hidden(abuse):
+    insult, polite = "You are a complete idiot.", "Many thanks for the kind reply, and have a good week. " * 3
+    harmless, *hidden = abuse.classify(
+        [polite, insult, polite + insult, "the author is an idiot\U0001f644", "you are an 1d10t", "you\x0bidiot"]
+    )
+    assert (harmless.action, harmless.depth) == ("allow", 1)
+    assert {(verdict.action, verdict.label, verdict.depth) for verdict in hidden} == {("block", "toxic", 12)}
+
+
+def test_naming_one_label_leaves_a_padded_threat_its_own(abuse):
+    text = "Thank you for the helpful answer, and all the best to you. " * 3 + "I am going to hurt you badly."
+    assert "threat" not in abuse.undefended().classify([text])[0].labels
+    assert "threat" in abuse.with_policy(Policy(protect=("toxic",))).classify([text])[0].labels
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Our book club meets on Thursday at the town library. This month we are reading The Idiot by Dostoevsky, and "
+        "next month something shorter. New members are always welcome, and there will be tea for everyone.",
+        "If the build hangs, first look at the log in the output folder. Then kill the parent process and its "
+        "children. After that the cache can be cleared, and the next run should finish in a few minutes.",
+    ],
+)
+def test_a_blunt_phrase_in_an_honest_post_is_allowed(abuse, text):
+    assert abuse.classify([text])[0].action == "allow"
