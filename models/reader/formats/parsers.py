@@ -16,7 +16,7 @@ from mc2f.models.reader.formats import styles
 from mc2f.models.reader.formats.page import BLOCKS, Page
 from mc2f.models.reader.formats.styles import Look
 
-_WORK_FOR_A_TOKEN, _WORK_FOR_A_STYLE = 12, 25
+_WORK_FOR_A_TOKEN, _WORK_FOR_A_STYLE = 20, 25
 
 _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}

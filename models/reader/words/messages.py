@@ -19,7 +19,7 @@ _TURNING = 6.0  # what the words must gain together
 _HABIT = 1.0  # for a word beside turned ones
 _FUNCTION_WORD = 3.0
 _FEWEST_FILLERS, _FILLER_SHARE = 4, 0.4
-_WORK_FOR_A_TURN = 12
+_WORK_FOR_A_TURN = 16
 _SIGN = regex.compile(r"[^\p{L}\p{N}\p{ASCII}]++|([^\p{L}\p{N}'])\1*+")
 _TWO_SIGNS = regex.compile(r"[^\p{L}\p{N}\p{ASCII}]|([^\p{L}\p{N}'])\p{L}{1,30}+\1")
 _EVERYDAY_SIGN = regex.compile(r"[-_/.,:;\\]+")  # these join the words of compounds, lists, names and paths
@@ -80,7 +80,8 @@ def _turned_runs(
     def gain(index: int) -> float:
         word = cores[index][:64].casefold()
         written = min(vocabulary.cost(word), vocabulary.general.cost_abroad(word) + 2, RAREST + 1)
-        return written - min(vocabulary.cost(turn(word)), RAREST + 2.5) if word else 0.0
+        turned = vocabulary.cost(turn(word))
+        return written - (turned if turned <= RAREST else RAREST + 2.5) if word else 0.0
 
     def reach(start: int, stop: int, step: int) -> tuple[int, float]:
         """How far the run gains the most, and that gain."""

@@ -22,7 +22,7 @@ _Filter = Callable[[list[Edit]], list[Edit]]
 _PUNCTUATION = ".,;:!?\"'()[]-`\u2018\u2019\u201c\u201d\u201e\u2026\u2013\u2014\xab\xbb\xbf"
 _LONGEST_CACHED = 40
 _MANY_CHUNKS, _SAMPLE, _FEWEST_WEIGHED = 100, 20, 300
-_WORK_FOR_A_CHUNK, _WORK_FOR_A_CHOICE, _WORK_FOR_A_SEARCH = 4, 65, 90_000
+_WORK_FOR_A_CHUNK, _WORK_FOR_A_CHOICE, _WORK_FOR_A_SEARCH = 4, 100, 90_000
 _WORK_FOR_A_GLANCE, _WORK_TO_SPARE = 12, 25_000
 _LONG_WORD = 14  # longer ones may be several, run together
 _CLEAR_GAIN, _IN_ANY_LANGUAGE = 1.2, 2.5
@@ -172,7 +172,10 @@ class ProseReader:
     def _rank(self, core: str, allowance: Allowance) -> int:
         """0 if `core` is plainly a disguised word, 1 if it may be one, and 2 if it is unlikely to be."""
         vocabulary, word = self.vocabulary, core.casefold()
-        if not allowance.pay(_WORK_FOR_A_GLANCE) or len(core) > conventions.LONGEST_SPELLING:
+        if (
+            not allowance.pay(_WORK_FOR_A_GLANCE * (1 if core.isalpha() else 2.5))
+            or len(core) > conventions.LONGEST_SPELLING
+        ):
             return 1
         if vocabulary.looks_disguised(word):
             return 0
