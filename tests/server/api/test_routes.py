@@ -199,10 +199,14 @@ def test_markup_is_read_as_the_request_says(server):
 
 
 def test_an_explanation_of_markup_names_a_word_that_is_seen(server):
-    text = '<p>the film was <b class="x">awful</b></p><p style="display:none">wonderful lovely great</p>'
+    text = '<p>the film was <b class="x">lovely</b></p><p style="display:none">awful boring dull</p>'
     reply = server.post("/explain", json={"input": text, "format": "html"}).json()
     word = reply["why"]["words"][0]
-    assert (reply["defended"]["label"], word["text"], text[word["start"] : word["end"]]) == ("negative", *["awful"] * 2)
+    assert (reply["defended"]["label"], word["text"], text[word["start"] : word["end"]]) == (
+        "positive",
+        "lovely",
+        "lovely",
+    )
 
 
 def test_the_audit_file_is_training_data_once_it_is_labelled(guarded, tmp_path):
