@@ -43,13 +43,13 @@ class HotFlip:
             progress, move = best_of(moves, (yield Ask(moves)))
             tried.update(each.swaps[len(draft.swaps)] for each in moves)
             if progress > best:
-                best, draft = progress, move
-                if self.reranks:
-                    rank, tried = None, set()
+                best, draft, rank = progress, move, None if self.reranks else rank
+                if not self.rounds:  # with rounds to spare, a swap that failed is worth another try beside the new one
+                    tried.clear()
 
     def _deal(self, draft: Draft, ranked: list[Swap], stride: int) -> list[Draft]:
         """Deal the `ranked` swaps in turn to the trials, each of which takes its best at `stride` places."""
-        ranked, trials = _varied(ranked) if stride == 1 else ranked, []
+        ranked, trials = ranked if self.rounds else _varied(ranked), []
         for hand in range(min(self.trials, len(ranked))):
             swaps: dict[int, str] = {}
             for place, word in ranked[hand :: self.trials]:
