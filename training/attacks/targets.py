@@ -7,7 +7,7 @@ import numpy as np
 
 from mc2f.models.defender import Defender
 from mc2f.models.verdict import Action, Verdict
-from mc2f.models.views.scoring import may_leave
+from mc2f.models.views.scoring import screened_rows
 from mc2f.training.attacks.driver import Target
 from mc2f.training.attacks.goals import NO_LABEL, Reply
 from mc2f.training.shared_runtime import SharedRuntime
@@ -102,11 +102,13 @@ class ScreenGuide:
         screen, exits, items = self._defender.screen, self._defender.exits, list(map(self._defender.tokenize, texts))
         assert screen
         assert exits
-        rows = {at: item.views[item.as_read][0] for at, item in enumerate(items) if may_leave(item, exits.most_tokens)}
+        rows = {at: own for at, item in enumerate(items) if (own := screened_rows(item, exits.most_tokens))}
         slack, places = np.full(len(texts), _CANNOT_LEAVE), list(rows)
+        flat, firsts = [row for own in rows.values() for row in own], np.cumsum([0, *map(len, rows.values())])[:-1]
         for depth, cut, threshold in zip(exits.depths, exits.cuts, exits.thresholds, strict=True) if rows else ():
-            logits, likelihoods = screen.estimate(self._defender.runtime.pause(list(rows.values()), depth))
-            gaps = np.maximum(exits.watching.harm(logits) - cut, 0) + np.maximum(threshold - likelihoods, 0) / 4
+            logits, likelihoods = screen.estimate(self._defender.runtime.pause(flat, depth))
+            risks = np.maximum.reduceat(exits.watching.harm(logits), firsts)
+            gaps = np.maximum(risks - cut, 0) + np.maximum(threshold - likelihoods[firsts], 0) / 4
             slack[places] = np.fmax(slack[places], -gaps)
         return [
             replace(reply, slack=own) for reply, own in zip(self.full_depth.ask(texts), slack.tolist(), strict=True)
