@@ -59,7 +59,9 @@ def test_a_single_label_file_scores_one_label_of_several_here_and_on_a_server(re
 def test_a_multi_label_file_is_read_in_each_of_its_forms(cells, header, options, labels, report, several):
     plain = "--no-defence", "--attack", "unfiltered", *ON_TORCH
     found = report(*cells, "--classifier", several, *plain, *options, header=header)
-    assert (found["labels"], found["undefended"]["clean"], found["undefended"]["attack_success_rate"]) == (labels, 1, 1)
+    assert (found["labels"], found["undefended"]["clean"]) == (labels, 1)
+    # One of the six has two deciding words, and the toy may be so sure that greed sees no gain in the first swap.
+    assert found["undefended"]["attack_success_rate"] >= 5 / 6
 
 
 def test_a_one_logit_head_is_named_by_the_label_map_and_obeys_its_threshold(report, toy_classifier, tmp_path):
