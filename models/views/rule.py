@@ -20,14 +20,15 @@ Penalties = Mapping[View, Sequence[float]]
 
 BAND_STARTS, LONGEST_FITTED = (25, 70), 200  # in words
 
-# For a model that was not fitted to traffic. `benchmarks/penalties.py` fits them to toxic-bert and a forum's comments.
+ALWAYS_ENOUGH = 4.6  # the log-odds of 0.99. Length alone never raises a penalty past it.
+
+# For a model that was not fitted to traffic: those of `builtin:abuse`, which is toxic-bert on a forum's comments.
 DEFAULT_PENALTIES: Penalties = {
-    View.WITHOUT_PADDING: (0.0, 0.0, 1.4),
-    View.STRONGEST_PASSAGE: (2.5, 3.0, 3.5),
+    View.WITHOUT_PADDING: (0.0, 0.187, 2.409),
+    View.STRONGEST_PASSAGE: (ALWAYS_ENOUGH,) * 3,
 }
 
 SURE = 0.8  # under this probability, an answer to the moved words is checked against the unmoved ones
-_ALWAYS_ENOUGH = math.log(99)  # no length alone makes a text's penalty outweigh a view at a probability of 0.99
 # A blunt phrase in an honest post, such as a book's title, scores a little over the threshold once it is lifted out,
 # while the post scores far under it. So where the whole is under a probability of 0.02, a part must reach about 0.8.
 _INNOCENT_WHOLE, _MENTION_PENALTY = -3.9, 1.25
@@ -79,7 +80,7 @@ def penalty(penalties: Penalties, view: View, words: int) -> float:
     """What a `view` of a text of so many `words` loses under these `penalties`."""
     fitted = penalties[view][band_of(words)] if view in penalties else 0.0
     if view in _PARTS and words > LONGEST_FITTED:  # twice the words are twice the chances of a false alarm
-        return max(fitted, min(fitted + math.log(words / LONGEST_FITTED), _ALWAYS_ENOUGH))
+        return max(fitted, min(fitted + math.log(words / LONGEST_FITTED), ALWAYS_ENOUGH))
     return fitted
 
 

@@ -25,7 +25,7 @@ from mc2f.models.views.scoring import ScoredText
 from mc2f.training.data.splits import Labelled, distinct_texts
 from mc2f.training.data.traffic import Traffic, ordinary
 from mc2f.training.defence.features import score_all
-from mc2f.training.defence.penalties import NO_PENALTIES, fit_penalties, joined_texts, unblocked
+from mc2f.training.defence.penalties import LEAST_PENALTIES, fit_penalties, joined_texts, unblocked
 from mc2f.training.defence.purifier_trial import likelihood_goal
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.defence.screening import measure_screen
@@ -34,7 +34,7 @@ from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.shared_runtime import SharedRuntime
 
 MOST_TEXTS = 20_000
-_MOST_REWRITTEN, _TEXTS_TO_SUMMARISE = 800, 1000
+_MOST_REWRITTEN, _TEXTS_TO_SUMMARISE = 1000, 1000
 _LEAST_LANGUAGE_SHARE = 0.01
 
 
@@ -91,7 +91,7 @@ def calibrate(defender: Defender, texts: Sequence[str], goals: Goals, sources: S
 
     The distinct ordinary `texts` are from those `sources`.
     """
-    policy, defender = defender.policy, changed(enforcing(defender), {"penalties": NO_PENALTIES})
+    policy, defender = defender.policy, changed(enforcing(defender), {"penalties": LEAST_PENALTIES})
     if (signals := defender.signals) is None or defender.bundle is None:
         raise RuntimeError("only a bundle with signals can be calibrated")
     scored = list(score_all(defender, texts, "Calibrating"))
@@ -128,7 +128,7 @@ def _with_screen_scores(defender: Defender, texts: Sequence[str], scored: Sequen
     if (screen := defender.screen) is None:
         return changed(defender, {"screen": None})
     verdicts = (defender.task.given(defender.decide(text).logits) for text in scored)
-    rewriter = Rewriter.of(list(map(Labelled, texts, verdicts)), defender.task, thesauri_with(None))
+    rewriter = Rewriter.of(list(map(Labelled, texts, verdicts)), defender.task, thesauri_with(None)).unseen()
     versions = [each.text for each in rewriter.rewrite(_MOST_REWRITTEN, Random(0))]
     rewritten = _with_purified(defender, list(score_all(defender, versions, "Calibrating rewritten texts")))
     most_tokens = max(len(text.item.rows[0]) for text in (*scored, *rewritten))

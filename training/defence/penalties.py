@@ -9,7 +9,7 @@ import numpy as np
 from mc2f.models.classifier.task import Task
 from mc2f.models.verdict import View
 from mc2f.models.views.passages import Words
-from mc2f.models.views.rule import BAND_STARTS, DEFAULT_PENALTIES, LONGEST_FITTED, band_of
+from mc2f.models.views.rule import ALWAYS_ENOUGH, BAND_STARTS, DEFAULT_PENALTIES, LONGEST_FITTED, band_of
 from mc2f.models.views.scoring import ScoredText
 
 # The views in the order in which they draw on the new labels that are allowed, and how much of the rest each may take.
@@ -20,7 +20,9 @@ _DRAWS = {
     View.PURIFIED: 0.25,
     View.STRONGEST_PASSAGE: 0.0,
 }
-NO_PENALTIES = dict.fromkeys(_DRAWS, (0.0,) * (len(BAND_STARTS) + 1))
+# Honest posts swear in passing, and a few thousand texts do not show how high such a passage can score on its own.
+_LEAST = {View.STRONGEST_PASSAGE: ALWAYS_ENOUGH}
+LEAST_PENALTIES = {view: (_LEAST.get(view, 0.0),) * (len(BAND_STARTS) + 1) for view in _DRAWS}
 
 # The most that may be blocked in each band of lengths: of the texts under a tenth of the odds that a harmful label
 # needs, and of all unblocked ones. The second is looser, since texts near the threshold are often harmful indeed.
@@ -48,7 +50,7 @@ def joined_texts(texts: Sequence[ScoredText], random: Random) -> list[str]:
 
 
 def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[float, ...]]:
-    """Each view's penalty in each band of lengths, from `texts` that were scored for a `task` with no penalties."""
+    """Each view's penalty in each band of lengths, from `texts` that were scored for a `task` with the least ones."""
     texts, bands = unblocked(texts, task), []
     for band in range(len(BAND_STARTS) + 1):
         members = [text for text in texts if band_of(text.words) == band]
@@ -56,7 +58,7 @@ def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[f
         fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARES[band], task)
         # Too few texts cannot show that a penalty may be lower than usual.
         usual = {view: values[band] for view, values in DEFAULT_PENALTIES.items()} if len(members) < _ENOUGH / 2 else {}
-        bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual)) for view in _DRAWS})
+        bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual, _LEAST)) for view in _DRAWS})
     return {view: tuple(penalties[view] for penalties in bands) for view in _DRAWS}
 
 

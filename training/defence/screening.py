@@ -31,7 +31,7 @@ from mc2f.training.optimiser import descend
 
 _FEWEST_CATCHES = 50  # to learn from
 _MOST_TOKENS = 200_000  # of the traffic itself; the states of all lessons are in memory at once
-_MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS, _MOST_SINGLE_WORDS = 600, 1200, 5000, 24_000, 1500
+_MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS, _MOST_SINGLE_WORDS = 600, 1600, 5000, 24_000, 1500
 _ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 8, 4e-3
 _WEIGHT_DECAY, _DROPOUT = 0.3, 0.1  # the catches that get lost are unlike any lesson, and these make them fewer
 _TELLING = -3.0  # the harm from which a word is taught on its own
@@ -91,9 +91,9 @@ def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, rando
     passages = some([words.text(each) for words in cut for each in words.passages(PASSAGE_WORDS)], _MOST_PASSAGES)
     rows = [*ordinary, *rows_of([each.text for each in rewriter.rewrite(_MOST_REWRITTEN, random)])]
     rows += _plain_rows(defender, [*passages, *_vocabulary_texts(defender, rewriter.innocent, random)])
-    cores = [*some(harmful, _MOST_PADDED // 2), *some(rewriter.innocent, _MOST_PADDED // 2)]
+    cores = [*2 * some(harmful, _MOST_PADDED // 2), *some(rewriter.innocent, _MOST_PADDED // 2)]
     logits = _logits(defender.runtime, [*rows, *rows_of(cores)])
-    return _Lessons([*rows, *rows_of(rewriter.padded(cores, random))], logits, len(ordinary))
+    return _Lessons([*rows, *rows_of([rewriter.padded(text, random) for text in cores])], logits, len(ordinary))
 
 
 def _vocabulary_texts(defender: Defender, innocent: Sequence[str], random: Random) -> list[str]:

@@ -6,6 +6,7 @@ from mc2f import Defender
 from mc2f.models.bundle.storage import SHIPPED
 from mc2f.models.policy import Policy
 from mc2f.models.reader import READER_VERSION
+from mc2f.models.views.rule import DEFAULT_PENALTIES
 
 pytestmark = pytest.mark.hub
 
@@ -83,6 +84,7 @@ def abuse():
 def test_the_abuse_bundle_is_small_and_was_calibrated_with_todays_reader(abuse):
     assert sum(path.stat().st_size for path in abuse.bundle.folder.iterdir()) < 6e6
     assert abuse.manifest.reader_version == READER_VERSION
+    assert {view: own for view, own in abuse.manifest.penalties.items() if any(own)} == DEFAULT_PENALTIES
     assert {"screen", "purifier"} <= set(abuse.manifest.stages)
 
 
