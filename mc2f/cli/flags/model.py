@@ -72,7 +72,7 @@ class ModelFlags:
         Path | None, _running("Your own words: a table with the columns term and action (keep or watch).")
     ] = None
     language: Annotated[
-        str | None, _running("The language of the reader's lexicon, such as de.", show_default="the bundle's, or en")
+        str | None, _running("The reader's default language, such as de.", show_default="the bundle's, or en")
     ] = None
     text_format: Annotated[TextFormat, _running("The markup that texts are written in.")] = TextFormat.TEXT
     full_depth: Annotated[bool, _running("Take every text through the whole encoder.", "--full-depth")] = False
