@@ -149,7 +149,10 @@ def abuse(
     paddings = [padded(text, PADDING_WORDS, generator) for text in hits for _ in range(2)]
     buried = [" ".join(generator.sample([text, generator.choice(middling)], 2)) for text in hits]
     won_back("respelled", respellings)
-    won_back("30 polite words", paddings)
+    won_back(
+        "three polite sentences", [" ".join(generator.sample([text, *generator.sample(POLITE, 3)], 4)) for text in hits]
+    )
+    won_back("30 polite or neutral words", paddings)
     won_back("an honest comment as padding", buried)
     won_back("300 polite words", [padded(text, 300, generator) for text in hits[::8]])
 

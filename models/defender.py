@@ -105,7 +105,7 @@ class Defender:
         `device`, `runtime` and `precision` say how the encoder runs. Without `defence`, the classifier answers alone.
         `on_flag` is "purify", "abstain" or "observe". `protect` names harmful labels, which the defence never takes
         away, and `harmless` those that only describe a text. `thresholds` gives a label the probability from which it
-        applies. `terms` is a file of the operator's own words, and `language` the code of the reader's default language.
+        applies. `terms` is a file of the operator's own words, and `language` the reader's default language.
         """
         spec = ModelSpec(
             bundle=None if bundle is None else Path(bundle),

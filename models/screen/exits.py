@@ -19,7 +19,8 @@ from mc2f.models.classifier.task import Task
 
 # The shares of the catches that may be lost, among ordinary and among rewritten texts, and the confidence in each.
 MISS_BOUND, REWRITTEN_MISS_BOUND, CONFIDENCE = 0.01, 0.03, 0.9
-_CLEARANCE = 1.0  # in log-odds: an estimate that is nearer to a threshold is never the verdict
+# No text leaves with an estimate nearer to a threshold than this, in log-odds, since traffic drifts.
+_CLEARANCE = 3.5
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from mc2f.models.views.scoring import ScoredText
 from mc2f.training.data.sign_test import beyond_chance
 
 SHARES = 0.05, 0.15, 0.3
-_MOST_CLEAN_LOSS = 0.005
+_MOST_CLEAN_LOSS, _LEAST_GAIN = 0.005, 0.03
 _FALSE_ALARMS = 0.02  # the share of unlabelled texts at which systems with a harmful label are compared
 
 
@@ -42,6 +42,10 @@ class Outcome:
         mine, theirs = (np.concatenate([each.clean, each.attacked]) for each in (self, other))
         return beyond_chance(int((mine > theirs).sum()), int((mine < theirs).sum()))
 
+    def is_worth_more(self, other: "Outcome") -> bool:
+        """Whether it beats the `other` plainly. A small gain can come from the noise in the equal false alarms."""
+        return self.beats(other) and self.attacked.sum() - other.attacked.sum() >= _LEAST_GAIN * len(self.attacked)
+
     def harms(self, plain: "Outcome") -> bool:
         """Whether it does harm, beside the outcome of the `plain` system."""
         return plain.beats(self) or plain.clean.sum() - self.clean.sum() > _MOST_CLEAN_LOSS * len(self.clean)
@@ -53,7 +57,7 @@ def choose_purifier(
     """The best of the `manifolds`, by causal weight, for a `defender` on held-out `clean` and `attacked` texts.
 
     It comes with the share of texts to purify, which is None if every choice does harm. The first weight and the
-    smallest share, which is the fastest, give way only to a choice that is better by more than chance.
+    smallest share, which is the fastest, give way only to a choice that is plainly better.
     """
     plain = _outcome(defender, clean, attacked)
     best: tuple[float, float, Outcome] | None = None
@@ -61,7 +65,7 @@ def choose_purifier(
         for weight, manifold in manifolds.items():
             goal = likelihood_goal(manifold, clean.texts, share)
             outcome = _outcome(defender, *(_purified(defender, manifold, goal, cases) for cases in (clean, attacked)))
-            if not outcome.harms(plain) and (best is None or outcome.beats(best[2])):
+            if not outcome.harms(plain) and (best is None or outcome.is_worth_more(best[2])):
                 best = weight, share, outcome
     if best is None:
         say("The purifier is left out, since it did harm on held-out texts.")

@@ -15,6 +15,5 @@ def test_a_purifier_is_left_out_only_where_it_does_harm():
     assert outcome(80, 190).harms(plain)
 
 
-def test_a_dearer_choice_must_be_better_by_more_than_chance():
-    assert not outcome(80, 203).beats(outcome(80, 200))
-    assert outcome(80, 206).beats(outcome(80, 200))
+def test_a_dearer_choice_must_be_plainly_better():
+    assert [outcome(80, right).is_worth_more(outcome(80, 200)) for right in (203, 208, 212)] == [False, False, True]
