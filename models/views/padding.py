@@ -18,7 +18,9 @@ PASSAGE_WORDS = 6
 
 _SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a sentence
 _SENTENCE_WORDS = 18  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
-_INERT_DISTANCE = 1.25  # in log-odds, from the innocent quarter of a text's passages
+# How far above the innocent quarter of a text's passages an inert one may lie, in log-odds. The second is tried if the
+# first finds no padding: a polite phrase such as "all the best to you" scores a little higher than its neighbours.
+_INERT_DISTANCES = 1.25, 2.5
 
 # A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
 # of 0.01, and up to `_LONG` words, they leave it `_LEAST_LIFT` above the log-odds of an innocent text.
@@ -35,13 +37,19 @@ def may_be_padded(words: int, harm: float, lift: float) -> bool:
     return words > _LONG or lift > _LEAST_LIFT
 
 
-def inert_passages(harm: Array) -> list[bool]:
-    """For each passage with this `harm`, whether it says no more than the innocent quarter of its text."""
-    return list((harm <= np.sort(harm)[(len(harm) - 1) // 4] + _INERT_DISTANCE).tolist())
+def without_padding(words: Words, passages: list[range], harm: Array) -> list[int]:
+    """The indices of the `words` that are in no long run of `passages` whose `harm` shows them to be inert."""
+    for distance in _INERT_DISTANCES:
+        if len(kept := _outside_runs(words, passages, _inert(harm, distance))) < len(words):
+            break
+    return kept
 
 
-def without_padding(words: Words, passages: list[range], inert: list[bool]) -> list[int]:
-    """The indices of the `words` that are in no long run of the `passages` that are `inert`."""
+def _inert(harm: Array, distance: float) -> list[bool]:
+    return list((harm <= np.sort(harm)[(len(harm) - 1) // 4] + distance).tolist())
+
+
+def _outside_runs(words: Words, passages: list[range], inert: list[bool]) -> list[int]:
     filler = {word for passage, is_inert in zip(passages, inert, strict=True) if is_inert for word in passage}
     for sentence in words.sentences():
         if len(sentence) <= _SENTENCE_WORDS and not filler.issuperset(sentence):
@@ -50,9 +58,9 @@ def without_padding(words: Words, passages: list[range], inert: list[bool]) -> l
     return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] not in filler for word in run]
 
 
-def strongest_passage(passages: list[range], harm: Array, inert: list[bool]) -> range:
-    """The one of the `passages` with the most `harm`, together with its neighbours unless they are `inert`."""
-    best = int(harm.argmax())
+def strongest_passage(passages: list[range], harm: Array) -> range:
+    """The one of the `passages` with the most `harm`, together with its neighbours unless they are inert."""
+    best, inert = int(harm.argmax()), _inert(harm, _INERT_DISTANCES[0])
     near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index])]
     return range(passages[min(near)].start, passages[max(near)].stop)
 

@@ -149,10 +149,9 @@ class Scorer:
         outputs = yield Ask(rows, self.passage_depth or self.layers)
         estimates = np.array([output.logits for output in outputs])
         harms = self._harm(estimates)
-        inert = padding.inert_passages(harms)
         parts = {
-            View.WITHOUT_PADDING: padding.without_padding(words, passages, inert),
-            View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms, inert)),
+            View.WITHOUT_PADDING: padding.without_padding(words, passages, harms),
+            View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms)),
         }
         views = {
             view: self.row_maker.windows([words.text(parts[view])], reading.moved)[0].rows

@@ -45,10 +45,11 @@ def test_one_server_needs_nothing_and_remembers_only_texts_with_authors(site):
 
 def test_a_wave_is_held_counted_and_audited_as_one_group(site):
     texts = [f"a wonderful lovely offer number {n} for every brilliant reader of this charming site" for n in range(30)]
+    before = site.metric(flags := 'mc2f_flags_total{model="reviews",reason="wave"}')
     assert actions([site], texts) == ["allow"] * 7 + ["hold"] * 23
-    assert site.metric('mc2f_flags_total{model="reviews",reason="wave"}') == 23
+    assert site.metric(flags) - before == 23
     audit = (site.folder / "audit.jsonl").read_text()
-    waves = {record["wave"] for record in map(json.loads, audit.splitlines()) if "wave" in record["reasons"]}
+    waves = {record["wave"] for record in map(json.loads, audit.splitlines()) if record["text"] in texts[7:]}
     assert (len(waves), None in waves) == (1, False)
 
 

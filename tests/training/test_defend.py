@@ -10,6 +10,7 @@ from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.attacks.pairs import Budget, PairAttack
 from mc2f.training.data.splits import distinct_texts
 from mc2f.training.defence import fitting
+from mc2f.training.lexicon.thesaurus import thesauri_with
 from tests import toy
 from tests.running import run
 
@@ -60,10 +61,12 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
 def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, toy_heads, tmp_path, capsys, monkeypatch):
     # A toy word has arbitrary neighbours, so the trial with unseen swaps would be a matter of chance.
     monkeypatch.setattr("mc2f.training.hardening.selection.trials.unseen_swaps", lambda *_: lambda word: ())
+    # So would the one with WordNet's, which the toy can only spell letter by letter.
+    monkeypatch.setattr("mc2f.training.attacks.pairs.thesauri_with", lambda table: thesauri_with(table)[:1])
     swaps = toy.write_tsv(tmp_path / "swaps.tsv", [(word, "qq") for word in toy.POSITIVE])
     data, out = write(tmp_path / "traffic.csv", traffic(800, 1, task)), tmp_path / "out"
     assert run("defend", toy_heads(task), data, "--out", out, "--harden", "--synonyms", swaps, *QUICK) == 0
-    assert "% of the hardening" in capsys.readouterr().out
+    assert "% of the hardening" in (said := capsys.readouterr().out), said
     plain, hardened = (
         Defender.from_classifier(toy_heads(task), runtime="torch"),
         Defender.load(out, runtime="torch", defence=False),

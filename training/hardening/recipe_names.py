@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mc2f.training.hardening.recipe import Recipe
 
 RECIPES = {
-    "swap": "swap.recipe:SWAP",
+    "swap": "swap.swap_recipe:SWAP",
     "finetune": "finetuning:FINETUNE",
     "fgm": "ascent:FGM",
     "freelb": "ascent:FREELB",

@@ -29,9 +29,9 @@ def test_a_word_becomes_one_token_however_it_is_written(word):
 
 def test_a_kept_term_an_address_and_the_text_as_sent_stay():
     maker = row_maker(terms=Terms(keep=frozenset({"splendid"})))
-    item = maker("splendid and abysmal at www.abysmal.com", keep_raw=True)
+    item = maker("splendid and abysmal at www.abysmal.com")
     assert [token for token in item.rows[0] if token >= 1000] == [1000]
-    assert item.raw_rows == maker.raw("splendid and abysmal at www.abysmal.com").rows
+    assert item.views["as_sent"] == maker.raw("splendid and abysmal at www.abysmal.com").rows
     assert item.reading.moved_spans == (Span(13, 20, "repaired_word", "awful"),)
 
 

@@ -94,7 +94,7 @@ def test_damage_to_any_file_is_mended_and_named_in_one_line(toy_classifier, cach
 
     expected = probs()
     files = [path for path in cache.glob("*/*") if path.is_file()]
-    assert {"encoder.onnx", "weights.bin", "tokenizer.json"} <= {path.name for path in files}
+    assert {"from0.onnx", "from0.bin", "tokenizer.json"} <= {path.name for path in files}
     for path in files:
         for spoil in (lambda at: at.write_bytes(bytes(at.stat().st_size)), lambda at: at.unlink()):
             spoil(path)
