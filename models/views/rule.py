@@ -24,7 +24,7 @@ ALWAYS_ENOUGH = 4.6  # the log-odds of 0.99. Length alone never raises a penalty
 
 # For a model that was not fitted to traffic: those of `builtin:abuse`, which is toxic-bert on a forum's comments.
 DEFAULT_PENALTIES: Penalties = {
-    View.WITHOUT_PADDING: (0.0, 0.106, 2.066),
+    View.WITHOUT_PADDING: (0.0, 0.308, 2.066),
     View.STRONGEST_PASSAGE: (ALWAYS_ENOUGH,) * 3,
 }
 

@@ -55,7 +55,8 @@ def test_a_gradient_passes_from_the_defence_on_the_cpu_to_the_encoder(toy_bundle
     def slopes(device):
         defender = Defender.load(toy_bundle, device=device, runtime="torch", precision="fp32")
         text = next(text for text in unlikely if defender.classify([text])[0].detection.purified)
-        return Gradients(defender, defender.bundle.weights.load).margin(route, text, 1).gradients[0].flatten()
+        box = Gradients(defender, defender.bundle.weights.load).box(route, text)
+        return box.gradients([text], [1])[0][0].flatten()
 
     found = slopes("cuda")
     assert (found.is_cuda, torch.cosine_similarity(found.cpu(), slopes("cpu"), dim=0) > 0.9) == (True, True)

@@ -85,7 +85,9 @@ class _DefendedBox(WhiteBox):
         self._defender, self._route, self._item = defender, route, item
 
     def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> Tensor:
-        with self._embeddings.register_forward_hook(lambda _, __, words: words + shift):
+        # The flow's gradient turns with small changes of the features, so these must not be rounded to bfloat16.
+        exact = torch.autocast(ids.device.type, enabled=False)
+        with exact, self._embeddings.register_forward_hook(lambda _, __, words: words + shift):
             encoded = self._classifier.encoder(ids, mask)
         features, labels = {name: values.to("cpu", torch.float64) for name, values in encoded.items()}, labels.cpu()
         head, task = self._defender.runtime.head, self._defender.task
