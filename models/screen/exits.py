@@ -79,9 +79,8 @@ class Exits:
                 return None
             catches = risks[:, members][:, np.lexsort((-final[members], ~caught[members]))[:size]]
             spare = _spare_catches(size, bound)
-            for stage in range(
-                len(depths)
-            ):  # each stage takes its part of the spare catches, among those that are left
+            # Each stage takes its part of the spare catches, among those that are left.
+            for stage in range(len(depths)):
                 taken = spare * (stage + 1) // len(depths) - spare * stage // len(depths)
                 catches = catches[:, catches[stage].argsort()]
                 cuts[stage], catches = min(cuts[stage], catches[stage, taken - 1]), catches[:, taken:]

@@ -1,7 +1,7 @@
 """Which views of a text are scored, and in which order. A view is scored only where it could matter."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -81,7 +81,7 @@ class Scorer:
     task: Task
     layers: int
     penalties: Penalties = field(default_factory=dict)
-    innocent: Array = field(default_factory=lambda: np.zeros(0))
+    innocent: Array | float = 0.0
     passage_depth: int | None = None
     exits: Exits | None = None
     as_sent: bool = False
@@ -127,19 +127,19 @@ class Scorer:
     def _reachable(self, text: ScoredText, estimates: Array | None) -> list[View]:
         """The views that could give a `text` a further harmful label, by any `estimates` of its parts' logits."""
         given = self.task.given(self.task.combine(text.views[View.AS_SENT]))
-        missing = [label for label in self.task.harmful if label not in given]
+        missing = tuple(label for label in self.task.harmful if label not in given)
         if not missing or (self.task.exclusive and len(missing) < len(self.task.harmful)):
             return []
         if estimates is None:
             return list(_REACH)
-        nearest = (self.task.log_odds(estimates) - self._cuts)[:, missing].max()
+        nearest = replace(self._searching, harmful=missing).harm(estimates).max()
         return [view for view, reach in _REACH.items() if nearest + reach > penalty(self.penalties, view, text.words)]
 
     def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the views that see through padding. A quotation is never among them."""
         whole = np.concatenate(list(text.views.values()))
         lift = (self.task.log_odds(whole) - self.innocent)[:, list(self.task.harmful)].max()
-        if not padding.may_be_padded(text.words, self._harm(whole).max(), lift):
+        if not padding.may_be_padded(text.words, self._searching.harm(whole).max(), lift):
             return text
         if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
             return text
@@ -148,7 +148,7 @@ class Scorer:
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
         outputs = yield Ask(rows, self.passage_depth or self.layers)
         estimates = np.array([output.logits for output in outputs])
-        harms = self._harm(estimates)
+        harms = self._searching.harm(estimates)
         parts = {
             View.WITHOUT_PADDING: padding.without_padding(words, passages, harms),
             View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms)),
@@ -172,13 +172,10 @@ class Scorer:
         best = padding.deciding_sentence(np.array([output.logits for output in (yield Ask(rows, self.layers))]))
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
-    def _harm(self, logits: Array) -> Array:
-        return np.asarray((self.task.log_odds(logits) - self._cuts)[:, list(self.task.harmful)].max(axis=1))
-
     @cached_property
-    def _cuts(self) -> Array:
-        """The labels' thresholds in log-odds. One above a half does not narrow the search."""
-        return np.minimum(self.task.cuts(len(self.innocent)), 0)
+    def _searching(self) -> Task:
+        """The task with no threshold above a half, so that a high one does not narrow the search."""
+        return replace(self.task, thresholds={label: min(value, 0.5) for label, value in self.task.thresholds.items()})
 
 
 def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
@@ -190,11 +187,8 @@ def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
     if item.full_depth or reading is None or reading.disguised or reading.watched or reading.hidden_text:
         return ()
     views = [item.views[view] for view in (View.AS_READ, View.AS_SENT) if view in item.views]
-    return (
-        tuple(rows[0] for rows in views)
-        if all(len(rows) == 1 and len(rows[0]) <= most_tokens for rows in views)
-        else ()
-    )
+    known = all(len(rows) == 1 and len(rows[0]) <= most_tokens for rows in views)
+    return tuple(rows[0] for rows in views) if known else ()
 
 
 def _features(outputs: Sequence[Output]) -> Features:
