@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import chain
+from typing import TYPE_CHECKING, Self
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from mc2f.models.classifier.moves import Moves, MovingTokenizer
 from mc2f.models.classifier.tokenizer import Tokenizer
@@ -14,6 +15,9 @@ from mc2f.models.options import TextFormat
 from mc2f.models.reader import Reader, Reading
 from mc2f.models.reader.normalisation import Prepared, plain_form, prepare
 from mc2f.models.verdict import View
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Row = tuple[int, ...]
 
@@ -135,9 +139,18 @@ def length_batches(rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
         yield batch
 
 
-def pad(rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
-    """Token ids and attention mask, each (rows, longest). Padding is masked, so its id does not matter."""
-    lengths = torch.tensor([len(row) for row in rows])
-    longest = int(lengths.max())
-    ids = torch.tensor([row + (0,) * (longest - len(row)) for row in rows])
-    return ids, (torch.arange(longest) < lengths[:, None]).long()
+def pad_arrays(rows: Sequence[Row]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Token ids and attention mask of `rows`, each (rows, longest). Padding is masked, so its id does not matter."""
+    lengths = np.array([len(row) for row in rows])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(mask.shape, np.int64)
+    ids[mask] = np.fromiter(chain.from_iterable(rows), np.int64)
+    return ids, mask.astype(np.int64)
+
+
+def pad(rows: Sequence[Row]) -> tuple["Tensor", "Tensor"]:
+    """`pad_arrays` of `rows`, for torch."""
+    import torch  # serving with ONNX Runtime never loads it
+
+    ids, mask = pad_arrays(rows)
+    return torch.from_numpy(ids), torch.from_numpy(mask)
