@@ -1,19 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# A worker for each core. It takes a whole file at a time, so that the file's servers start once.
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: serve test quick fuzz lint bundle abuse bench gpu
+.PHONY: serve test pytest quick fuzz lint bundle abuse bench gpu
 
 serve: .venv/.serving
 	$(BIN)/mc2f serve $(BUNDLE)
 
-test: lint
-	$(BIN)/pytest $(ARGS)
+test: .venv/.developing
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: .venv/.developing
+	$(PYTEST) --durations 15 $(ARGS)
 
 # For everyday work: no server, no training run and no download.
 quick: .venv/.developing
 	$(BIN)/ruff check .
-	$(BIN)/pytest -m 'not slow and not hub' $(ARGS)
+	$(PYTEST) -m 'not slow and not hub' $(ARGS)
 
 # Ten minutes in all of seeded random requests, config files, tables and texts.
 fuzz: .venv/.developing
@@ -37,7 +42,7 @@ abuse: .venv/.serving
 	$(if $(TRAFFIC),,$(error name the files of TRAFFIC; see docs/defend.md))
 	$(BIN)/mc2f defend unitary/toxic-bert $(TRAFFIC) --out models/bundle/abuse --overwrite
 
-# Compares speeds: make bench TRAFFIC="reddit.txt wikipedia.tsv" ARGS="--weights 3 1"; docs/performance.md has more.
+# Compares speeds: make bench TRAFFIC="reddit.txt wikipedia.tsv" ARGS="--weights 3 1"; docs/measurements.md has more.
 bench: .venv/.developing .peers/litserve
 	$(if $(TRAFFIC),,$(error name one file of texts or more: make bench TRAFFIC=comments.txt))
 	$(BIN)/python -m benchmarks.speed $(or $(BUNDLE),builtin:abuse) $(TRAFFIC) $(ARGS)

@@ -70,7 +70,7 @@ services:
     environment:
       <<: *environment
       MC2F_HISTORY_URL: redis://mc2f-history:6379
-      MC2F_HISTORY_SECRET: # any long random string; docs/history.md says what it protects
+      MC2F_HISTORY_SECRET: # any long random string; docs/operations.md says what it protects
 
   # It only passes fingerprints between the replicas, so it stores nothing on disk and publishes no port.
   mc2f-history:

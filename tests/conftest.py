@@ -3,10 +3,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # The models here are tiny: a second thread gains nothing, and costs a great deal on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MC2F_JUDGE", "rules")  # the default judge is a download of 1.6 GB
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that the workers of a parallel run finish together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow") or item.get_closest_marker("hub")}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 def pytest_runtest_setup(item):
@@ -17,27 +25,38 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a GPU")
 
 
+@pytest.fixture(scope="session")
+def run_folder(tmp_path_factory):
+    """A temporary folder that all the workers of this run share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _graph_cache(tmp_path_factory):
+def _graph_cache(run_folder):
     """Exported graphs go to a folder of this run, also from the processes that tests start."""
     with pytest.MonkeyPatch.context() as patch:
         if "MC2F_CACHE_DIR" not in os.environ:
-            patch.setenv("MC2F_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+            patch.setenv("MC2F_CACHE_DIR", str(run_folder / "cache"))
         yield
 
 
 @pytest.fixture(scope="session")
-def kept(tmp_path_factory):
-    """Gives the folder that `make(folder)` fills. With MC2F_TEST_MODELS set, it is kept there for later runs."""
-    root = Path(os.environ.get("MC2F_TEST_MODELS") or tmp_path_factory.mktemp("models"))
+def kept(run_folder):
+    """Gives the folder that `make(folder)` fills, once for all workers.
+
+    With MC2F_TEST_MODELS set, it is kept there for later runs.
+    """
+    root = Path(os.environ.get("MC2F_TEST_MODELS") or run_folder / "models")
 
     def keep(name, make):
         folder, done = root / name, root / f"{name}.done"
-        if not done.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            make(folder)
-            done.touch()
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
         return folder
 
     return keep
@@ -124,16 +143,24 @@ def gpu(request):
     return request.getfixturevalue("fake_gpu") if request.param == "fake" else None
 
 
-@pytest.fixture
-def page():
-    """A page in Chromium, on which any script error fails the test."""
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. It ends with the module, because `asyncio.run` fails while Playwright's event loop is running."""
     from playwright.sync_api import expect, sync_playwright
 
     from tests.running import program
 
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        tab, errors = playwright.chromium.launch(executable_path=program("chromium")).new_page(), []
-        tab.on("pageerror", lambda error: errors.append(error))
-        yield tab
-        assert not errors
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh page, on which any script error fails the test."""
+    tab, errors = browser.new_page(), []
+    tab.on("pageerror", lambda error: errors.append(error))
+    yield tab
+    for context in browser.contexts:
+        context.close()
+    assert not errors

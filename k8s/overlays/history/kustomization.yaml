@@ -1,4 +1,4 @@
-# The replicas share their history through a Valkey. Add MC2F_HISTORY_SECRET to the Secret `mc2f`; see docs/history.md.
+# The replicas share their history through a Valkey. Add MC2F_HISTORY_SECRET to the Secret `mc2f`; see docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../base, valkey.yaml]
