@@ -54,7 +54,7 @@ FILES = {
     "other_names.csv": delimited([(label, text, "") for text, label in ROWS], ("v1", "v2", "")),
     "quoted.tsv": delimited(delimiter="\t"),
     "bare.tsv": delimited(delimiter="\t", quoting=csv.QUOTE_NONE, quotechar=None),
-    "packed.csv.gz": gzip.compress(delimited().encode()),
+    "packed.csv.gz": gzip.compress(delimited().encode(), mtime=0),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
     "nested.jsonl": "\n".join(json.dumps({"text": text, "cats": {label: 1.0, "other": 0.0}}) for text, label in ROWS),
     "list.json": json.dumps(RECORDS, indent=2),

@@ -86,7 +86,8 @@ def evaluate(
     class_names(gate.classes, labelling.names)
     victims = [labelling.names.index(name) for name in class_names(design.attack_classes, labelling.names)]
     texts = _eligible(labelling.read(files.data), subject, design)
-    sample = Sample.draw(_short(texts, design.max_words), design.limit, victims or labelling.scored, design.rules.seed)
+    attackable = Sample.draw(_short(texts, design.max_words), None, victims or labelling.scored, design.rules.seed)
+    sample = attackable.first(design.limit or len(attackable.places))
     names = design.chosen(attacks, subject.gradients is not None)
     gate.check_possible(design.setup(sample, names), design.judge, len(subject.systems))
     replays = {name: labelling.read(data) for name, data in files.replays.items()}
@@ -120,6 +121,7 @@ def evaluate(
             "judge": design.judge,
             "design": asdict(design) | {"attacks": {name: attacks[name].departures.strip() for name in names}},
             **_figures(remembering, found, campaign, victims, others),
+            "texts_attackable": len(attackable.places),
             "history": _history(whole, found, campaign, started + _HISTORY_PART * seconds),
             "screen": subject.screen and screen_figures(found, subject.screen.full_depth, _harmful(subject, found)),
             "replays": {name: replay_figures(remembering, each, others) for name, each in replays.items()},
