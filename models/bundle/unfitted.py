@@ -11,11 +11,11 @@ from mc2f.common.errors import UserError
 from mc2f.common.progress import waiting
 from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, ClassifierRecord, Manifest
 from mc2f.models.bundle.storage import Bundle, Defence, write_bundle
+from mc2f.models.cache import CacheError, cached
 from mc2f.models.classifier.hub import pinned_revision, read_config
 from mc2f.models.policy import class_names
 from mc2f.models.reader import Reader
 from mc2f.models.runtimes import Weights
-from mc2f.models.runtimes.cache import CacheError, cached
 
 
 @dataclass(frozen=True)

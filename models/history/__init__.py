@@ -1,4 +1,4 @@
-"""What is remembered of recent texts, so as to hold probes and waves. See docs/history.md.
+"""What is remembered of recent texts, so as to hold probes and waves. See docs/how-it-works.md.
 
 The `Defender` does not use it: its verdicts depend on their text alone. The server and the evaluation do.
 """

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mc2f.common.errors import UserError
+from mc2f.models.cache import cached
 from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.network import FEATURES, Features
 from mc2f.models.classifier.rows import Row, pad
@@ -31,7 +32,6 @@ from mc2f.models.runtimes.base import (
     states_of,
     tokens_of,
 )
-from mc2f.models.runtimes.cache import cached
 from mc2f.models.runtimes.gpu.cuda_provider import OnnxGpuRuntime
 from mc2f.models.runtimes.hardware import compute_threads
 from mc2f.models.runtimes.onnx.export import HEAD, GraphKind, Layout, export, graph_file, weights_name

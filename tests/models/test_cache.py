@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from mc2f import Defender, UserError
+from mc2f.models.cache import cached
 from mc2f.models.classifier.head import Head
-from mc2f.models.runtimes.cache import cached
 
 
 @pytest.fixture(autouse=True)
