@@ -11,7 +11,6 @@ their ends.
 import json
 import random
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.traffic import texts_of
 from mc2f import Defender
 from mc2f.common.arrays import Array
-from mc2f.models.manifold.metric import MixtureMetric
 from mc2f.tables import TableOptions, read_dataset
 from mc2f.training.defence.calibration import changed
 from mc2f.training.shared_runtime import SharedRuntime
@@ -76,11 +74,9 @@ def joined(texts: Sequence[str], count: int, generator: random.Random) -> list[s
 def geodesics(defended: Defender) -> dict[str, Defender]:
     """The `defended` system at full depth with its geodesics, with straight paths, and with no purifier."""
     defended = replace(defended, policy=replace(defended.policy, full_depth=True))
-    signals = deepcopy(defended.signals)
-    sizes = signals.manifold.dimensions
-    signals.manifold.metric = (
-        MixtureMetric(sizes.dim, sizes.experts, sizes.expert_hidden).double().requires_grad_(False)
-    )
+    manifold = defended.signals.manifold
+    euclidean = {name: 0 * value for name, value in manifold.weights.items() if name.startswith("metric.output")}
+    signals = replace(defended.signals, manifold=replace(manifold, weights={**manifold.weights, **euclidean}))
     stages = {name: version for name, version in defended.bundle.manifest.stages.items() if name != "purifier"}
     return {
         "geodesic": defended,

@@ -11,18 +11,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-import torch
+import numpy as np
 
 from benchmarks.traffic import closed_loop, server, texts_a_second, texts_of
 from mc2f.cli import main as mc2f
-from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes.base import Batch, EncoderRuntime, Paused, tokens_of
 
 
 def _serve_with_a_free_encoder() -> None:
     encode, pause = EncoderRuntime.encode, EncoderRuntime.pause
-    encoded: dict[Row, Sequence[torch.Tensor]] = {}
+    encoded: dict[Row, Sequence[np.ndarray]] = {}
     paused: dict[tuple[Row, int], Paused] = {}
 
     def free_encode(self: EncoderRuntime, rows: Batch) -> Features:
@@ -32,7 +32,7 @@ def _serve_with_a_free_encoder() -> None:
                 zip(map(tokens_of, new), zip(*map(features.__getitem__, FEATURES), strict=True), strict=True)
             )
         columns = zip(*(encoded[tokens_of(row)] for row in rows), strict=True)
-        return dict(zip(FEATURES, map(torch.stack, columns), strict=True))
+        return dict(zip(FEATURES, map(np.stack, columns), strict=True))
 
     def free_pause(self: EncoderRuntime, rows: Batch, depth: int) -> list[Paused]:
         if new := [row for row in rows if (tokens_of(row), depth) not in paused]:

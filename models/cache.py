@@ -19,7 +19,8 @@ from mc2f.common.progress import say
 
 _DEFAULT_BYTES = 4 * 2**30
 _CHECKSUMS = "checksums.json"
-_ENTRY = re.compile(r"(onnx\d+-[\w-]+|classifier|words-[\w-]+)-[0-9a-f]{32}(\.partial)?")  # nothing else is ever removed
+# Nothing else in the folder is ever removed.
+_ENTRY = re.compile(r"(onnx\d+-[\w-]+|classifier|words-[\w-]+)-[0-9a-f]{32}(\.partial)?")
 
 
 class CacheError(UserError):

@@ -15,13 +15,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from torch import Tensor
-
 from mc2f.common.arrays import Array
 from mc2f.common.errors import EncoderError, UserError
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.bundle.storage import Bundle
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.rows import RowMaker, TextRows
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, measure
@@ -34,7 +32,7 @@ from mc2f.models.policy import Policy
 from mc2f.models.reader.normalisation import identity
 from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.screen.exits import MISS_BOUND, Exits
-from mc2f.models.screen.network import Screen
+from mc2f.models.screen.read_outs import Screen
 from mc2f.models.verdict import Action, Detection, Enforced, Verdict, View
 from mc2f.models.views.purified import purify_texts
 from mc2f.models.views.rule import DEFAULT_PENALTIES, Decision, Penalties, decide
@@ -65,9 +63,10 @@ class Assessment:
         return not self.scored.finite
 
     @property
-    def features(self) -> Tensor:
+    def features(self) -> Array:
         """What the head read of each window. Only a text that went to full depth has any."""
-        return self.scored.features[POOLED]
+        features: Array = self.scored.features[POOLED]
+        return features
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -322,7 +321,7 @@ class Defender:
         self.resolve(assessed)
         if self.signals and self.purifies_features:
             manifold, features = self.signals.manifold, self.runtime.encode(item.scored.item.rows)[POOLED]
-            manifold.purify(features, manifold.log_density(manifold.space.project(features)) + 1)
+            manifold.purify(features, manifold.log_likelihood(features) + 1)
 
     def with_policy(self, policy: Policy) -> Self:
         """The same loaded model under another `policy`."""
@@ -368,7 +367,7 @@ class Defender:
         return replace(
             scorer,
             penalties=self.penalties,
-            innocent=self.task.log_odds(self.runtime.head(features).numpy()).min(axis=0),
+            innocent=self.task.log_odds(self.runtime.head(features)).min(axis=0),
             passage_depth=self.screen.depths[-1] if self.screen else None,
             exits=self.exits,
         )

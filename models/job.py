@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
 from mc2f.common.arrays import Array
-from mc2f.models.classifier.network import POOLED, Features
+from mc2f.models.classifier.head import POOLED, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime, Paused
-from mc2f.models.screen.network import Screen
+from mc2f.models.screen.read_outs import Screen
 
 Result = TypeVar("Result")
 
@@ -116,7 +115,6 @@ class EncoderJob(Generic[Result]):
         return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self._layers))
 
 
-@torch.no_grad()
 def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[EncoderJob[Result], Sequence[Pass]]) -> None:
     """Make a `batch` of passes on a `runtime`, and hand each job its outputs. Early ones come from the `screen`."""
     by_depth: dict[int, list[Pass]] = defaultdict(list)
@@ -138,9 +136,9 @@ def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[Encod
 
 def _whole(runtime: EncoderRuntime, rows: Sequence[Row | Paused]) -> list[Output]:
     features = runtime.encode(rows)
-    logits = runtime.head(features[POOLED]).numpy()
-    logits[~np.isfinite(features[POOLED].numpy()).all(axis=1)] = np.nan  # a head's tanh would hide an infinity
-    by_row = zip(*(values.split(1) for values in features.values()), strict=True)
+    logits = runtime.head(features[POOLED])
+    logits[~np.isfinite(features[POOLED]).all(axis=1)] = np.nan  # a head's tanh would hide an infinity
+    by_row = zip(*(values[:, None] for values in features.values()), strict=True)
     return [Output(own, dict(zip(features, values, strict=True))) for own, values in zip(logits, by_row, strict=True)]
 
 

@@ -5,13 +5,13 @@ import threading
 import time
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from mc2f.cli import main
 from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import EncoderRuntime, tokens_of
 from mc2f.models.runtimes.gpu import device
-from mc2f.models.screen.network import Screen
+from mc2f.models.screen.read_outs import Screen
 
 FOLDER = Path(os.environ["FAULTS"])
 load, tokenize, encode = Defender.open, Defender.tokenize, EncoderRuntime.encode
@@ -42,8 +42,8 @@ def faulty_load(*arguments, **options):
             raise SystemExit
         if any(crash in row for row in ids):
             raise RuntimeError("road")
-        poisoned = torch.tensor([nan in row for row in ids])[:, None]
-        return {name: values.masked_fill(poisoned, torch.nan) for name, values in encode(self, rows).items()}
+        poisoned = np.array([nan in row for row in ids])[:, None]
+        return {name: np.where(poisoned, np.nan, values) for name, values in encode(self, rows).items()}
 
     def faulty_tokenize(self, text, *arguments, **options):
         wait_while("hold-reading" if self.policy.defence else "hold-undefended")

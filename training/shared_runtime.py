@@ -1,8 +1,9 @@
 """A runtime with a memory, for offline work that meets the same rows again and again."""
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime, Paused
 from mc2f.models.runtimes.base import Batch, tokens_of
@@ -17,10 +18,10 @@ class SharedRuntime(EncoderRuntime):
         """An `earlier` runtime of the same weights, perhaps with fewer tokens, hands on what it remembers."""
         super().__init__(inner.head, inner.device, inner.precision, layers=inner.layers, stops=inner.stops)
         self.name, self._inner = inner.name, inner
-        self._features: dict[Row, torch.Tensor] = earlier._features if isinstance(earlier, SharedRuntime) else {}
+        self._features: dict[Row, NDArray[np.float32]] = earlier._features if isinstance(earlier, SharedRuntime) else {}
 
     def encode(self, rows: Batch) -> Features:
-        return {name: values.double() for name, values in self.run(rows).items()}
+        return {name: values.astype(float) for name, values in self.run(rows).items()}
 
     def pause(self, rows: Batch, depth: int) -> list[Paused]:
         return self._inner.pause(rows, depth)
@@ -30,6 +31,8 @@ class SharedRuntime(EncoderRuntime):
             self._features = dict(list(self._features.items())[_REMEMBERED_ROWS // 2 :])
         if new := {tokens_of(row): row for row in batch if tokens_of(row) not in self._features}:
             features = self._inner.encode(list(new.values()))
-            self._features.update(zip(new, torch.stack([features[name] for name in FEATURES], 1).float(), strict=True))
-        stacked = torch.stack([self._features[tokens_of(row)] for row in batch])
-        return dict(zip(FEATURES, stacked.unbind(1), strict=True))
+            self._features.update(
+                zip(new, np.stack([features[name] for name in FEATURES], 1, dtype=np.float32), strict=True)
+            )
+        stacked = np.stack([self._features[tokens_of(row)] for row in batch])
+        return dict(zip(FEATURES, stacked.swapaxes(0, 1), strict=True))

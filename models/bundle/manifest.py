@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mc2f.common.errors import BundleError
-from mc2f.models.classifier.network import FEATURES, Pooling
+from mc2f.models.classifier.head import FEATURES, Pooling
 from mc2f.models.detection.signals import SIGNALS
 from mc2f.models.manifold.srcnf import Dimensions
 from mc2f.models.options import Precision, TaskName

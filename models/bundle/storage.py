@@ -6,21 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import safetensors.numpy
-import safetensors.torch
-import torch
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from mc2f.common.errors import BundleError
 from mc2f.models.bundle.manifest import DELTAS, MANIFEST, WEIGHT_FILES, Manifest, damaged, write_manifest
-from mc2f.models.classifier.deltas import Deltas, apply_deltas
 from mc2f.models.classifier.moves import Moves
-from mc2f.models.classifier.network import Classifier
-from mc2f.models.classifier.patches import Patches
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import TASKS
 from mc2f.models.classifier.tokenizer import Tokenizer
@@ -31,7 +26,13 @@ from mc2f.models.reader import Lexicon, Reader
 from mc2f.models.runtimes import Weights
 from mc2f.models.runtimes.reference import Reference
 from mc2f.models.screen.exits import ScreenScores
-from mc2f.models.screen.network import Screen
+from mc2f.models.screen.read_outs import Screen
+
+if TYPE_CHECKING:  # a restart on a cached graph reads no weights, and so loads no torch
+    from mc2f.models.classifier.deltas import Deltas
+    from mc2f.models.classifier.network import Classifier
+
+StoredWeights: TypeAlias = "Classifier | Deltas | None"
 
 BUILTIN = {f"builtin:{name}": Path(__file__).with_name(name) for name in ("sentiment", "abuse")}
 SHIPPED = BUILTIN["builtin:sentiment"]
@@ -96,18 +97,20 @@ class Bundle:
         weights = Weights(self.load_classifier, self.manifest.classifier.fingerprint, self.defence.reference, precision)
         return weights.with_moves(self.defence.row_maker.moves)
 
-    def load_classifier(self) -> Classifier:
+    def load_classifier(self) -> "Classifier":
         """The classifier, from the bundle or the hub, checked to be the one that the defence was fitted to."""
-        from mc2f.models.classifier import pretrained
+        from safetensors.torch import load_file
 
-        record, stored = self.manifest.classifier, self.manifest.checksums
+        from mc2f.models.classifier import deltas, pretrained
+
+        record = self.manifest.classifier
         if self.manifest.packed:
             classifier = pretrained.load_weights(self.folder, record.pooling)
         else:
             classifier = pretrained.load_classifier(record.base, record.revision, self.manifest.task).classifier
-            changes = safetensors.torch.load_file(self.folder / DELTAS) if DELTAS in stored else {}
-            apply_deltas(classifier, changes)
-            classifier.head.patches = Patches.among(changes)
+            changes = load_file(self.folder / DELTAS) if DELTAS in self.manifest.checksums else {}
+            deltas.apply_deltas(classifier, changes)
+            classifier.head.add_patches(changes)
         if classifier.fingerprint() != record.fingerprint:
             raise BundleError(
                 f"the defence in {self.folder} was fitted to another classifier than the weights that it now loads; "
@@ -116,10 +119,12 @@ class Bundle:
         classifier.task = TASKS[self.manifest.task]()
         return classifier
 
-    def stored_weights(self) -> Classifier | Deltas | None:
+    def stored_weights(self) -> StoredWeights:
         """The weights in the form that this bundle holds them in."""
+        from safetensors.torch import load_file
+
         if DELTAS in self.manifest.checksums:
-            return safetensors.torch.load_file(self.folder / DELTAS)
+            return load_file(self.folder / DELTAS)
         return self.load_classifier() if self.manifest.packed else None
 
     def pack(self, folder: Path) -> None:
@@ -145,7 +150,7 @@ def _read_defence(folder: Path, manifest: Manifest) -> Defence:
     if not (manifest.calibration and manifest.manifold):
         return Defence(row_maker, reference)
     names, stored = manifest.calibration.signals, safetensors.numpy.load_file(folder / _CALIBRATION)
-    weights = safetensors.torch.load_file(folder / _SIGNALS)
+    weights = safetensors.numpy.load_file(folder / _SIGNALS)
     if manifest.format_version == 1:  # it had another name for the only signal with weights
         weights = {key.replace("probe.", "suspect_wording."): weight for key, weight in weights.items()}
     fusion = Fusion(names, stored["centres"], stored["spreads"])
@@ -154,13 +159,13 @@ def _read_defence(folder: Path, manifest: Manifest) -> Defence:
     defence = Defence(row_maker, reference, signals, detector, stored["trained"], stored["calibrated"])
     if manifest.screen is None:
         return defence
-    screen = Screen.restore(manifest.screen.depths, safetensors.torch.load_file(folder / _SCREEN))
+    screen = Screen(manifest.screen.depths, safetensors.numpy.load_file(folder / _SCREEN))
     return replace(
         defence, screen=screen, screen_scores=ScreenScores(**safetensors.numpy.load_file(folder / _SCREEN_SCORES))
     )
 
 
-def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Classifier | Deltas | None) -> None:
+def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: StoredWeights) -> None:
     """Write the `defence`, the `weights` and, last, the `manifest` into `folder`.
 
     Unless the weights are a whole classifier, the bundle refers to its base model on the hub.
@@ -185,9 +190,9 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
             "calibrated": np.sort(defence.calibrated),
         }
         _save(folder / _CALIBRATION, arrays)
-        _save(folder / _SIGNALS, defence.signals.state_dict())
+        _save(folder / _SIGNALS, defence.signals.weights)
     if manifest.screen and defence.screen and defence.screen_scores:
-        _save(folder / _SCREEN, defence.screen.state_dict())
+        _save(folder / _SCREEN, defence.screen.weights)
         _save(folder / _SCREEN_SCORES, vars(defence.screen_scores))
     _write_weights(folder, weights)
     manifest.model_copy(update={"checksums": _seal(folder)}).write(folder)
@@ -195,8 +200,7 @@ def write_bundle(folder: Path, manifest: Manifest, defence: Defence, weights: Cl
 
 def _save(path: Path, arrays: Mapping[str, Any]) -> None:
     # safetensors would write a strided array's buffer as it lies.
-    tensors = {name: torch.as_tensor(array).cpu().contiguous() for name, array in arrays.items()}
-    safetensors.torch.save_file(tensors, path)
+    safetensors.numpy.save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
 
 
 def _clear(folder: Path) -> None:
@@ -204,13 +208,15 @@ def _clear(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def _write_weights(folder: Path, weights: Classifier | Deltas | None) -> None:
-    if isinstance(weights, Classifier):
-        from mc2f.models.classifier import pretrained
+def _write_weights(folder: Path, weights: StoredWeights) -> None:
+    from safetensors.torch import save_file
 
-        pretrained.save_weights(weights, folder)
+    from mc2f.models.classifier import pretrained
+
+    if weights and isinstance(weights, dict):
+        save_file(weights, folder / DELTAS)
     elif weights:
-        safetensors.torch.save_file(weights, folder / DELTAS)
+        pretrained.save_weights(weights, folder)
 
 
 def _seal(folder: Path) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The word mover's moves: for each word that attackers swap in, the embedding that it is read with instead.
 
 A move depends on the word alone, so all are worked out in training. Each destination becomes one more token of the
-classifier, and purifying a text is a lookup.
+classifier, and moving a word is a lookup.
 """
 
 import json
@@ -13,11 +13,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor
-from torch.nn.functional import embedding_bag
+from safetensors.numpy import save
 
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.reader.evidence import placed_words
@@ -44,22 +43,22 @@ class Moves:
 
     toward: Mapping[str, str]
     first_token: int
-    tokens: Tensor
-    weights: Tensor
-    starts: Tensor
-    lengths: Tensor
+    tokens: NDArray[np.int32]
+    weights: NDArray[np.float16]
+    starts: NDArray[np.int32]
+    lengths: NDArray[np.float16]
 
     @classmethod
     def of(cls, moves: Mapping[str, Move], first_token: int) -> Self:
         """The `moves` of a classifier whose own tokens end before `first_token`."""
-        sizes = torch.tensor([len(move.tokens) for move in moves.values()], dtype=torch.int32)
+        sizes = np.array([len(move.tokens) for move in moves.values()], dtype=np.int32)
         return cls(
             {word: move.toward for word, move in moves.items()},
             first_token,
-            torch.tensor([token for move in moves.values() for token in move.tokens], dtype=torch.int32),
-            torch.tensor([weight for move in moves.values() for weight in move.weights], dtype=torch.float16),
-            sizes.cumsum(0, dtype=torch.int32) - sizes,
-            torch.tensor([move.length for move in moves.values()], dtype=torch.float16),
+            np.array([token for move in moves.values() for token in move.tokens], dtype=np.int32),
+            np.array([weight for move in moves.values() for weight in move.weights], dtype=np.float16),
+            sizes.cumsum(0, dtype=np.int32) - sizes,
+            np.array([move.length for move in moves.values()], dtype=np.float16),
         )
 
     @cached_property
@@ -68,12 +67,6 @@ class Moves:
 
     def length(self, word: str) -> float:
         return float(self.lengths[self.token_of[word] - self.first_token])
-
-    def destinations(self, embeddings: Tensor) -> Tensor:
-        """The embedding of each word's token, made of the classifier's own `embeddings`."""
-        table = embeddings.detach().cpu().float()
-        sums = embedding_bag(self.tokens, table, self.starts, mode="sum", per_sample_weights=self.weights.float())
-        return sums.to(embeddings)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -87,7 +80,7 @@ class Moves:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np") as file:
             arrays = {name: file.get_tensor(name) for name in ("tokens", "weights", "starts", "lengths")}
             return cls(**json.loads(file.metadata()["words"]), **arrays)
 

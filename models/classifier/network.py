@@ -1,24 +1,21 @@
-"""A text classifier as two parts: an encoder that gives named features, and a head that reads them."""
+"""A text classifier as two parts: an encoder that gives named features, and a head that reads them. In torch."""
 
 from collections.abc import Sequence
 from copy import deepcopy
 from hashlib import sha256
-from typing import Any, Literal, Self, cast
+from pathlib import Path
+from typing import Any, Self, cast
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from mc2f.models.classifier.families import Anatomy, anatomy_of, most_tokens
-from mc2f.models.classifier.head import Head
+from mc2f.common.arrays import Named, to_numpy, within
+from mc2f.models.classifier.families import Anatomy, anatomy_of, defaults_to_int8, most_tokens
+from mc2f.models.classifier.head import FEATURES, MIDDLE, PATCHES, POOLED, Features, Head, Pooling
+from mc2f.models.classifier.moves import Moves
+from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.classifier.task import SingleLabel, Task
-
-# The first token's state, the mean of all, or whatever the model's own classifier does.
-Pooling = Literal["first", "mean", "model"]
-Features = dict[str, Tensor]
-
-POOLED = "pooled"  # the last layer, as the head reads it
-MIDDLE = "middle"  # the mean of an earlier layer, which still shows the wording
-FEATURES = (POOLED, MIDDLE)
 
 LONGEST_WINDOW = 512
 
@@ -48,6 +45,10 @@ class Encoder(nn.Module):
     def anatomy(self) -> Anatomy | None:
         """Its parts, if it is built like BERT. Runtimes can then run it a few layers at a time, and in int8."""
         return None if self.pooling == "model" else anatomy_of(self.backbone)
+
+    @property
+    def defaults_to_int8(self) -> bool:
+        return defaults_to_int8(self.backbone)
 
     @property
     def layers(self) -> int:
@@ -107,8 +108,43 @@ def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
     return (states * weights).sum(dim=1) / weights.sum(dim=1)
 
 
+class TrainableHead(nn.Module):
+    """Holds the weights of a `Head` for torch. Nothing trains its `patches`, but the fingerprint has to cover them."""
+
+    def __init__(self, *layers: nn.Linear, activation: str = "tanh") -> None:
+        super().__init__()
+        self.layers, self.patches = nn.ModuleList(layers), nn.ParameterDict()
+        self.activation = activation
+
+    @classmethod
+    def of(cls, head: Head) -> Self:
+        """A copy of the `head`, in float32."""
+        weights = {name: torch.tensor(value, dtype=torch.float32) for name, value in head.weights.items()}
+        layers = [nn.Linear(*weights[f"{name}.weight"].T.shape, f"{name}.bias" in weights) for name in head.layers]
+        copy = cls(*layers, activation=head.activation)
+        copy.add_patches(weights)
+        copy.load_state_dict(weights)
+        return copy
+
+    def add_patches(self, weights: Named) -> None:
+        """Take on any patches among a head's or a bundle's stored `weights`."""
+        for name, value in within(weights, PATCHES).items():
+            self.patches[name] = nn.Parameter(value.contiguous(), requires_grad=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = Head(self.state_dict(keep_vars=True), self.activation)(features)
+        return logits
+
+    def frozen(self) -> Head:
+        """A copy in NumPy and float64."""
+        return Head({name: to_numpy(value) for name, value in self.state_dict().items()}, self.activation)
+
+    def save(self, path: Path) -> None:
+        save_file(self.state_dict(), path, metadata={"activation": self.activation})
+
+
 class Classifier(nn.Module):
-    def __init__(self, encoder: Encoder, head: Head, task: Task | None = None) -> None:
+    def __init__(self, encoder: Encoder, head: TrainableHead, task: Task | None = None) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
@@ -130,10 +166,22 @@ class Classifier(nn.Module):
             pooled: Tensor = self.encoder(ids, mask)[POOLED]
         return pooled
 
-    def with_tokens(self, embeddings: Tensor) -> Self:
-        """A classifier with further tokens, which have these `embeddings`. It shares all its other weights."""
+    @torch.no_grad()
+    def exact_features(self, rows: Sequence[Row]) -> Features:
+        """The features of the `rows` in NumPy, from transformers' own code and a pass for each row."""
+        device = self.word_embeddings.weight.device
+        alone = [self.eval().encoder(*(tensor.to(device) for tensor in pad([row]))) for row in rows]
+        return {name: torch.cat([features[name] for features in alone]).cpu().numpy() for name in FEATURES}
+
+    def with_moves(self, moves: Moves) -> Self:
+        """A classifier with one more token for the destination of each of the `moves`. It shares all other weights."""
         own, shared = self.word_embeddings.weight, {id(weight): weight for weight in self.parameters()}
-        extended = deepcopy(self, shared | {id(own): nn.Parameter(torch.cat([own.detach(), embeddings]))})
+        tokens, starts, weights = map(torch.tensor, (moves.tokens, moves.starts, moves.weights))
+        table = own.detach().cpu().float()
+        embeddings = nn.functional.embedding_bag(
+            tokens, table, starts, mode="sum", per_sample_weights=weights.float()
+        ).to(own)
+        extended = deepcopy(self, shared | {id(own): nn.Parameter(torch.cat([own.detach(), embeddings.to(own)]))})
         extended.word_embeddings.num_embeddings += len(embeddings)
         return extended
 

@@ -11,9 +11,9 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 from mc2f.common.errors import UserError
 from mc2f.models.classifier.families import FAMILIES
-from mc2f.models.classifier.head import ACTIVATIONS, Head
+from mc2f.models.classifier.head import ACTIVATIONS, POOLED, Head, Pooling
 from mc2f.models.classifier.hub import check_folder, loading, pinned_revision
-from mc2f.models.classifier.network import LONGEST_WINDOW, POOLED, Classifier, Encoder, Pooling, WholeEncoder
+from mc2f.models.classifier.network import LONGEST_WINDOW, Classifier, Encoder, TrainableHead, WholeEncoder
 from mc2f.models.classifier.rows import RowMaker, pad
 from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.classifier.tokenizer import Tokenizer
@@ -76,7 +76,7 @@ def load_encoder(source: str, labels: tuple[str, ...], task: TaskName = TaskName
                 f"{source} lacks {len(absent)} of the weights that its config.json calls for, such as {min(absent)}, "
                 "which would start at random; use a complete model"
             )
-        encoder, head = _encoder(backbone, "mean"), Head(nn.Linear(config.hidden_size, len(labels)))
+        encoder, head = _encoder(backbone, "mean"), TrainableHead(nn.Linear(config.hidden_size, len(labels)))
         row_maker = _row_maker(_load_tokenizer(source, revision), encoder)
         return Pretrained(Classifier(encoder, head, TASKS[task]()).eval(), row_maker, labels, revision)
 
@@ -94,7 +94,7 @@ def load_weights(folder: Path, pooling: Pooling) -> Classifier:
     if pooling == "model":
         _cut_last_layer(model)
     encoder = WholeEncoder(model) if pooling == "model" else _encoder(model, pooling)
-    return Classifier(encoder, Head.load(folder / "head.safetensors")).eval()
+    return Classifier(encoder, TrainableHead.of(Head.load(folder / "head.safetensors"))).eval()
 
 
 def _load(kind: Any, source: str, revision: str | None, config: Any) -> tuple[Any, dict[str, Any]]:
@@ -142,15 +142,15 @@ def _is_known(config: Any) -> bool:
     return config.model_type in FAMILIES and getattr(config, "pooler_hidden_act", "tanh") in ACTIVATIONS
 
 
-def _split(model: Any) -> tuple[Encoder, Head]:
+def _split(model: Any) -> tuple[Encoder, TrainableHead]:
     family = FAMILIES[model.config.model_type]
     activation = getattr(model.config, "pooler_hidden_act", family.activation)
-    head = Head(*map(model.get_submodule, family.head), activation=activation)
+    head = TrainableHead(*map(model.get_submodule, family.head), activation=activation)
     return _encoder(model.base_model, "first"), head
 
 
 @torch.no_grad()
-def _split_whole(source: str, model: Any, words: Any) -> tuple[Encoder, Head]:
+def _split_whole(source: str, model: Any, words: Any) -> tuple[Encoder, TrainableHead]:
     """Cut a model of an unknown family before its last layer, and check the two parts against the whole."""
     config, samples = model.config, [words(text, return_tensors="pt") for text in _SAMPLES]
     rows = [tuple(sample["input_ids"][0].tolist()) for sample in samples]
@@ -160,7 +160,7 @@ def _split_whole(source: str, model: Any, words: Any) -> tuple[Encoder, Head]:
     if "token_type_ids" in samples[0] and samples[0]["token_type_ids"].any():
         config.mc2f_token_types = samples[0]["token_type_ids"][0, [0, 1, -1]].tolist()
     config.use_cache = False
-    head, encoder = Head(_cut_last_layer(model)), WholeEncoder(model)
+    head, encoder = TrainableHead(_cut_last_layer(model)), WholeEncoder(model)
 
     def agrees(*batches: list[tuple[int, ...]]) -> bool:
         found = torch.cat([head(encoder(*pad(batch))[POOLED]) for batch in batches])

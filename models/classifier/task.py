@@ -1,7 +1,7 @@
 """Tasks: how a head's logits become probabilities and labels. No other code knows which kind of head it has.
 
-Methods on arrays decide verdicts: `logits` is one text's (labels,), and `rows` is (rows, labels). Methods on tensors
-serve training, attacks and signals, and take a batch (rows, labels).
+Methods on arrays decide verdicts: `logits` is one text's (labels,), and `rows` is (rows, labels). Methods on values
+serve training, attacks and signals, and take a batch (rows, labels). The last two of them need torch.
 """
 
 import math
@@ -11,11 +11,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from mc2f.common.arrays import Array
+from mc2f.common.arrays import Array, Values, library_of, like
 from mc2f.models.options import TaskName
 
 CONFIDENT = 0.9  # the probability from which an answer counts as confident
@@ -79,19 +76,19 @@ class Task(ABC):
         """The group of calibration texts with which a text is compared. The operator's choices do not change it."""
 
     @abstractmethod
-    def confidence(self, logits: Tensor) -> Tensor:
+    def confidence(self, logits: Values) -> Values:
         """Each row's distance from the nearest change of answer, in log-odds: (rows,)."""
 
     @abstractmethod
-    def margin(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def margin(self, logits: Values, labels: Values) -> Values:
         """The log-odds against each row's label, given by index: (rows,). It is positive once that label is lost."""
 
     @abstractmethod
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: Values, targets: Values) -> Values:
         """Mean cross-entropy. `targets` are indices (rows,) if labels are exclusive, or else 0 and 1 (rows, labels)."""
 
     @abstractmethod
-    def log_distributions(self, logits: Tensor) -> Tensor:
+    def log_distributions(self, logits: Values) -> Values:
         """The log-probabilities of each independent choice that the head makes: (rows, choices, outcomes)."""
 
 
@@ -141,17 +138,18 @@ class SingleLabel(Task):
     def group(self, logits: Array) -> int:
         return int(logits.argmax())
 
-    def confidence(self, logits: Tensor) -> Tensor:
-        best = logits.topk(2, dim=1).values
-        return best[:, 0] - best[:, 1]
+    def confidence(self, logits: Values) -> Values:
+        return -self.margin(logits, logits.argmax(axis=1))
 
-    def margin(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return logits.scatter(1, labels[:, None], -torch.inf).amax(dim=1) - logits.gather(1, labels[:, None])[:, 0]
+    def margin(self, logits: Values, labels: Values) -> Values:
+        library = library_of(logits)
+        is_own = library.arange(logits.shape[1], device=logits.device) == labels[:, None]
+        return library.amax(library.where(is_own, -math.inf, logits), axis=1) - _own(logits, labels)
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(logits, targets)
+    def loss(self, logits: Values, targets: Values) -> Values:
+        return library_of(logits).nn.functional.cross_entropy(logits, targets)
 
-    def log_distributions(self, logits: Tensor) -> Tensor:
+    def log_distributions(self, logits: Values) -> Values:
         return logits.log_softmax(dim=-1)[:, None]
 
 
@@ -190,18 +188,18 @@ class MultiLabel(Task):
     def group(self, logits: Array) -> int:
         return int(logits.max() >= 0)
 
-    def confidence(self, logits: Tensor) -> Tensor:
-        return logits.amax(dim=1).abs()
+    def confidence(self, logits: Values) -> Values:
+        return abs(library_of(logits).amax(logits, axis=1))
 
-    def margin(self, logits: Tensor, labels: Tensor) -> Tensor:
-        thresholds = logits.new_tensor([self.thresholds.get(label, 0.5) for label in range(logits.shape[1])])
-        return (thresholds.logit(1e-7) - logits).gather(1, labels[:, None])[:, 0]
+    def margin(self, logits: Values, labels: Values) -> Values:
+        return _own(like(self.cuts(logits.shape[1]), logits) - logits, labels)
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(logits, targets.to(logits.dtype))
+    def loss(self, logits: Values, targets: Values) -> Values:
+        return library_of(logits).nn.functional.binary_cross_entropy_with_logits(logits, targets.to(logits.dtype))
 
-    def log_distributions(self, logits: Tensor) -> Tensor:
-        return functional.logsigmoid(torch.stack([-logits, logits], dim=-1))
+    def log_distributions(self, logits: Values) -> Values:
+        torch = library_of(logits)
+        return torch.nn.functional.logsigmoid(torch.stack([-logits, logits], dim=-1))
 
 
 @dataclass(frozen=True)
@@ -209,6 +207,11 @@ class OneLogit(MultiLabel):
     """One sigmoid: a text gets the label or none."""
 
     name = TaskName.ONE_LOGIT
+
+
+def _own(values: Values, labels: Values) -> Values:
+    """Each row's entry of the `values` for its one of the `labels`."""
+    return values[library_of(values).arange(len(values), device=values.device), labels]
 
 
 TASKS: dict[TaskName, type[Task]] = {task.name: task for task in (SingleLabel, MultiLabel, OneLogit)}

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
-import torch
-from torch import Tensor, nn
-
-from mc2f.models.manifold.libraries import Library, Values, in_library, library_of
+from mc2f.common.arrays import Named, Values, library_of, like, within
 
 # Kutta's 3/8 rule, which is torchdiffeq's `rk4`: the time and the weight of each stage of a step.
 _TIMES = (0, 1 / 3, 2 / 3, 1)
@@ -16,7 +14,10 @@ _WEIGHTS = (1 / 8, 3 / 8, 3 / 8, 1 / 8)
 
 @dataclass(frozen=True)
 class Velocity:
-    """A vector field's formulas. `loops` is each hidden unit's share of the divergence at its steepest."""
+    """A time-varying vector field with one hidden layer, for which the divergence has a closed form.
+
+    `loops` is each hidden unit's share of the divergence at its steepest.
+    """
 
     inner: Values
     bias: Values
@@ -24,6 +25,13 @@ class Velocity:
     outer: Values
     drift: Values
     loops: Values
+
+    @classmethod
+    def of(cls, weights: Named, unit: float = 1.0) -> Self:
+        """The field with these `weights`, as the distance that it moves a point in one `unit` of time."""
+        inner, outer = weights["inner.weight"], unit * weights["outer.weight"].T
+        time, drift = unit * weights["time"], unit * weights["outer.bias"]
+        return cls(inner.T, weights["inner.bias"], time, outer, drift, (inner * outer).sum(axis=1))
 
     def shift(self, time: Values) -> Values:
         """What the hidden units are given at this `time`, besides the point."""
@@ -38,67 +46,13 @@ class Velocity:
         """The exact Euclidean divergence where the units have these `hidden` values."""
         return (1 - hidden * hidden) @ self.loops
 
-    def dynamics(self, time: Tensor, state: Tensor) -> Tensor:
-        """The ODE of a point with its log-determinant in a last column."""
-        velocity, hidden = self.at(self.shift(time), state[:, :-1])
-        return torch.cat([velocity, self.divergence(hidden)[:, None]], dim=1)
 
-
-class Field(nn.Module):
-    """The weights of a time-varying vector field with one hidden layer, for which the divergence has a closed form."""
-
-    def __init__(self, dim: int, hidden: int) -> None:
-        super().__init__()
-        self.inner = nn.Linear(dim, hidden)
-        self.time = nn.Parameter(torch.randn(hidden) / 2)
-        self.outer = nn.Linear(hidden, dim)
-        nn.init.zeros_(self.outer.weight)
-        nn.init.zeros_(self.outer.bias)
-
-    def velocity(self, library: Library = torch, unit: float = 1.0) -> Velocity:
-        """The field in this `library`, as the distance that it moves a point in one `unit` of time."""
-        weights = self.inner.weight, self.inner.bias, self.time, self.outer.weight, self.outer.bias
-        inner, bias, time, outer, drift = in_library(library, *weights)
-        outer = unit * outer.T
-        return Velocity(inner.T, bias, unit * time, outer, unit * drift, (inner * outer).sum(axis=1))
-
-
-class Flow(nn.Module):
+@dataclass(frozen=True)
+class Flow:
     """Successive ODEs that carry a data point to a standard normal latent.
 
     The solver is RK4 on a fixed grid: an adaptive one shares its step size across the batch, so that one caller's text
-    would change another's score.
-    """
-
-    def __init__(self, dim: int, hidden: int, blocks: int, steps: int) -> None:
-        super().__init__()
-        self.fields: Sequence[Field] = nn.ModuleList(Field(dim, hidden) for _ in range(blocks))  # type: ignore[assignment]
-        self.steps = steps
-
-    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The latent (batch, dim) of each of the `points`, and its log-density against Euclidean volume (batch,)."""
-        from torchdiffeq import odeint  # it loads SciPy, for which a server has no use
-
-        state = nn.functional.pad(points, (0, 1))
-        grid = torch.linspace(0, 1, self.steps + 1, dtype=points.dtype, device=points.device)
-        for field in self.fields:
-            state = odeint(field.velocity().dynamics, state, grid, method="rk4")[-1]
-        return state[:, :-1], state[:, -1] + _normal_log_density(state[:, :-1])
-
-    def log_density(self, points: Tensor) -> Tensor:
-        return self.forward(points)[1]
-
-    def density(self, library: Library) -> "Density":
-        """The log-density and its gradient, in this `library`."""
-        fields = [field.velocity(library, 1 / self.steps) for field in self.fields]
-        stages = [step + time for step in range(self.steps) for time in _TIMES], _WEIGHTS * self.steps
-        times, weights = library.asarray(stages, dtype=fields[0].bias.dtype, device=fields[0].bias.device)
-        return Density(fields, times[:, None], weights)
-
-
-@dataclass(frozen=True)
-class Density:
-    """A flow's RK4 steps, taken here and not by torchdiffeq, so that they can be retraced for the gradient.
+    would change another's score. The steps are taken here so that they can be retraced for the gradient.
 
     Each of the `fields` counts time in steps. `times` and `weights` are those of all stages of all its steps.
     """
@@ -107,8 +61,16 @@ class Density:
     times: Values
     weights: Values
 
-    def __call__(self, points: Values) -> Values:
-        """The log-density (batch,) at the `points`."""
+    @classmethod
+    def of(cls, weights: Named, blocks: int, steps: int) -> Self:
+        """The flow with these `weights`, of so many `blocks` that each take so many `steps`."""
+        fields = [Velocity.of(within(weights, f"fields.{block}"), 1 / steps) for block in range(blocks)]
+        stages = [step + time for step in range(steps) for time in _TIMES], _WEIGHTS * steps
+        times, shares = like(stages, fields[0].bias)
+        return cls(fields, times[:, None], shares)
+
+    def log_density(self, points: Values) -> Values:
+        """The log-density (batch,) at the `points`, against Euclidean volume."""
         return self._forward(points)[0]
 
     def with_gradient(self, points: Values) -> tuple[Values, Values]:
@@ -137,7 +99,7 @@ class Density:
                 units += hidden1, hidden2, hidden3, hidden4
             trace.append(library_of(points).concatenate(units).reshape(len(units), *units[0].shape))
             log_determinant += self.weights @ field.divergence(trace[-1])
-        return log_determinant + _normal_log_density(points), points, trace
+        return log_determinant + normal_log_density(points), points, trace
 
 
 def _step_back(field: Velocity, gradient: Values, stages: list[tuple[Values, Values]]) -> Values:
@@ -156,5 +118,5 @@ def _step_back(field: Velocity, gradient: Values, stages: list[tuple[Values, Val
     return gradient + g1 + g2 + g3 + g4
 
 
-def _normal_log_density(latents: Values) -> Values:
+def normal_log_density(latents: Values) -> Values:
     return -(latents * latents + math.log(2 * math.pi)).sum(axis=1) / 2

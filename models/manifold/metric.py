@@ -1,65 +1,21 @@
 """The stratified Riemannian metric (MC²F Eq. 1)."""
 
 from dataclasses import dataclass
+from typing import Self
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-from mc2f.models.manifold.libraries import Library, Values, in_library, library_of
+from mc2f.common.arrays import Named, Values, library_of, like
 
 _EPSILON = 1e-3
 
 
-class MixtureMetric(nn.Module):
+@dataclass(frozen=True)
+class MixtureMetric:
     """G(z) = Σₖ αₖ(z) (Lₖ(z) Lₖ(z)ᵀ + εI): a gate over expert networks that each give a lower-triangular Lₖ.
 
     Every Lₖ is scaled to determinant 1. The metric can then change the relative cost of directions, but cannot make
     all paths cheap and so outweigh the purifier's penalty.
-    """
-
-    def __init__(self, dim: int, experts: int, hidden: int) -> None:
-        super().__init__()
-        self.gate = nn.Linear(dim, experts)
-        self.input_weight = nn.Parameter(torch.randn(experts, dim, hidden) / dim**0.5)
-        self.input_bias = nn.Parameter(torch.zeros(experts, hidden))
-        # An expert's output is the log of its diagonal, then the entries below it.
-        self.output_weight = nn.Parameter(torch.zeros(experts, hidden, dim * (dim + 1) // 2))
-        self.output_bias = nn.Parameter(torch.zeros(experts, dim * (dim + 1) // 2))
-        self._dim = dim
-
-    @torch.no_grad()
-    def start_from(self, centres: Tensor, covariances: Tensor) -> None:
-        """Give each expert one cluster: the gate prefers the nearest centre, and G is its inverse covariance."""
-        self.gate.weight.copy_(centres)
-        self.gate.bias.copy_(-centres.square().sum(dim=1) / 2)
-        factors = torch.linalg.cholesky(torch.linalg.inv(covariances))
-        rows, columns = self._below_diagonal()
-        self.output_bias.copy_(torch.cat([factors.diagonal(dim1=1, dim2=2).log(), factors[:, rows, columns]], dim=1))
-
-    def matrix(self, at: Tensor) -> Tensor:
-        """G `at` each point: (batch, dim) -> (batch, dim, dim)."""
-        matrices: Tensor = self.formulas(torch).matrix(at)
-        return matrices
-
-    def formulas(self, library: Library) -> "Mixture":
-        """The metric in this `library`, with the weights that it has now."""
-        outputs, (rows, columns) = torch.cat([self.output_weight, self.output_bias[:, None]], 1), self._below_diagonal()
-        triangles = outputs.new_zeros(self._dim, self._dim, *outputs.shape[:2])
-        triangles[rows, columns] = outputs[..., self._dim :].permute(2, 0, 1)
-        weights = (
-            *(self.gate.weight.T, self.gate.bias, self.input_weight.transpose(0, 1).flatten(1), self.input_bias),
-            *(outputs[..., : self._dim], triangles.permute(0, 2, 3, 1).flatten(1)),
-            torch.eye(self._dim).to(outputs),
-        )
-        return Mixture(*in_library(library, *(weight.contiguous() for weight in weights)))
-
-    def _below_diagonal(self) -> Tensor:
-        return torch.tril_indices(self._dim, self._dim, offset=-1, device=self.output_bias.device)
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """The formulas of a `MixtureMetric`.
 
     An expert's *units* are its hidden ones and a 1 for the bias. `diagonals` (experts, units, dim) holds what each
     adds to the log of the factor's diagonal, and `triangles` (dim, experts * units * dim) what it adds below that.
@@ -72,6 +28,24 @@ class Mixture:
     diagonals: Values
     triangles: Values
     identity: Values
+
+    @classmethod
+    def of(cls, weights: Named) -> Self:
+        """The metric with these `weights`. An expert's outputs are the log of its diagonal, then the entries below."""
+        gate, inputs = weights["gate.weight"], weights["input_weight"]
+        library, dim = library_of(gate), gate.shape[1]
+        outputs = library.concatenate([weights["output_weight"], weights["output_bias"][:, None]], 1)
+        triangles = library.zeros((dim, dim, *outputs.shape[:2]), dtype=gate.dtype, device=gate.device)
+        triangles[np.tril_indices(dim, -1)] = library.moveaxis(outputs[..., dim:], 2, 0)
+        return cls(
+            gate=gate.T,
+            gate_bias=weights["gate.bias"],
+            inputs=inputs.swapaxes(0, 1).reshape(dim, -1),
+            input_bias=weights["input_bias"],
+            diagonals=outputs[..., :dim],
+            triangles=library.moveaxis(triangles, 1, 3).reshape(dim, -1),
+            identity=like(np.eye(dim), gate),
+        )
 
     def matrix(self, at: Values) -> Values:
         """G `at` each point: (batch, dim) -> (batch, dim, dim)."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
-from mc2f.models.manifold.libraries import Values, library_of
+from mc2f.common.arrays import Values, library_of
 
 # For the first guess of the log-density's curvature. A standard normal's is 1; a fitted flow is more sharply peaked.
 _LEAST_CURVATURE = 10.0

@@ -1,43 +1,39 @@
 """The whitened subspace in which the flow and the purifier work."""
 
+from dataclasses import dataclass
 from typing import Self
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+
+from mc2f.common.arrays import Array, Values
 
 # As a share of the total. Fine-tuning leaves most variance in one direction; unfloored, the faintest would be noise.
 _VARIANCE_FLOOR = 1e-4
 
 
-class Space(nn.Module):
+@dataclass(frozen=True)
+class Space:
     """The leading principal directions of clean features, each scaled to unit variance."""
 
-    mean: Tensor
-    basis: Tensor
-    scale: Tensor
+    mean: Values
+    basis: Values
+    scale: Values
 
-    def __init__(self, features: int, dim: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("basis", torch.eye(features, dim))
-        self.register_buffer("scale", torch.ones(dim))
+    @classmethod
+    def fit(cls, features: Array, dim: int) -> Self:
+        """The subspace of `dim` dimensions of these clean `features`."""
+        variances, directions = np.linalg.eigh(np.cov(features.T))
+        scale = np.sqrt(variances[::-1][:dim].clip(min=_VARIANCE_FLOOR * variances.sum()))
+        return cls(features.mean(axis=0), directions[:, ::-1][:, :dim].copy(), scale)
 
-    def fit(self, features: Tensor) -> Self:
-        variances, directions = torch.linalg.eigh(features.double().T.cov())
-        dim = len(self.scale)
-        self.mean.copy_(features.mean(dim=0))
-        self.basis.copy_(directions.flip(1)[:, :dim])
-        self.scale.copy_(variances.flip(0)[:dim].clamp(min=_VARIANCE_FLOOR * variances.sum()).sqrt())
-        return self
-
-    def project(self, features: Tensor) -> Tensor:
+    def project(self, features: Values) -> Values:
         return (features - self.mean) @ self.basis / self.scale
 
-    def lift(self, displacement: Tensor) -> Tensor:
+    def lift(self, displacement: Values) -> Values:
         """The change of features that makes this change of coordinates and no other."""
         return (displacement * self.scale) @ self.basis.T
 
-    def residual(self, features: Tensor) -> Tensor:
+    def residual(self, features: Values) -> Values:
         """Length of what the projection discards."""
-        length: Tensor = (features - self.mean - self.lift(self.project(features))).norm(dim=-1)
-        return length
+        discarded = features - self.mean - self.lift(self.project(features))
+        return (discarded * discarded).sum(axis=-1) ** 0.5

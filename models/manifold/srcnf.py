@@ -1,13 +1,12 @@
 """The SR-CNF: what clean features look like, as a density and a metric on a subspace."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from mc2f.common.arrays import Named, Values, library_of, within
 from mc2f.models.manifold.flow import Flow
-from mc2f.models.manifold.libraries import Library, in_library
 from mc2f.models.manifold.metric import MixtureMetric
 from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.manifold.space import Space
@@ -28,50 +27,48 @@ class Dimensions:
 
 @dataclass(frozen=True)
 class Purified:
-    features: Tensor
-    converged: Tensor
-    length: Tensor
+    features: Values
+    converged: Values
+    length: Values
 
 
-class Manifold(nn.Module):
-    def __init__(self, dimensions: Dimensions) -> None:
-        super().__init__()
-        self.dimensions = dimensions
-        self.space = Space(dimensions.features, dimensions.dim)
-        self.flow = Flow(dimensions.dim, dimensions.flow_hidden, dimensions.flow_blocks, dimensions.flow_steps)
-        self.metric = MixtureMetric(dimensions.dim, dimensions.experts, dimensions.expert_hidden)
+@dataclass(frozen=True, eq=False)
+class Manifold:
+    """It computes in the library of its `weights`, whose values must not change afterwards."""
+
+    dimensions: Dimensions
+    weights: Named
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(**within(self.weights, "space"))
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow.of(within(self.weights, "flow"), self.dimensions.flow_blocks, self.dimensions.flow_steps)
+
+    @cached_property
+    def metric(self) -> MixtureMetric:
+        return MixtureMetric.of(within(self.weights, "metric"))
 
     @np.errstate(all="ignore")
-    def log_density(self, points: Tensor) -> Tensor:
-        """The log-density (batch,) of `points` in the subspace, against Euclidean volume."""
-        if self._library(points) is torch:
-            return self.flow.log_density(points)
-        return torch.from_numpy(self.flow.density(np)(*in_library(np, points)))
+    def log_likelihood(self, features: Values) -> Values:
+        """The flow's log-density (batch,) at the points of the subspace that rows of `features` project to."""
+        return self.flow.log_density(self.space.project(features))
 
-    def riemannian_log_density(self, points: Tensor) -> Tensor:
+    def riemannian_log_density(self, points: Values) -> Values:
         """The log-density of `points` against the metric's volume √det G dz: Eq. 3 integrated, in closed form."""
-        return self.flow.log_density(points) - torch.logdet(self.metric.matrix(points)) / 2
-
-    def purifier(self, library: Library = torch) -> Purifier:
-        """A purifier that computes in this `library`, with the weights as they are now."""
-        return Purifier(self.flow.density(library).with_gradient, self.metric.formulas(library))
+        return self.flow.log_density(points) - library_of(points).linalg.slogdet(self.metric.matrix(points))[1] / 2
 
     @np.errstate(all="ignore")
-    def purify(self, features: Tensor, threshold: Tensor, purifier: Purifier | None = None) -> Purified:
+    def purify(self, features: Values, threshold: Values, steps: int = Purifier.steps) -> Purified:
         """Move each row of `features`, within the subspace, until its log-density passes its `threshold`.
 
-        A row that passes already comes back bit for bit. A `purifier` with other settings must compute in torch.
+        The solver takes at most so many `steps`. A row that passes already comes back bit for bit.
         """
-        starts = self.space.project(features)
-        library = torch if purifier else self._library(starts)
-        solve = (purifier or self.purifier(library)).solve
-        parts = zip(starts.split(_ROWS_AT_ONCE), threshold.split(_ROWS_AT_ONCE), strict=True)
-        states = [solve(*in_library(library, *part)) for part in parts]
+        starts, purifier = self.space.project(features), Purifier(self.flow.with_gradient, self.metric, steps=steps)
+        parts = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(starts), _ROWS_AT_ONCE))
+        states = [purifier.solve(starts[part], threshold[part]) for part in parts]
         columns = zip(*((state.points[:, -1], state.converged, state.length) for state in states), strict=True)
-        ends, converged, length = (torch.as_tensor(library.concatenate(column)) for column in columns)
-        return Purified(features + self.space.lift(ends - starts), converged, length.detach())
-
-    def _library(self, points: Tensor) -> Library:
-        """NumPy, unless a gradient has to reach the `points` or the weights."""
-        learns = torch.is_grad_enabled() and any(each.requires_grad for each in (points, *self.parameters()))
-        return torch if learns or not points.is_cpu else np
+        ends, converged, length = map(library_of(starts).concatenate, columns)
+        return Purified(features + self.space.lift(ends - starts), converged, length)

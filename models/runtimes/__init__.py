@@ -3,16 +3,12 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
-import torch
-
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Backend, EncoderRuntime, Paused, UnfitRuntime, Weights
 from mc2f.models.runtimes.gpu.device import takes_gpu
-from mc2f.models.runtimes.gpu.torch_gpu import open_torch_gpu
-from mc2f.models.runtimes.hardware import compute_threads
-from mc2f.models.runtimes.torch_runtime import Bfloat16Runtime, TorchRuntime
+from mc2f.models.runtimes.hardware import limit_threads
 
 __all__ = ["Backend", "EncoderRuntime", "Paused", "Weights", "open_runtime", "resolve_backend"]
 
@@ -22,8 +18,8 @@ _FASTEST = {(False, Runtime.ONNX): Precision.INT8, (True, Runtime.TORCH): Precis
 
 
 def resolve_backend(asked: Backend) -> Backend:
-    """The fastest choices that this machine has, or why it lacks those asked for. Also limits torch's threads."""
-    torch.set_num_threads(compute_threads())
+    """The fastest choices that this machine has, or why it lacks those asked for. Also limits the threads."""
+    limit_threads()
     onnx = all(map(find_spec, ("onnxruntime", "onnxscript")))
     if asked.precision is Precision.BF16:
         if asked.runtime is Runtime.ONNX or asked.device is Device.CUDA:
@@ -62,6 +58,7 @@ def open_runtime(weights: Weights, asked: Backend) -> EncoderRuntime:
     rounds = False
     try:
         encoder = _open(weights, backend)
+        limit_threads()  # it may have loaded torch
         if asked.precision not in {Precision.AUTO, encoder.precision}:
             raise UserError(f"{asked.precision} covers models built like BERT, and not this one; use --precision fp32")
         rounds = encoder.precision is not Precision.FP32
@@ -87,12 +84,16 @@ def _thresholds_hold(weights: Weights, precision: Precision) -> bool:
 
 
 def _open(weights: Weights, backend: Backend) -> EncoderRuntime:
+    """Each runtime is imported only when it is chosen, since each of the two libraries takes long to load."""
+    if backend.runtime is Runtime.ONNX:
+        from mc2f.models.runtimes.onnx.sessions import open_onnx
+
+        return open_onnx(weights, backend)
+    from mc2f.models.runtimes.gpu.torch_gpu import open_torch_gpu
+    from mc2f.models.runtimes.torch_runtime import Bfloat16Runtime, TorchRuntime
+
     if backend.precision is Precision.BF16:
         return Bfloat16Runtime(weights.load())
-    if backend.runtime is Runtime.TORCH:
-        if backend.device is Device.CUDA:
-            return open_torch_gpu(weights.load(), backend.precision)
-        return TorchRuntime(weights.load(), backend.device)
-    from mc2f.models.runtimes.onnx.sessions import open_onnx
-
-    return open_onnx(weights, backend)
+    if backend.device is Device.CUDA:
+        return open_torch_gpu(weights.load(), backend.precision)
+    return TorchRuntime(weights.load(), backend.device)

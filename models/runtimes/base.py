@@ -2,22 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain, groupby, pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from mc2f.common.arrays import Values, to_numpy
 from mc2f.common.errors import UserError
-from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.head import FEATURES, Features, Head
 from mc2f.models.classifier.moves import Moves
-from mc2f.models.classifier.network import FEATURES, Classifier, Features
 from mc2f.models.classifier.rows import Row, RowMaker, length_batches
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.reference import Reference
+
+if TYPE_CHECKING:
+    from mc2f.models.classifier.network import Classifier
 
 # Padded tokens in one pass. A CPU is fastest while the activations fit its cache.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -40,39 +41,33 @@ class Backend:
 class Weights:
     """A classifier that is loaded only if a runtime has nothing cached under its fingerprint."""
 
-    load: Callable[[], Classifier]
+    load: Callable[[], "Classifier"]
     fingerprint: str
     reference: Reference
     calibrated_in: Precision | None = None
 
     @classmethod
-    def of(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
+    def of(cls, classifier: "Classifier", row_maker: RowMaker) -> Self:
         return cls(lambda: classifier, classifier.fingerprint(), Reference.make(classifier, row_maker))
 
     def with_moves(self, moves: Moves | None) -> Self:
         """These weights with a token for each destination of the word mover's `moves`."""
         if moves is None:
             return self
-
-        def load() -> Classifier:
-            classifier = self.load()
-            return classifier.with_tokens(moves.destinations(classifier.word_embeddings.weight))
-
-        return replace(
-            self, load=load, fingerprint=sha256(f"{self.fingerprint}{moves.fingerprint}".encode()).hexdigest()
-        )
+        fingerprint = sha256(f"{self.fingerprint}{moves.fingerprint}".encode()).hexdigest()
+        return replace(self, load=lambda: self.load().with_moves(moves), fingerprint=fingerprint)
 
 
 @dataclass(frozen=True, eq=False)
 class Paused:
     """A `row` part of the way through the encoder: its token `states` after `depth` layers.
 
-    They are (tokens, hidden), on the runtime's device, in float32 or, on a runtime in fp16, in that.
+    They are (tokens, hidden), in the runtime's library and on its device, in float32 or, on one in fp16, in that.
     """
 
     row: Row
     depth: int
-    states: Tensor
+    states: Values
 
     def __len__(self) -> int:
         return len(self.row)
@@ -89,12 +84,12 @@ def tokens_of(row: Row | Paused) -> Row:
     return row.row if isinstance(row, Paused) else row
 
 
-def states_of(batch: Batch) -> list[Tensor]:
+def states_of(batch: Batch) -> list[Values]:
     return [row.states for row in batch if isinstance(row, Paused)]
 
 
 class EncoderRuntime(ABC):
-    """Runs a classifier's encoder on a `device`. Its features and its `head` are always on the CPU, in float64.
+    """Runs a classifier's encoder on a `device`. Its features and its `head` are always NumPy's, in float64.
 
     The encoder has `layers`, and rows can pause after as many of them as one of its `stops` says. Callers use `encode`
     and `pause`. A runtime writes `run` and, if it has stops, `run_until`.
@@ -117,15 +112,13 @@ class EncoderRuntime(ABC):
         self.precision = precision
         self.layers, self.stops = layers, tuple(stops)
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
-        self.head = deepcopy(head).to("cpu", torch.float64).requires_grad_(False)
+        self.head = head
 
     def encode(self, rows: Batch) -> Features:
         """Features of any number of `rows`, in their order. Paused rows go on from where they are."""
         batches, order = self._split(rows)
-        outputs, places = self.run_all(batches), torch.tensor(order).argsort()
-        return {
-            name: torch.cat([output[name] for output in outputs])[places].to("cpu", torch.float64) for name in FEATURES
-        }
+        outputs, places = self.run_all(batches), np.argsort(order)
+        return {name: np.concatenate([to_numpy(output[name]) for output in outputs])[places] for name in FEATURES}
 
     def pause(self, rows: Batch, depth: int) -> list[Paused]:
         """Any number of `rows` after `depth` layers, in their order. `depth` is a stop that none of them has passed."""
@@ -155,14 +148,14 @@ class EncoderRuntime(ABC):
     def run(self, batch: Batch) -> Features:
         """Features of one `batch`, whose rows are all at one depth."""
 
-    def run_until(self, batch: Batch, depth: int) -> Sequence[Tensor]:
+    def run_until(self, batch: Batch, depth: int) -> Sequence[Values]:
         """The token states after `depth` layers of each row of one `batch`, whose rows are all at one depth."""
         raise NotImplementedError
 
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         return list(map(self.run, batches))
 
-    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Tensor]]:
+    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Values]]:
         return [self.run_until(batch, depth) for batch in batches]
 
     def stages(self, start: int, end: int) -> list[tuple[int, int]]:

@@ -1,22 +1,39 @@
-"""What this machine offers: how many threads may compute, and whether it computes in bfloat16 natively."""
+"""How many threads may compute on this machine."""
 
 import math
+import os
+import sys
+from functools import cache
 from pathlib import Path
 
-import torch
-
-from mc2f.models.classifier.families import trains_in_bfloat16
-from mc2f.models.classifier.network import Classifier
+from threadpoolctl import threadpool_limits
 
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 def compute_threads(cgroup: Path = _CGROUP) -> int:
-    """Torch's own count, which follows the CPU affinity and `OMP_NUM_THREADS`, capped by the quota of the `cgroup`.
+    """As many as the CPU affinity, `OMP_NUM_THREADS` and the quota of the `cgroup` all allow.
 
     Libraries count the host's cores, and a container that uses as many is throttled.
     """
-    return math.ceil(min(torch.get_num_threads(), _cpu_quota(cgroup)))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return math.ceil(min(cores, int(asked) or cores if asked.isdecimal() else cores, _cpu_quota(cgroup)))
+
+
+def limit_threads() -> None:
+    """Keep torch, if it is loaded, within `compute_threads`, and give NumPy's BLAS one thread.
+
+    NumPy's products are small here. Its other threads would spin after each, on the cores that the encoder needs.
+    """
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(torch.get_num_threads(), compute_threads()))
+    _limit_blas()
+
+
+@cache
+def _limit_blas() -> None:
+    threadpool_limits({"libscipy_openblas": 1, "libopenblas": 1})
 
 
 def _cpu_quota(cgroup: Path) -> float:
@@ -25,17 +42,3 @@ def _cpu_quota(cgroup: Path) -> float:
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()
             return math.inf if quota in {"max", "-1"} else int(quota) / int(period)
     return math.inf
-
-
-def has_bfloat16(device: str) -> bool:
-    """Whether the `device` has it natively. Emulated, it is slower than float32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-
-
-def mixed_precision(classifier: Classifier) -> torch.autocast:
-    """A context that trains the `classifier` in bfloat16, if both it and its device can."""
-    device = classifier.word_embeddings.weight.device.type
-    able = trains_in_bfloat16(classifier.encoder.backbone)
-    return torch.autocast(device, torch.bfloat16, enabled=able and has_bfloat16(device))

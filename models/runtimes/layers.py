@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mc2f.models.classifier.families import Anatomy
-from mc2f.models.classifier.network import MIDDLE, POOLED, Features, Pooling, masked_mean, middle_depth
+from mc2f.models.classifier.head import MIDDLE, POOLED, Features, Pooling
+from mc2f.models.classifier.network import masked_mean, middle_depth
 
 
 class Layers:

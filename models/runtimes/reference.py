@@ -3,15 +3,16 @@
 import random
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import torch
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+import numpy as np
+from safetensors.numpy import load_file, save_file
 
-from mc2f.models.classifier.families import defaults_to_int8
-from mc2f.models.classifier.network import FEATURES, Classifier, Features
-from mc2f.models.classifier.rows import Row, RowMaker, pad
+from mc2f.models.classifier.head import FEATURES, Features
+from mc2f.models.classifier.rows import Row, RowMaker, pad_arrays
+
+if TYPE_CHECKING:
+    from mc2f.models.classifier.network import Classifier
 
 # No text of the user's goes into a bundle. Shuffled words take the place of unusual and attacked texts.
 _SENTENCES = (
@@ -34,27 +35,23 @@ class Reference:
     int8: bool = True
 
     @classmethod
-    @torch.no_grad()
-    def make(cls, classifier: Classifier, row_maker: RowMaker) -> Self:
+    def make(cls, classifier: "Classifier", row_maker: RowMaker) -> Self:
         words, generator = " ".join(_SENTENCES).split(), random.Random(0)
         texts = [*_SENTENCES, *(" ".join(generator.sample(words, 12)) for _ in range(_SHUFFLES))]
         rows = tuple(row_maker.raw(text).rows[0] for text in texts)
-        device = next(classifier.parameters()).device
-        alone = [classifier.eval().encoder(*(tensor.to(device) for tensor in pad([row]))) for row in rows]
-        together = {name: torch.cat([features[name] for features in alone]).cpu() for name in FEATURES}
-        return cls(rows, together, defaults_to_int8(classifier.encoder.backbone))
+        return cls(rows, classifier.exact_features(rows), classifier.encoder.defaults_to_int8)
 
     def error(self, features: Features) -> float:
         """The worst feature's mean relative distance from the reference; NaN if any value is."""
-        errors: list[Tensor] = [
-            ((features[name].cpu() - right).norm(dim=1) / right.norm(dim=1)).mean()
+        errors = [
+            (np.linalg.norm(features[name] - right, axis=1) / np.linalg.norm(right, axis=1)).mean()
             for name, right in self.features.items()
         ]
-        return float(torch.stack(errors).max())
+        return float(np.max(errors))
 
     def save(self, path: Path) -> None:
-        ids, mask = pad(self.rows)
-        save_file({"ids": ids, "lengths": mask.sum(dim=1), "int8": torch.tensor(self.int8), **self.features}, path)
+        ids, mask = pad_arrays(self.rows)
+        save_file({"ids": ids, "lengths": mask.sum(axis=1), "int8": np.array(self.int8), **self.features}, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -7,7 +7,8 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from mc2f.models.classifier.network import Classifier, Features
+from mc2f.models.classifier.head import Features
+from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Batch, EncoderRuntime, UnfitRuntime, depth_of, states_of, tokens_of
@@ -21,9 +22,14 @@ class TorchRuntime(EncoderRuntime):
 
     @torch.no_grad()
     def __init__(self, classifier: Classifier, device: str, precision: Precision = Precision.FP32) -> None:
-        encoder = classifier.encoder
+        encoder, head = classifier.encoder, classifier.head.frozen()
         super().__init__(
-            classifier.head, device, precision, pads=encoder.ignores_padding, layers=encoder.layers, stops=encoder.stops
+            classifier.head.frozen(),
+            device,
+            precision,
+            pads=encoder.ignores_padding,
+            layers=encoder.layers,
+            stops=encoder.stops,
         )
         self._encoder = encoder.to(self.device).eval()
         self._layers = Layers(anatomy, encoder.pooling) if (anatomy := encoder.anatomy) else None

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import torch
+import numpy as np
 
 from mc2f.common.arrays import Array
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED, Head
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.views.scoring import ScoredText
 
@@ -20,13 +19,13 @@ class Geodesic(NamedTuple):
     length: float
 
 
-@torch.no_grad()
 def purify_texts(
     texts: Sequence[ScoredText], goals: Sequence[float], manifold: Manifold, head: Head
 ) -> Iterator[Geodesic]:
     """Move the windows of all `texts` on a `manifold`, as one batch, to their `goals`, and ask the `head`."""
-    features, windows = torch.cat([text.features[POOLED] for text in texts]), [text.windows for text in texts]
-    purified = manifold.purify(features, features.new_tensor(goals).repeat_interleave(torch.tensor(windows)))
-    by_text = (values.split(windows) for values in (head(purified.features), purified.converged, purified.length))
+    features, windows = np.concatenate([text.features[POOLED] for text in texts]), [text.windows for text in texts]
+    purified = manifold.purify(features, np.repeat(goals, windows))
+    ends = np.cumsum(windows)[:-1]
+    by_text = (np.split(values, ends) for values in (head(purified.features), purified.converged, purified.length))
     for logits, converged, lengths in zip(*by_text, strict=True):
-        yield Geodesic(logits.numpy(), bool(converged.all()), float(lengths.max()))
+        yield Geodesic(logits, bool(converged.all()), float(lengths.max()))

@@ -6,10 +6,9 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import torch
 
 from mc2f.common.arrays import Array
-from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import Row, RowMaker, TextRows
 from mc2f.models.classifier.task import Task
 from mc2f.models.job import Ask, Output, Steps
@@ -192,7 +191,7 @@ def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
 
 
 def _features(outputs: Sequence[Output]) -> Features:
-    return {name: torch.cat([output.features[name] for output in outputs if output.features]) for name in FEATURES}
+    return {name: np.concatenate([output.features[name] for output in outputs if output.features]) for name in FEATURES}
 
 
 def _unquoted(reading: Reading) -> str:

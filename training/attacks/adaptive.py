@@ -11,11 +11,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.moves import Moves, MovingTokenizer
-from mc2f.models.classifier.network import POOLED, Classifier
+from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.defender import Assessment, Defender
-from mc2f.models.detection.signals import Windows
+from mc2f.models.detection.signals import Signals, Windows
 from mc2f.models.verdict import View
 from mc2f.models.views.rule import penalty
 from mc2f.training.attacks.gradients import WhiteBox
@@ -84,22 +85,27 @@ class _DefendedBox(WhiteBox):
         super().__init__(classifier, row_maker)
         self._defender, self._route, self._item = defender, route, item
 
+    @cached_property
+    def _signals(self) -> Signals:
+        """The defender's, in torch."""
+        signals = self._defender.signals
+        assert signals
+        weights = {name: torch.from_numpy(value) for name, value in signals.weights.items()}
+        return Signals.restore(signals.manifold.dimensions, signals.names, weights)
+
     def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> Tensor:
         # The flow's gradient turns with small changes of the features, so these must not be rounded to bfloat16.
         exact = torch.autocast(ids.device.type, enabled=False)
         with exact, self._embeddings.register_forward_hook(lambda _, __, words: words + shift):
             encoded = self._classifier.encoder(ids, mask)
         features, labels = {name: values.to("cpu", torch.float64) for name, values in encoded.items()}, labels.cpu()
-        head, task = self._defender.runtime.head, self._defender.task
-        logits = head(features[POOLED])
         if self._route is not Route.DETECTOR:
             return self._purified_margin(features[POOLED], labels)
-        signals, detector = self._defender.signals, self._defender.detector
-        assert signals
+        task, detector = self._defender.task, self._defender.detector
         assert detector
-        seen = Windows.of([self._item.scored], task)
-        evidence = seen.evidence[:1].expand(len(logits), -1)
-        scores = signals(replace(seen, features=features, confidence=task.confidence(logits), evidence=evidence))
+        logits = self._defender.runtime.head.like(features[POOLED])(features[POOLED])
+        evidence = torch.from_numpy(Windows.of([self._item.scored], task).evidence[:1]).expand(len(logits), -1)
+        scores = self._signals(Windows(features, task.confidence(logits), evidence))
         fusion = detector.fusion
         stacked = torch.stack([scores[name] for name in fusion.signals], dim=1)
         suspicion = ((stacked - logits.new_tensor(fusion.centres)) / logits.new_tensor(fusion.spreads)).amax(dim=1)
@@ -107,14 +113,13 @@ class _DefendedBox(WhiteBox):
 
     def _purified_margin(self, features: Tensor, labels: Tensor) -> Tensor:
         """A harmful label stands if either view gives it, so there the attacker works on the one that holds out."""
-        defender, head = self._defender, self._defender.runtime.head
-        assert defender.signals
-        goals, purify = features.new_tensor([self._item.goal] * len(features)), defender.signals.manifold.purify
+        defender, head = self._defender, self._defender.runtime.head.like(features)
+        goals, purify = features.new_tensor([self._item.goal] * len(features)), self._signals.manifold.purify
         if self._route is Route.UNROLLED:
             purified = purify(features, goals).features
         else:
             purified = features + (purify(features.detach(), goals).features - features).detach()
-        margin = defender.task.margin(head(purified), labels)
+        margin: Tensor = defender.task.margin(head(purified), labels)
         if int(labels[0]) not in defender.task.harmful:
             return margin
         handicap = penalty(defender.penalties, View.PURIFIED, self._item.scored.words)

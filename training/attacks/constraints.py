@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import torch
 
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.pretrained import load_encoder
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.runtimes import Backend, EncoderRuntime, Weights, open_runtime
@@ -40,7 +40,7 @@ class Similarity:
     def _cosines(self, before: str, words: tuple[str, ...], after: str) -> list[float]:
         """Between the passage with the first word, and with each of the others."""
         row_maker, runtime = self._encoder
-        vectors = runtime.encode([row_maker(before + word + after).rows[0] for word in words])[POOLED]
+        vectors = torch.from_numpy(runtime.encode([row_maker(before + word + after).rows[0] for word in words])[POOLED])
         return torch.cosine_similarity(vectors[1:], vectors[:1]).tolist()
 
     @cached_property

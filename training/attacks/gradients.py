@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad, window_starts
 from mc2f.models.reader.normalisation import plain_form, prepare
-from mc2f.models.runtimes.hardware import mixed_precision
+from mc2f.models.runtimes.mixed_precision import mixed_precision
 from mc2f.training.attacks.draft import Draft, Swap
 from mc2f.training.attacks.goals import Reply
 from mc2f.training.attacks.search_space import Gradient, Ranker

@@ -13,7 +13,7 @@ from mc2f.common.progress import progress, say
 from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.classifier.rows import RowMaker
-from mc2f.models.detection.signals.probe import FEWEST_ATTACKS
+from mc2f.models.detection.signals import FEWEST_ATTACKS
 from mc2f.models.reader.normalisation import plain_form, prepare
 from mc2f.training.attacks import goals
 from mc2f.training.attacks.candidates.typos import SLIPS, Typos

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from torch import Tensor
 
+from mc2f.common.arrays import Array
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress
 from mc2f.models.bundle.manifest import Manifest
 from mc2f.models.bundle.storage import Defence, write_bundle
 from mc2f.models.bundle.unfitted import Unfitted
 from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.network import Classifier, TrainableHead
 from mc2f.models.classifier.rows import TextRows
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.space import Space
@@ -147,7 +147,7 @@ def _learn_in_each_precision(
     return learn(with_head(defender, head), space, lessons, features)
 
 
-def _features(defender: Defender, items: Sequence[TextRows]) -> Tensor:
+def _features(defender: Defender, items: Sequence[TextRows]) -> Array:
     with progress("Encoding other texts", len(items)) as advance:
         for start in range(0, len(items), _TEXTS_AT_ONCE):  # the runtime remembers them
             encode(defender, [row for item in items[start : start + _TEXTS_AT_ONCE] for row in item.rows])
@@ -160,15 +160,14 @@ def _fitted_space(defender: Defender, held: Sequence[TextRows]) -> Space:
     reader = defender.row_maker.reader
     texts = stand_ins(reader.language if reader else "en", max(0, _TEXTS_FOR_A_SPACE - len(held)))
     features = _features(defender, [*held, *map(defender.row_maker.raw, texts)])
-    width = features.shape[1]
-    return Space(width, min(_DIMENSIONS, width // 2)).to(features).fit(features)
+    return Space.fit(features, min(_DIMENSIONS, features.shape[1] // 2))
 
 
 def _write(old: Original, head: Head, texts: Sequence[str], folder: Path, name: str, sources: Sequence[str]) -> None:
     """The new bundle holds the whole classifier only if the old one did, or if its base is a local folder."""
     manifest, bundle, policy = old.manifest, old.defender.bundle, old.defender.policy
     classifier: Classifier = bundle.load_classifier() if bundle else old.weights.load()
-    classifier.head = head
+    classifier.head = TrainableHead.of(head)
     record = manifest.classifier.model_copy(update={"fingerprint": classifier.fingerprint()})
     training = manifest.training
     training = training and training.model_copy(update={"sources": (*training.sources, *sources)})
@@ -179,6 +178,6 @@ def _write(old: Original, head: Head, texts: Sequence[str], folder: Path, name: 
         write_bundle(folder, manifest.model_copy(update=stored | {"classifier": record}), defence, classifier)
         return
     earlier = bundle and bundle.stored_weights()
-    patches = {key: value for key, value in head.state_dict().items() if key.startswith("patches.")}
+    patches = {key: value for key, value in classifier.head.state_dict().items() if key.startswith("patches.")}
     changes = (earlier if isinstance(earlier, dict) else {}) | patches
     write_bundle(folder, manifest.model_copy(update=stored | {"classifier": record}), defence, changes)

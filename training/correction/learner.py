@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from mc2f.common.arrays import Array
 from mc2f.common.progress import progress
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED, Head
 from mc2f.models.classifier.rows import Row, TextRows
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.space import Space
 from mc2f.models.options import OnFlag
 from mc2f.models.verdict import View
-from mc2f.training.correction.patcher import Patcher
+from mc2f.training.correction.patcher import Patcher, as_stored
 
 ENOUGH_TO_HOLD = 200  # with fewer, the nearest of them is too far away to show how far a patch may reach
 
@@ -53,13 +52,12 @@ _WHOLE_VIEWS = View.AS_SENT, View.AS_READ, View.WORDS_MOVED
 class _Rows:
     """The features behind a verdict: the windows of each view of the `whole` text, and the rows of its `parts`."""
 
-    whole: list[Tensor]
-    parts: Tensor
+    whole: list[Array]
+    parts: Array
 
 
-@torch.no_grad()
-def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Tensor) -> Head:
-    """The `defender`'s head in float32, patched to give the `lessons` their labels.
+def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Array) -> Head:
+    """The `defender`'s head as it will be stored, patched to give the `lessons` their labels.
 
     The `space` says which texts are alike, and `held` are the features of texts that should keep their labels.
     """
@@ -75,10 +73,10 @@ def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Ten
             for item, labels in waiting:
                 opponents = every[[owner != labels for owner in owners]]
                 reach = _own_reach(defender, patcher, item.rows[0]) if len(held) < ENOUGH_TO_HOLD else math.inf
-                for features, shift in _changes(_rows(patched, item), labels, patcher.head, task, round_):
+                for features, shift in _changes(_rows(patched, item), labels, patcher, task, round_):
                     patcher.add(features, shift, min([reach, *patcher.distances(features, opponents).tolist()]))
                 advance(1)
-    return patcher.head.to("cpu", torch.float32)
+    return replace(patcher.head, weights={name: as_stored(value) for name, value in patcher.head.weights.items()})
 
 
 def _unlearnt(defender: Defender, lessons: Sequence[Lesson]) -> Iterator[Lesson]:
@@ -91,7 +89,7 @@ def _unlearnt(defender: Defender, lessons: Sequence[Lesson]) -> Iterator[Lesson]
         answers = [defender.decide(each.scored).logits]
         if defender.policy.on_flag is OnFlag.OBSERVE:
             answers.append(task.combine(each.scored.views[View.AS_SENT]))
-        if any(_shift(torch.as_tensor(a), lesson.labels, lesson.labels, task, _ROUNDS[0]).any() for a in answers):
+        if any(_shift(a, lesson.labels, lesson.labels, task, _ROUNDS[0]).any() for a in answers):
             yield lesson
 
 
@@ -108,57 +106,55 @@ def _own_reach(defender: Defender, patcher: Patcher, row: Row) -> float:
 def with_head(defender: Defender, head: Head) -> Defender:
     """The `defender` with another `head` on the same encoder."""
     runtime = copy(defender.runtime)
-    runtime.head = deepcopy(head).double().requires_grad_(False)
+    runtime.head = head
     return replace(defender, runtime=runtime)
 
 
-def encode(defender: Defender, rows: Sequence[Row]) -> Tensor:
+def encode(defender: Defender, rows: Sequence[Row]) -> Array:
     """What the `defender`'s head reads of these `rows`."""
-    return defender.runtime.encode(rows)[POOLED]
+    features: Array = defender.runtime.encode(rows)[POOLED]
+    return features
 
 
 def _rows(defender: Defender, item: TextRows) -> _Rows:
     (assessed,) = defender.assess([item])
     whole = [encode(defender, rows) for view, rows in item.views.items() if view in _WHOLE_VIEWS]
     if assessed.goal is not None and defender.signals:
-        goals = assessed.features.new_full((len(assessed.features),), assessed.goal)
+        goals = np.full(len(assessed.features), assessed.goal)
         whole.append(defender.signals.manifold.purify(assessed.features, goals).features)
     parts = [encode(defender, rows) for view, rows in assessed.scored.rows.items() if view not in _WHOLE_VIEWS]
-    return _Rows(whole, torch.cat([whole[0][:0], *parts]))
+    return _Rows(whole, np.concatenate([whole[0][:0], *parts]))
 
 
 def _changes(
-    rows: _Rows, labels: tuple[int, ...], head: Head, task: Task, round_: _Round
-) -> Iterator[tuple[Tensor, Tensor]]:
+    rows: _Rows, labels: tuple[int, ...], patcher: Patcher, task: Task, round_: _Round
+) -> Iterator[tuple[Array, Array]]:
     """Features that need a patch, each with its shift. The patch is added before the next are judged.
 
     One window suffices for a label, so only the best of a long text is taught it. A wrong label must leave every row.
     """
     for windows in rows.whole:
-        logits = head(windows)
-        best = {
-            label: int(task.margin(logits, torch.full_like(logits[:, 0], label).long()).argmin()) for label in labels
-        }
+        logits = patcher.head(windows)
+        best = {label: int(task.margin(logits, np.full(len(logits), label)).argmin()) for label in labels}
         for index, features in enumerate(windows):
             wanted = [label for label in labels if best[label] == index]
-            if (shift := _shift(head(features), labels, wanted, task, round_)).any():
+            if (shift := _shift(patcher.head(features), labels, wanted, task, round_)).any():
                 yield features, shift
     for features in rows.parts:
-        logits = head(features)
-        wrong = set(task.given(logits.cpu().numpy())) - set(labels)
+        logits = patcher.head(features)
+        wrong = set(task.given(logits)) - set(labels)
         if wrong if round_.thorough else wrong & set(task.harmful):
             yield features, _shift(logits, labels, [], task, round_)
 
 
-def _shift(logits: Tensor, labels: tuple[int, ...], wanted: Sequence[int], task: Task, round_: _Round) -> Tensor:
+def _shift(logits: Array, labels: tuple[int, ...], wanted: Sequence[int], task: Task, round_: _Round) -> Array:
     """What takes one row's `logits` to the `wanted` labels, and away from all that are not in `labels`."""
-    every = torch.arange(len(logits), device=logits.device)
-    against, shift = task.margin(logits.expand(len(logits), -1), every), torch.zeros_like(logits)
+    against, shift = task.margin(np.tile(logits, (len(logits), 1)), np.arange(len(logits))), np.zeros_like(logits)
     if task.exclusive:
         (label,) = labels
-        if task.given(logits.cpu().numpy()) != labels or against[label] > -round_.safe:
+        if task.given(logits) != labels or against[label] > -round_.safe:
             odds = [abs(math.log(value) - math.log(max(1 - value, 1e-9))) for value in task.thresholds.values()]
-            shift[label] = (against[label] + round_.margin + max(odds, default=0)).clamp(min=1)
+            shift[label] = max(against[label] + round_.margin + max(odds, default=0), 1)
         return shift
     for label, odds_against in enumerate(against.tolist()):
         if label in wanted and odds_against > -round_.safe:

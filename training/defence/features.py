@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from torch import Tensor
+import torch
 
+from mc2f.common.arrays import Array, to_numpy
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.errors import UserError
 from mc2f.common.progress import progress
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
@@ -40,26 +41,26 @@ class FrozenClassifier:
 
         return _in_parts(score, texts, title, start)
 
-    def features(self, texts: Sequence[str], title: str, checkpoints: Checkpoints) -> list[Tensor]:
+    def features(self, texts: Sequence[str], title: str, checkpoints: Checkpoints) -> list[Array]:
         """The (windows, hidden) features of each of the `texts`, saved among the `checkpoints` as `title`."""
-        features: list[Tensor] = checkpoints.load(title) or []
+        features: list[torch.Tensor] = checkpoints.load(title) or []
         for text in self.encode(texts, title, start=len(features)):
-            features.append(text.features[POOLED].float().cpu())
+            features.append(torch.from_numpy(text.features[POOLED]).float())
             if len(features) == len(texts) or (len(features) % _TEXTS_AT_ONCE == 0 and checkpoints.due):
                 checkpoints.save(title, features)
-        return [rows.double() for rows in features]
+        return list(map(to_numpy, features))
 
-    def deciding(self, features: Tensor) -> Tensor:
+    def deciding(self, features: Array) -> Array:
         """Of a text's `features`, those (1, hidden) of the window that gives it its label."""
-        return features[None, self.task.deciding_row(self.runtime.head(features).cpu().numpy())]
+        return features[None, self.task.deciding_row(self.runtime.head(features))]
 
-    def labels(self, features: Tensor) -> tuple[int, ...]:
+    def labels(self, features: Array) -> tuple[int, ...]:
         """The labels that the head gives a text with these `features`, sorted."""
-        return tuple(sorted(self.task.given(self.task.combine(self.runtime.head(features).cpu().numpy()))))
+        return tuple(sorted(self.task.given(self.task.combine(self.runtime.head(features)))))
 
-    def probabilities(self, features: Tensor) -> list[float]:
+    def probabilities(self, features: Array) -> list[float]:
         """Each label's probability for a text with these `features`."""
-        return list(self.task.probabilities(self.task.combine(self.runtime.head(features).cpu().numpy())).tolist())
+        return list(self.task.probabilities(self.task.combine(self.runtime.head(features))).tolist())
 
     def sure_answers(self, texts: Sequence[str]) -> list[Labelled]:
         """Those of the `texts` on which the classifier is confident, with its labels. They can stand for the truth."""

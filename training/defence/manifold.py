@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from scipy.cluster.vq import kmeans2
@@ -15,6 +14,7 @@ from mc2f.models.classifier.head import Head
 from mc2f.models.classifier.task import Task
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
 from mc2f.training.defence.losses import causal_loss, topological_loss
+from mc2f.training.defence.trainable_manifold import TrainableManifold
 from mc2f.training.optimiser import descend
 
 _CLEAN_PER_STEP = 256
@@ -68,45 +68,46 @@ class Objective(nn.Module):
 
     threshold: Tensor
 
-    def __init__(self, manifold: Manifold, head: Head, task: Task, fpr: float) -> None:
+    def __init__(self, manifold: TrainableManifold, head: Head, task: Task, fpr: float) -> None:
         super().__init__()
         self.manifold = manifold
-        self.head = deepcopy(head).to(manifold.space.mean).requires_grad_(False)
+        self.head = head.like(like := next(manifold.parameters()))
         self.task, self.fpr = task, fpr
-        self.register_buffer("threshold", manifold.space.mean.new_tensor(torch.nan))
+        self.register_buffer("threshold", like.new_tensor(torch.nan))
 
     def forward(self, batch: Embeddings) -> Terms:
-        points = self.manifold.space.project(batch.clean)
+        live = self.manifold.live()
+        points = live.space.project(batch.clean)
         latents, log_density = self.manifold.flow(points)
         quantile = log_density.detach().quantile(self.fpr)
         self.threshold = quantile if self.threshold.isnan() else self.threshold.lerp(quantile, 0.2)
-        return Terms(-log_density.mean(), topological_loss(points, latents), self._causal(batch))
+        return Terms(-log_density.mean(), topological_loss(points, latents), self._causal(live, batch))
 
-    def _causal(self, batch: Embeddings) -> Tensor:
+    def _causal(self, live: Manifold, batch: Embeddings) -> Tensor:
         """The mean over the attacked texts below the threshold. The others are not purified, and have no gradient."""
         if not len(batch.attacked):
             return self.threshold.new_zeros(())
         with torch.no_grad():
-            log_density = self.manifold.flow.log_density(self.manifold.space.project(batch.attacked))
+            log_density = self.manifold.flow(live.space.project(batch.attacked))[1]
         flagged = (log_density < self.threshold).nonzero()[:_PURIFIED_PER_STEP, 0]
         if not len(flagged):
             return self.threshold.new_zeros(())
-        unrolled = replace(self.manifold.purifier(), steps=_UNROLLED_STEPS)
-        purified = self.manifold.purify(batch.attacked[flagged], self.threshold.expand(len(flagged)), unrolled)
+        purified = live.purify(batch.attacked[flagged], self.threshold.expand(len(flagged)), _UNROLLED_STEPS)
         return causal_loss(batch.original_logits[flagged], self.head(purified.features), self.task)
 
 
-def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Manifold:
+def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> TrainableManifold:
     """An untrained flow on the features' leading subspace, with one expert for each cluster of them."""
     torch.manual_seed(seed)
     texts, features = clean.shape
-    manifold = Manifold(Dimensions(features, dim=max(1, min(Dimensions.dim, features // 2, texts // 10)))).to(clean)
-    points = manifold.space.fit(clean).project(clean)
+    manifold = TrainableManifold(
+        Dimensions(features, dim=max(1, min(Dimensions.dim, features // 2, texts // 10))), clean
+    )
+    points = manifold.live().space.project(clean)
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its centre, which serves
         centres, members = kmeans2(points.double().cpu().numpy(), manifold.dimensions.experts, minit="points", rng=seed)
     offsets = [points[members == index] - points.new_tensor(centre) for index, centre in enumerate(centres)]
     # Shrunk toward the identity as if by one more point a dimension, so that even a tiny cluster has an inverse.
-    dim = manifold.dimensions.dim
     covariances = [(part.T @ part + dim * torch.eye(dim).to(part)) / (len(part) + dim) for part in offsets]
     if method.metric:
         manifold.metric.start_from(points.new_tensor(centres), torch.stack(covariances))
@@ -163,18 +164,18 @@ def fit_manifold(
         checkpoints=checkpoints.within(digest((method, fpr))),
         boosts={},
     )
-    return objective.manifold.double().requires_grad_(False)
+    return objective.manifold.frozen()
 
 
 @_one_thread()
 def fit_density(clean: Tensor, dimensions: Dimensions, seed: int, checkpoints: Checkpoints) -> Manifold:
     """An SR-CNF of these `dimensions` that only scores: its flow is fitted to the `clean` features, from a `seed`."""
     torch.manual_seed(seed)
-    manifold = Manifold(dimensions)
-    points = manifold.space.fit(clean).project(clean)
+    manifold = TrainableManifold(dimensions, clean)
+    points = manifold.live().space.project(clean)
 
     def backward(_: int) -> None:
-        (-manifold.flow.log_density(points[torch.randperm(len(points))[:_CLEAN_PER_STEP]]).mean()).backward()
+        (-manifold.flow(points[torch.randperm(len(points))[:_CLEAN_PER_STEP]])[1].mean()).backward()
 
     descend(
         manifold.flow,
@@ -186,4 +187,4 @@ def fit_density(clean: Tensor, dimensions: Dimensions, seed: int, checkpoints: C
         checkpoints=checkpoints,
         boosts={},
     )
-    return manifold.double().requires_grad_(False)
+    return manifold.frozen()

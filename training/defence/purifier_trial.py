@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from mc2f.common.arrays import Array
 from mc2f.common.progress import say
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.defender import Defender
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.verdict import View
@@ -85,8 +84,8 @@ def likelihood_goal(manifold: Manifold, texts: Sequence[ScoredText], share: floa
 
 def _likelihoods(manifold: Manifold, texts: Sequence[ScoredText]) -> Array:
     """That of each text's least likely window."""
-    points = manifold.space.project(torch.cat([text.features[POOLED] for text in texts]))
-    return np.minimum.reduceat(manifold.log_density(points).numpy(), np.cumsum([0, *(t.windows for t in texts[:-1])]))
+    likelihoods: Array = manifold.log_likelihood(np.concatenate([text.features[POOLED] for text in texts]))
+    return np.minimum.reduceat(likelihoods, np.cumsum([0, *(t.windows for t in texts[:-1])]))
 
 
 def _purified(defender: Defender, manifold: Manifold, goal: float, cases: Cases) -> Cases:

@@ -7,13 +7,13 @@ from random import Random
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from mc2f.common.arrays import Array
+from mc2f.common.arrays import Array, Named, prefixed
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.common.progress import progress, say
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.rows import Row
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
@@ -21,7 +21,7 @@ from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
 from mc2f.models.runtimes import EncoderRuntime, Paused
 from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, watched
-from mc2f.models.screen.network import FLOW, ReadOut, Screen
+from mc2f.models.screen.read_outs import FLOW, WIDTH, ReadOut, Screen
 from mc2f.models.views.padding import PASSAGE_WORDS
 from mc2f.models.views.passages import Words
 from mc2f.models.views.scoring import ScoredText, screened_rows
@@ -44,7 +44,7 @@ class _Lessons:
     """`rows` with the `logits` that the screen is to give them. The first `ordinary` ones are the traffic itself."""
 
     rows: list[Row]
-    logits: Tensor
+    logits: Array
     ordinary: int
 
 
@@ -66,10 +66,13 @@ def fit_screen(
         return None
     if (saved := checkpoints.load("Screen")) is None:
         lessons = _lessons(defender, texts, rewriter, Random(seed))
-        stages = [_fit_stage(runtime, lessons, task, depth, seed, checkpoints) for depth in runtime.stops]
-        saved = Screen(runtime.stops, *zip(*stages, strict=True)).state_dict()
+        saved = {}
+        for stage, depth in enumerate(runtime.stops):
+            read_out, manifold = _fit_stage(runtime, lessons, task, depth, seed, checkpoints)
+            weights = prefixed(read_out, f"read_outs.{stage}") | prefixed(manifold.weights, f"manifolds.{stage}")
+            saved |= {name: torch.as_tensor(value) for name, value in weights.items()}
         checkpoints.save("Screen", saved)
-    return Screen.restore(runtime.stops, saved)
+    return Screen(runtime.stops, {name: value.numpy() for name, value in saved.items()})
 
 
 def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, random: Random) -> _Lessons:
@@ -103,7 +106,7 @@ def _vocabulary_texts(defender: Defender, innocent: Sequence[str], random: Rando
     """
 
     def telling(texts: Sequence[str]) -> list[str]:
-        logits = _logits(defender.runtime, _plain_rows(defender, texts)).numpy() if texts else None
+        logits = _logits(defender.runtime, _plain_rows(defender, texts)) if texts else None
         return [] if logits is None else list(compress(texts, defender.task.harm(logits) > _TELLING))
 
     def inserted(word: str) -> str:
@@ -127,33 +130,38 @@ def _plain_rows(defender: Defender, texts: Sequence[str]) -> list[Row]:
     return [item.rows[0] for item in defender.row_maker.windows(texts)]
 
 
-@torch.no_grad()
-def _logits(runtime: EncoderRuntime, rows: Sequence[Row]) -> Tensor:
+def _logits(runtime: EncoderRuntime, rows: Sequence[Row]) -> Array:
     chunks = _chunks(rows, "Scoring texts for the screen")
-    return torch.cat([runtime.head(runtime.encode(chunk)[POOLED]).float() for chunk in chunks])
+    return np.concatenate([runtime.head(runtime.encode(chunk)[POOLED]) for chunk in chunks])
 
 
 def _fit_stage(
     runtime: EncoderRuntime, lessons: _Lessons, task: Task, depth: int, seed: int, checkpoints: Checkpoints
-) -> tuple[ReadOut, Manifold]:
+) -> tuple[Named, Manifold]:
     chunks = _chunks(lessons.rows, f"Reading layer {depth}")
-    states = [row.states.to("cpu", torch.float16) for chunk in chunks for row in runtime.pause(chunk, depth)]
-    lengths, targets = torch.tensor(list(map(len, states))), _comparable(lessons.logits, task)
+    states = [
+        torch.as_tensor(row.states).to("cpu", torch.float16) for chunk in chunks for row in runtime.pause(chunk, depth)
+    ]
+    targets = _comparable(torch.from_numpy(lessons.logits).float(), task)
     torch.manual_seed(seed)
-    read_out = ReadOut(states[0].shape[1], targets.shape[1])
-    read_out.head.get_parameter("2.bias").data.copy_(targets.median(dim=0).values)
+    head = nn.ModuleDict({"0": nn.Linear(2 * WIDTH, WIDTH), "2": (last := nn.Linear(WIDTH, targets.shape[1]))})
+    last.bias.data.copy_(targets.median(dim=0).values)
+    layers = nn.ModuleDict({"tokens": nn.Linear(states[0].shape[1], WIDTH), "head": head})
+    read_out = ReadOut(layers.state_dict(keep_vars=True))
 
     def features(rows: Tensor) -> Tensor:
-        return read_out.features(torch.cat([states[row] for row in rows.tolist()]).float(), lengths[rows])
+        chosen = [states[row] for row in rows.tolist()]
+        pooled: Tensor = read_out.features(torch.cat(chosen).float(), list(map(len, chosen)))
+        return pooled
 
     def backward(_: int) -> None:
         rows = torch.randint(len(states), (_ROWS_A_STEP,))
-        estimates = read_out.head(functional.dropout(features(rows), _DROPOUT))
+        estimates = read_out.logits(functional.dropout(features(rows), _DROPOUT))
         _loss(_comparable(estimates, task), targets[rows], task).backward()
 
     steps, title = _EPOCHS * len(states) // _ROWS_A_STEP + 1, f"Fitting the screen at layer {depth}"
     descend(
-        read_out,
+        layers,
         backward,
         title=title,
         steps=steps,
@@ -165,7 +173,7 @@ def _fit_stage(
     )
     with torch.no_grad():
         clean = torch.cat([features(rows) for rows in torch.arange(lessons.ordinary).split(_ROWS_AT_ONCE)])
-    return read_out, fit_density(clean, FLOW, seed, checkpoints.within(f"layer {depth}"))
+    return layers.state_dict(), fit_density(clean, FLOW, seed, checkpoints.within(f"layer {depth}"))
 
 
 def _comparable(logits: Tensor, task: Task) -> Tensor:

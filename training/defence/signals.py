@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from mc2f.common.checkpoints import Checkpoints
@@ -73,11 +74,11 @@ def _embed(
     clean = [text for text, _ in examples[:_MOST_FLOW_TEXTS]]
     texts = list(dict.fromkeys([*clean, *(text for pair in fooled for text in pair)]))
     features = dict(zip(texts, frozen.features(texts, "Embedding", checkpoints), strict=True))
-    rows = torch.cat([features[text] for text in clean])
+    rows = np.concatenate([features[text] for text in clean])
     originals, attacked = (
-        torch.cat([rows[:0], *(frozen.deciding(features[pair[side]]) for pair in fooled)]) for side in (0, 1)
+        np.concatenate([rows[:0], *(frozen.deciding(features[pair[side]]) for pair in fooled)]) for side in (0, 1)
     )
-    return Embeddings(rows, attacked, frozen.runtime.head(originals))
+    return Embeddings(*map(torch.from_numpy, (rows, attacked, frozen.runtime.head(originals))))
 
 
 def _clean_and_attacked(

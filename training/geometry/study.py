@@ -15,7 +15,7 @@ from mc2f.common.checkpoints import Checkpoints, digest
 from mc2f.common.errors import UserError
 from mc2f.common.kinds import GEOMETRY
 from mc2f.common.outputs import staged_folder
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.defender import Defender
 from mc2f.tables import Dataset
 from mc2f.training.attacks.catalogue import check_known

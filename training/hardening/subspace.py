@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import Classifier
+from mc2f.models.classifier.network import Classifier, TrainableHead
 from mc2f.models.classifier.rows import Row, length_batches, pad
 from mc2f.training.hardening.ascent import FGM, Ascent
 from mc2f.training.hardening.recipe import Recipe
@@ -20,10 +19,10 @@ _PASS_TOKENS = 2048
 _TEXTS_FOR_COMPONENTS = 256
 
 
-class ProjectedHead(Head):
+class ProjectedHead(TrainableHead):
     """A head behind a linear autoencoder, which starts as the leading principal components of some features."""
 
-    def __init__(self, head: Head, features: Tensor, dim: int) -> None:
+    def __init__(self, head: TrainableHead, features: Tensor, dim: int) -> None:
         super().__init__(*cast(list[nn.Linear], head.layers), activation=head.activation)
         mean = features.mean(dim=0)
         basis = torch.linalg.svd(features - mean).Vh[:dim]

@@ -17,7 +17,7 @@ from mc2f.models.classifier.network import Classifier
 from mc2f.models.classifier.pretrained import Pretrained
 from mc2f.models.classifier.rows import Row, RowMaker, length_batches, pad
 from mc2f.models.reader.normalisation import prepare
-from mc2f.models.runtimes.hardware import mixed_precision
+from mc2f.models.runtimes.mixed_precision import mixed_precision
 from mc2f.training.attacks.pairs import Pair, PairAttack, make_pairs
 from mc2f.training.data.splits import Labelled
 from mc2f.training.optimiser import descend

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import FEATURES
+from mc2f.models.classifier.head import FEATURES, Head
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import Batch
 from mc2f.models.runtimes.gpu.device import stream, turn

@@ -1,15 +1,20 @@
-"""Whether there is a GPU that works, and taking turns on it."""
+"""Whether there is a GPU that works, and taking turns on it. Only a machine with a driver loads torch here."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-
-import torch
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.models.options import Device
+
+if TYPE_CHECKING:
+    import torch
 
 # Set for good by an error, such as an illegal address, after which CUDA refuses every call from this process.
 LOST = threading.Event()
@@ -21,14 +26,29 @@ _TURN = threading.RLock()
 
 def takes_gpu(asked: Device) -> bool:
     """Whether to use a GPU if this device is `asked` for. `auto` passes over one that torch has no kernels for."""
+    if asked is Device.CPU or not (asked is Device.CUDA or "torch" in sys.modules or _has_driver()):
+        return False
+    import torch
+
     if asked is Device.CUDA and not torch.cuda.is_available():
         raise UserError(f"CUDA was asked for, but torch finds no GPU; {_NEEDS}, or else use --device cpu")
-    return asked is not Device.CPU and torch.cuda.is_available() and _runs_a_kernel(asked)
+    return torch.cuda.is_available() and _runs_a_kernel(asked)
+
+
+def _has_driver() -> bool:
+    """NVIDIA's library, or the device of AMD's, which torch also calls CUDA."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return Path("/dev/kfd").exists()
+    return True
 
 
 @cache
 def _runs_a_kernel(asked: Device) -> bool:
     """torch calls a GPU available even if it is too old, or taken by another process. Only a kernel shows that."""
+    import torch
+
     try:
         torch.ones(1, device="cuda").item()
     except RuntimeError as error:
@@ -41,14 +61,18 @@ def _runs_a_kernel(asked: Device) -> bool:
 
 
 @cache
-def stream() -> torch.cuda.Stream:
+def stream() -> "torch.cuda.Stream":
     """All runtimes queue their work here, since no graph can be captured on the default stream."""
+    import torch
+
     return torch.cuda.Stream()
 
 
 @contextmanager
 def turn() -> Iterator[None]:
     """Have the GPU alone, on `stream`: some calls from another thread would spoil a capture."""
+    import torch
+
     with _TURN:
         try:
             stream().wait_stream(torch.cuda.current_stream())
@@ -69,7 +93,7 @@ def turn() -> Iterator[None]:
 def release_memory() -> None:
     """Hand the memory that torch has cached back to the driver."""
     with _TURN:
-        if not LOST.is_set():
+        if (torch := sys.modules.get("torch")) and not LOST.is_set():
             torch.cuda.empty_cache()
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mc2f.models.classifier.network import FEATURES, Features
+from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import pad
 from mc2f.models.runtimes.base import Batch, EncoderRuntime, UnfitRuntime, tokens_of
 from mc2f.models.runtimes.gpu import device
@@ -25,7 +25,7 @@ class GpuRuntime(EncoderRuntime):
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         with self.turn():
             features = torch.cat(list(map(self.queue, batches))).cpu()
-        pooled = next(self.head.parameters()).shape[1]  # in some families it is not as wide as a layer
+        pooled = self.head.width  # in some families it is not as wide as a layer
         parts = features.split(list(map(len, batches)))
         return [dict(zip(FEATURES, part.tensor_split([pooled], dim=1), strict=True)) for part in parts]
 

@@ -20,7 +20,7 @@ def open_torch_gpu(classifier: Classifier, precision: Precision) -> GpuRuntime:
     kind = GraphedRuntime if encoder.anatomy else EagerRuntime
     with turn():
         encoder.to(Device.CUDA, torch.float16 if precision is Precision.FP16 else torch.float32)
-    return kind(encoder, classifier.head, precision)
+    return kind(encoder, classifier.head.frozen(), precision)
 
 
 class EagerRuntime(GpuRuntime):

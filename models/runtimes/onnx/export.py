@@ -1,58 +1,24 @@
 """From an encoder to an ONNX file."""
 
 import io
-import json
 import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr
-from dataclasses import asdict, dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
 
 import torch
 
 from mc2f.common.progress import say, waiting
 from mc2f.models.classifier.families import Anatomy
-from mc2f.models.classifier.network import FEATURES, Encoder
+from mc2f.models.classifier.head import FEATURES
+from mc2f.models.classifier.network import Encoder
 from mc2f.models.classifier.rows import Row, pad
 from mc2f.models.options import Device, Precision
 from mc2f.models.runtimes.base import Backend, Weights
-
-HEAD = "head.safetensors"
-_LAYOUT = "layout.json"
-
-
-class GraphKind(StrEnum):
-    PACKED = "packed"  # the fast graph, built from the model's parts
-    PADDED = "padded"  # traced, for any batch
-    UNPADDED = "unpadded"  # traced, for batches whose rows are equally long
-    NONE = "none"  # the model cannot be traced
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What an exported folder holds: a graph of this `kind` for each stage between the `stops`."""
-
-    kind: GraphKind
-    layers: int
-    stops: tuple[int, ...]
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        stored = json.loads((folder / _LAYOUT).read_bytes())
-        return cls(GraphKind(stored["kind"]), stored["layers"], tuple(stored["stops"]))
-
-
-def graph_file(folder: Path, start: int = 0) -> Path:
-    """The graph in a `folder` that goes on from the depth `start`. Its weights are beside it."""
-    return folder / f"from{start}.onnx"
-
-
-def weights_name(graph: Path) -> str:
-    return graph.with_suffix(".bin").name
+from mc2f.models.runtimes.onnx.layout import HEAD, GraphKind, Layout, graph_file, weights_name
 
 
 @torch.no_grad()
@@ -65,7 +31,7 @@ def export(weights: Weights, backend: Backend, folder: Path) -> None:
     anatomy = None if backend.device is Device.CUDA else encoder.anatomy
     with waiting("Building" if anatomy else "Tracing the model"):
         kind = _build(anatomy, encoder, rows, backend, folder) if anatomy else _trace(encoder, rows, folder)
-    (folder / _LAYOUT).write_text(json.dumps(asdict(Layout(kind, encoder.layers, encoder.stops if anatomy else ()))))
+    Layout(kind, encoder.layers, encoder.stops if anatomy else ()).write(folder)
     classifier.head.save(folder / HEAD)
 
 

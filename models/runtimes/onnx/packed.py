@@ -9,7 +9,8 @@ from onnx import ModelProto, TensorProto, helper
 from torch import Tensor, nn
 
 from mc2f.models.classifier.families import Anatomy
-from mc2f.models.classifier.network import MIDDLE, POOLED, Pooling, middle_depth
+from mc2f.models.classifier.head import MIDDLE, POOLED, Pooling
+from mc2f.models.classifier.network import middle_depth
 from mc2f.models.runtimes.onnx.builder import MICROSOFT, Graph
 from mc2f.models.runtimes.onnx.products import Product, Products
 

@@ -6,21 +6,18 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from mc2f.common.errors import UserError
 from mc2f.models.cache import cached
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import FEATURES, Features
-from mc2f.models.classifier.rows import Row, pad
+from mc2f.models.classifier.head import FEATURES, Features, Head
+from mc2f.models.classifier.rows import Row, pad_arrays
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes.base import (
     Backend,
@@ -32,9 +29,8 @@ from mc2f.models.runtimes.base import (
     states_of,
     tokens_of,
 )
-from mc2f.models.runtimes.gpu.cuda_provider import OnnxGpuRuntime
 from mc2f.models.runtimes.hardware import compute_threads
-from mc2f.models.runtimes.onnx.export import HEAD, GraphKind, Layout, export, graph_file, weights_name
+from mc2f.models.runtimes.onnx.layout import HEAD, GraphKind, Layout, graph_file, weights_name
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 
@@ -67,6 +63,8 @@ def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
         pads = layout.kind is GraphKind.PADDED
         try:
             if backend.device is Device.CUDA:
+                from mc2f.models.runtimes.gpu.cuda_provider import OnnxGpuRuntime
+
                 session = partial(_session, graph_file(folder), Device.CUDA, _options(1))
                 return OnnxGpuRuntime(session, Head.load(folder / HEAD), pads=pads, layers=layout.layers)
             return TracedRuntime(folder, pads=pads, layers=layout.layers)
@@ -79,6 +77,8 @@ def _build(weights: Weights, backend: Backend, folder: Path) -> None:
 
     Sessions and processes then map one copy of them, where each would make its own. On another CPU they still do that.
     """
+    from mc2f.models.runtimes.onnx.export import export  # only this needs torch
+
     export(weights, backend, folder)
     layout = Layout.read(folder)
     if backend.precision is not Precision.INT8 or layout.kind is not GraphKind.PACKED:
@@ -107,9 +107,9 @@ class TracedRuntime(EncoderRuntime):
         self._session = _session(graph_file(folder), Device.CPU, _options(compute_threads()))
 
     def run(self, batch: Batch) -> Features:
-        ids, mask = pad(list(map(tokens_of, batch)))
+        ids, mask = pad_arrays(list(map(tokens_of, batch)))
         try:
-            return _features(self._session.run(list(FEATURES), {"ids": ids.numpy(), "mask": mask.numpy()}))
+            return _features(self._session.run(list(FEATURES), {"ids": ids, "mask": mask}))
         except _GRAPH_ERRORS as error:
             raise UnfitRuntime("ONNX Runtime cannot run this model's graph") from error
 
@@ -146,9 +146,12 @@ class PackedRuntime(EncoderRuntime):
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         return list(map(_features, self._passes(batches, self.layers)))
 
-    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Tensor]]:
+    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[NDArray[np.float32]]]:
         outputs = zip(batches, self._passes(batches, depth), strict=True)
-        return [torch.from_numpy(states).split_with_sizes(list(map(len, batch))) for batch, (states,) in outputs]
+        return [
+            [states[first:end] for first, end in pairwise(accumulate(map(len, batch), initial=0))]
+            for batch, (states,) in outputs
+        ]
 
     def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:
         if self._cores == 1 or 2 * len(batches) <= self._cores:
@@ -160,7 +163,7 @@ class PackedRuntime(EncoderRuntime):
         lengths, depth = list(map(len, batch)), depth_of(batch[0])
         rows = _row_bounds(lengths)
         if depth:
-            tokens = {"states": np.concatenate([states.numpy() for states in states_of(batch)])}
+            tokens = {"states": np.concatenate(states_of(batch))}
         else:
             ids = np.fromiter(chain.from_iterable(map(tokens_of, batch)), np.int64)
             tokens = {"ids": ids, "positions": np.arange(len(ids)) - rows["firsts"].repeat(lengths)}
@@ -168,6 +171,10 @@ class PackedRuntime(EncoderRuntime):
             outputs: list[NDArray[np.float32]] = self._sessions[start, threads].run(None, rows | tokens)
             tokens = {"states": outputs[0]}
         return outputs
+
+
+def _spans(batch: Batch) -> Iterable[tuple[int, int]]:
+    return pairwise(accumulate(map(len, batch), initial=0))
 
 
 def _row_bounds(lengths: Sequence[int]) -> dict[str, NDArray[Any]]:
@@ -216,4 +223,4 @@ def _session(graph: Path, device: Device, options: Any, settings: dict[str, str]
 
 
 def _features(outputs: Sequence[NDArray[np.float32]]) -> Features:
-    return dict(zip(FEATURES, map(torch.from_numpy, outputs), strict=True))
+    return dict(zip(FEATURES, outputs, strict=True))

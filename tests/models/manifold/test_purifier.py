@@ -4,6 +4,7 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -70,21 +71,20 @@ def test_a_strongly_skewed_metric_does_not_stop_convergence():
     assert purifier.solve(3 * torch.randn(64, 16).double(), tensor([-14] * 64)).converged.all()
 
 
-@torch.no_grad()
 def test_rows_are_independent_and_a_passing_row_is_untouched(defender):
     manifold, rows = defender.signals.manifold, [defender.row_maker.raw(text).rows[0] for text, _ in toy.reviews(200)]
     features = defender.runtime.encode(rows)["pooled"]
-    densities = manifold.log_density(manifold.space.project(features))
-    features, thresholds = features[densities.argsort()[:40]], tensor([-1e9, *[densities.quantile(0.3)] * 39])
+    densities = manifold.log_likelihood(features)
+    features, thresholds = features[densities.argsort()[:40]], np.array([-1e9, *[np.quantile(densities, 0.3)] * 39])
     together = manifold.purify(features, thresholds)
-    assert torch.equal(together.features[0], features[0])
+    assert np.array_equal(together.features[0], features[0])
     assert (together.length[1:][together.converged[1:]] > 0).all()
     torch.testing.assert_close(manifold.purify(features[3:4], thresholds[3:4]).features[0], together.features[3])
     torch.testing.assert_close(
         manifold.space.residual(together.features), manifold.space.residual(features), atol=1e-5, rtol=0
     )
     passes = manifold.flow.log_density(manifold.space.project(together.features)) >= thresholds
-    assert torch.equal(passes, together.converged)
+    assert np.array_equal(passes, together.converged)
     assert passes.sum() > 20
 
 

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from mc2f import Defender, Span, UserError
-from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.head import FEATURES, Head
 from mc2f.models.classifier.moves import Move, Moves
-from mc2f.models.classifier.network import FEATURES
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.options import TaskName, Terms

@@ -7,8 +7,8 @@ import pytest
 
 from mc2f import Defender
 from mc2f.models.bundle.storage import Bundle, write_bundle
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.moves import Move, Moves
-from mc2f.models.classifier.network import POOLED
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.correction.learner import Lesson, learn, with_head
 from mc2f.training.correction.texts import OtherTexts

@@ -5,11 +5,10 @@ import torch
 from gudhi.hera import wasserstein_distance
 
 from mc2f.common.checkpoints import Checkpoints
-from mc2f.models.classifier.head import Head
-from mc2f.models.classifier.network import MIDDLE
+from mc2f.models.classifier.head import MIDDLE
+from mc2f.models.classifier.network import TrainableHead
 from mc2f.models.classifier.task import MultiLabel, SingleLabel
-from mc2f.models.detection.signals import Windows
-from mc2f.models.detection.signals.probe import SuspectWording
+from mc2f.models.detection.signals import SuspectWording, Windows
 from mc2f.training.defence.losses import causal_loss, persistence, topological_loss
 from mc2f.training.defence.manifold import Embeddings, Objective, fit_manifold, start_manifold
 
@@ -51,8 +50,8 @@ def test_the_causal_loss_of_independent_labels_adds_the_distances_of_their_coins
 def embeddings():
     torch.manual_seed(0)
     clean = torch.randn(600, 8) * 0.3 + torch.randint(2, (600, 1)) * torch.randn(8) * 3
-    head = Head(torch.nn.Linear(8, 2))
-    return Embeddings(clean, clean[:64] + torch.randn(64, 8), head(clean[:64]).detach()), head
+    head = TrainableHead(torch.nn.Linear(8, 2))
+    return Embeddings(clean, clean[:64] + torch.randn(64, 8), head(clean[:64]).detach()), head.frozen()
 
 
 @pytest.mark.parametrize(
@@ -70,27 +69,25 @@ def test_each_loss_moves_the_parameters_that_it_should(term, parts):
         if weight.grad is not None and weight.grad.any()
     }
     assert moved == parts
-    assert all(weight.grad is None for weight in head.parameters())
 
 
 @pytest.mark.slow
 def test_fitting_beats_a_gaussian_and_changes_the_metric(tmp_path):
     batch, head = embeddings()
-    start = start_manifold(batch.clean, 0).double()
+    start = start_manifold(batch.clean, 0).frozen()
     fitted = fit_manifold(
         batch, head, SingleLabel(), steps=80, fpr=0.05, seed=0, checkpoints=Checkpoints(tmp_path, "job")
     )
-    points = fitted.space.project(batch.clean.double())
+    points = fitted.space.project(batch.clean.double().numpy())
     assert fitted.flow.log_density(points).mean() > start.flow.log_density(points).mean() + 0.2
-    assert (fitted.metric.matrix(points) - start.metric.matrix(points)).abs().max() > 0.05
+    assert abs(fitted.metric.matrix(points) - start.metric.matrix(points)).max() > 0.05
 
 
 def test_the_probe_finds_the_log_odds_of_two_gaussians():
-    torch.manual_seed(0)
-    clean, attacked = torch.randn(4000, 12).double(), torch.randn(1500, 12).double()
+    clean, attacked = np.split(np.random.default_rng(0).normal(size=(5500, 12)), [4000])
     attacked[:, 0] += 1
-    sides = (Windows({MIDDLE: rows[:, 8:]}, rows[:, 7].abs(), rows[:, :7]) for rows in (clean, attacked))
+    sides = (Windows({MIDDLE: rows[:, 8:]}, abs(rows[:, 7]), rows[:, :7]) for rows in (clean, attacked))
     probe = SuspectWording.fit(*sides)
-    assert probe.weight[0, 0].item() == pytest.approx(1, abs=0.1)
-    middle = Windows({MIDDLE: clean[:, 8:]}, clean[:, 7].abs(), torch.eye(7)[0].double().expand(4000, 7) / 2)
+    assert probe.weights["weight"][0, 0].item() == pytest.approx(1, abs=0.1)
+    middle = Windows({MIDDLE: clean[:, 8:]}, abs(clean[:, 7]), np.eye(7)[[0] * 4000] / 2)
     assert probe.score(middle, None).mean().item() == pytest.approx(0, abs=0.1)

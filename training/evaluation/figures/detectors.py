@@ -8,7 +8,7 @@ from sklearn.covariance import ledoit_wolf
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from mc2f.common.arrays import Array
-from mc2f.models.classifier.network import POOLED
+from mc2f.models.classifier.head import POOLED
 from mc2f.models.defender import Defender
 from mc2f.training.evaluation.figures.findings import Findings
 from mc2f.training.evaluation.figures.shares import Json
@@ -64,9 +64,7 @@ def _scores(subject: Subject, texts: list[str], folds: Array, clean: int) -> Ite
 def _mahalanobis(model: Defender, texts: list[str], folds: Array, clean: int) -> Array:
     """To the nearest predicted class (Lee et al. 2018), fitted on clean texts other than a text's own original."""
     encoded = model.score(list(map(model.tokenize, texts)))
-    points = np.nan_to_num(
-        [each.features[POOLED][model.task.deciding_row(each.logits)].cpu().numpy() for each in encoded]
-    )
+    points = np.nan_to_num([each.features[POOLED][model.task.deciding_row(each.logits)] for each in encoded])
     classes, distances = (
         np.array([model.task.group(model.task.combine(each.logits)) for each in encoded]),
         np.zeros(len(texts)),
