@@ -31,8 +31,7 @@ class SharedRuntime(EncoderRuntime):
             self._features = dict(list(self._features.items())[_REMEMBERED_ROWS // 2 :])
         if new := {tokens_of(row): row for row in batch if tokens_of(row) not in self._features}:
             features = self._inner.encode(list(new.values()))
-            self._features.update(
-                zip(new, np.stack([features[name] for name in FEATURES], 1, dtype=np.float32), strict=True)
-            )
+            by_row = np.stack([features[name] for name in FEATURES], 1, dtype=np.float32)
+            self._features.update(zip(new, by_row, strict=True))
         stacked = np.stack([self._features[tokens_of(row)] for row in batch])
         return dict(zip(FEATURES, stacked.swapaxes(0, 1), strict=True))

@@ -176,18 +176,22 @@ class Classifier(nn.Module):
     def with_moves(self, moves: Moves) -> Self:
         """A classifier with one more token for the destination of each of the `moves`. It shares all other weights."""
         own, shared = self.word_embeddings.weight, {id(weight): weight for weight in self.parameters()}
-        tokens, starts, weights = map(torch.tensor, (moves.tokens, moves.starts, moves.weights))
-        table = own.detach().cpu().float()
-        embeddings = nn.functional.embedding_bag(
-            tokens, table, starts, mode="sum", per_sample_weights=weights.float()
-        ).to(own)
-        extended = deepcopy(self, shared | {id(own): nn.Parameter(torch.cat([own.detach(), embeddings.to(own)]))})
+        embeddings = destinations(moves, own)
+        extended = deepcopy(self, shared | {id(own): nn.Parameter(torch.cat([own.detach(), embeddings]))})
         extended.word_embeddings.num_embeddings += len(embeddings)
         return extended
 
     def fingerprint(self) -> str:
         """A hash of the weights' values alone, so that it survives a library renaming or reordering them."""
         return sha256(b"".join(sorted(map(weight_hash, self.parameters())))).hexdigest()
+
+
+def destinations(moves: Moves, embeddings: Tensor) -> Tensor:
+    """The embedding of each token of the `moves`, made of a classifier's own `embeddings`."""
+    tokens, starts, weights = map(torch.tensor, (moves.tokens, moves.starts, moves.weights))
+    table = embeddings.detach().cpu().float()
+    sums = nn.functional.embedding_bag(tokens, table, starts, mode="sum", per_sample_weights=weights.float())
+    return sums.to(embeddings)
 
 
 def weight_hash(weight: Tensor) -> bytes:

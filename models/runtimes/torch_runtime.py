@@ -24,12 +24,7 @@ class TorchRuntime(EncoderRuntime):
     def __init__(self, classifier: Classifier, device: str, precision: Precision = Precision.FP32) -> None:
         encoder, head = classifier.encoder, classifier.head.frozen()
         super().__init__(
-            classifier.head.frozen(),
-            device,
-            precision,
-            pads=encoder.ignores_padding,
-            layers=encoder.layers,
-            stops=encoder.stops,
+            head, device, precision, pads=encoder.ignores_padding, layers=encoder.layers, stops=encoder.stops
         )
         self._encoder = encoder.to(self.device).eval()
         self._layers = Layers(anatomy, encoder.pooling) if (anatomy := encoder.anatomy) else None

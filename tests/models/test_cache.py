@@ -9,6 +9,7 @@ import torch
 from mc2f import Defender, UserError
 from mc2f.models.cache import cached
 from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import TrainableHead
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +78,9 @@ def test_a_cache_that_root_filled_serves_another_user(monkeypatch):
     with TemporaryDirectory(dir="/tmp") as folder:  # nobody else may enter pytest's folders
         Path(folder).chmod(0o755)
         monkeypatch.setenv("MC2F_CACHE_DIR", folder)
-        with cached(name(1), lambda draft: Head(torch.nn.Linear(2, 2)).save(draft / "head.safetensors")) as entry:
+        with cached(
+            name(1), lambda draft: TrainableHead(torch.nn.Linear(2, 2)).save(draft / "head.safetensors")
+        ) as entry:
             pass
         assert read_as_nobody() == 1
         (entry / "head.safetensors").chmod(0o600)  # as earlier releases left it

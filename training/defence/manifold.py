@@ -100,9 +100,8 @@ def start_manifold(clean: Tensor, seed: int, method: Method = PUBLISHED) -> Trai
     """An untrained flow on the features' leading subspace, with one expert for each cluster of them."""
     torch.manual_seed(seed)
     texts, features = clean.shape
-    manifold = TrainableManifold(
-        Dimensions(features, dim=max(1, min(Dimensions.dim, features // 2, texts // 10))), clean
-    )
+    dim = max(1, min(Dimensions.dim, features // 2, texts // 10))
+    manifold = TrainableManifold(Dimensions(features, dim), clean)
     points = manifold.live().space.project(clean)
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its centre, which serves
         centres, members = kmeans2(points.double().cpu().numpy(), manifold.dimensions.experts, minit="points", rng=seed)

@@ -139,9 +139,8 @@ def _fit_stage(
     runtime: EncoderRuntime, lessons: _Lessons, task: Task, depth: int, seed: int, checkpoints: Checkpoints
 ) -> tuple[Named, Manifold]:
     chunks = _chunks(lessons.rows, f"Reading layer {depth}")
-    states = [
-        torch.as_tensor(row.states).to("cpu", torch.float16) for chunk in chunks for row in runtime.pause(chunk, depth)
-    ]
+    paused = (row for chunk in chunks for row in runtime.pause(chunk, depth))
+    states = [torch.as_tensor(row.states).to("cpu", torch.float16) for row in paused]
     targets = _comparable(torch.from_numpy(lessons.logits).float(), task)
     torch.manual_seed(seed)
     head = nn.ModuleDict({"0": nn.Linear(2 * WIDTH, WIDTH), "2": (last := nn.Linear(WIDTH, targets.shape[1]))})

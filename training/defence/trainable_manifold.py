@@ -66,7 +66,7 @@ class TrainableMetric(nn.Module):
         self.gate.weight.copy_(centres)
         self.gate.bias.copy_(-centres.square().sum(dim=1) / 2)
         factors = torch.linalg.cholesky(torch.linalg.inv(covariances))
-        rows, columns = torch.tril_indices(*factors.shape[1:], offset=-1)
+        rows, columns = torch.tril_indices(centres.shape[1], centres.shape[1], offset=-1)
         self.output_bias.copy_(torch.cat([factors.diagonal(dim1=1, dim2=2).log(), factors[:, rows, columns]], dim=1))
 
 

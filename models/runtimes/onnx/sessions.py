@@ -148,10 +148,7 @@ class PackedRuntime(EncoderRuntime):
 
     def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[NDArray[np.float32]]]:
         outputs = zip(batches, self._passes(batches, depth), strict=True)
-        return [
-            [states[first:end] for first, end in pairwise(accumulate(map(len, batch), initial=0))]
-            for batch, (states,) in outputs
-        ]
+        return [[states[first:end] for first, end in _spans(batch)] for batch, (states,) in outputs]
 
     def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:
         if self._cores == 1 or 2 * len(batches) <= self._cores:

@@ -1,9 +1,13 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
-from mc2f import UserError
+from mc2f import Defender, UserError
 from mc2f.models.classifier.pretrained import load_classifier, load_encoder
 from mc2f.models.options import Device, Precision, Runtime
 from mc2f.models.runtimes import Backend, Weights, open_runtime
@@ -28,6 +32,10 @@ def opened(model, backend):
     return open_runtime(Weights.of(model.classifier, model.row_maker), backend)
 
 
+def distance(found, right):
+    return np.linalg.norm(found - right) / np.linalg.norm(right)
+
+
 def rows_of(model):
     return [model.row_maker(text).rows[0] for text in TEXTS]
 
@@ -36,9 +44,9 @@ def test_bf16_is_close_to_fp32_and_no_text_changes_another(tmp_path):
     model = load_classifier(str(toy.save_model(tmp_path, num_hidden_layers=3, initializer_range=0.1)))
     rows, short = rows_of(model)[:12], opened(model, BF16)
     together, right = (each.encode(rows)["pooled"] for each in (short, opened(model, TORCH)))
-    assert 1e-4 < (together - right).norm() / right.norm() < 0.02
-    assert torch.equal(torch.cat([short.encode([row])["pooled"] for row in rows]), together)
-    assert torch.equal(short.encode(short.pause(rows, 1))["pooled"], together)
+    assert 1e-4 < distance(together, right) < 0.02
+    assert np.array_equal(np.concatenate([short.encode([row])["pooled"] for row in rows]), together)
+    assert np.array_equal(short.encode(short.pause(rows, 1))["pooled"], together)
     with pytest.raises(UserError, match="only on torch on the CPU"):
         opened(model, replace(BF16, runtime=Runtime.ONNX))
 
@@ -78,9 +86,9 @@ def test_int8_is_close_and_no_text_changes_another(tmp_path, monkeypatch):
     )
     rows, runtime = rows_of(model), opened(model, INT8)
     together, exact = runtime.encode(rows)["pooled"], opened(model, TORCH).encode(rows)["pooled"]
-    assert 1e-4 < (together - exact).norm() / exact.norm() < 0.02
+    assert 1e-4 < distance(together, exact) < 0.02
     torch.testing.assert_close(
-        torch.cat([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
+        np.concatenate([runtime.encode([row])["pooled"] for row in rows]), together, atol=1e-6, rtol=0
     )
 
 
@@ -94,7 +102,7 @@ def test_a_few_huge_weights_do_not_spoil_int8(tmp_path, monkeypatch):
 
     def error(cache):
         monkeypatch.setenv("MC2F_CACHE_DIR", str(tmp_path / cache))
-        return (opened(model, INT8).encode(rows)["pooled"] - right).norm() / right.norm()
+        return distance(opened(model, INT8).encode(rows)["pooled"], right)
 
     assert error("split") < 0.01
     monkeypatch.setattr(products, "_SPARE_UNITS", 0)
@@ -155,8 +163,23 @@ def test_auto_says_so_when_it_gives_up_int8(defender, monkeypatch, capsys):
     ],
 )
 def test_threads_follow_the_cpu_quota_on_a_large_host(files, threads, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.delenv("OMP_NUM_THREADS")
     (tmp_path / "cpu").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     assert compute_threads(tmp_path) == threads
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert compute_threads(tmp_path) == min(threads, 3)
+
+
+@pytest.mark.slow
+def test_a_restart_on_onnx_runtime_loads_no_torch(toy_bundle, screened_bundle):
+    for bundle in (toy_bundle, screened_bundle):
+        Defender.load(bundle, device="cpu")  # which fills the cache
+    code = (
+        "import sys, mc2f.server.lifecycle; from mc2f import Defender\n"
+        "for bundle in sys.argv[1:]: Defender.load(bundle, device='cpu').warm_up()\n"
+        "print({'torch', 'transformers', 'scipy', 'sklearn'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, toy_bundle, screened_bundle], text=True) == "set()\n"

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
-import torch
 
 from mc2f import Defender, Span, UserError
 from mc2f.models.classifier.head import FEATURES, Head
@@ -28,16 +28,14 @@ class Averaging(EncoderRuntime):
     """The log-odds of "spam" are the mean of the words' weights, less 3. So padding dilutes it, as it does BERT."""
 
     def __init__(self, signs):
-        layer = torch.nn.Linear(1, len(signs), bias=False)
-        layer.weight.data = torch.tensor(signs)[:, None]
-        super().__init__(Head(layer), "cpu", "fp32")
+        super().__init__(Head({"layers.0.weight": np.array(signs)[:, None]}), "cpu", "fp32")
         self.weights = {TOKENIZER.ids([word])[0][0]: weight for word, weight in WEIGHTS.items()}
         self.tokens = 0
 
     def run(self, rows):
         self.tokens += sum(map(len, rows))
         scores = [[sum(self.weights.get(token, 0) for token in row) / (len(row) - 2) - 3] for row in rows]
-        return dict.fromkeys(FEATURES, torch.tensor(scores))
+        return dict.fromkeys(FEATURES, np.array(scores))
 
 
 HEADS = {

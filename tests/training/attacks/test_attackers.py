@@ -4,6 +4,7 @@ from dataclasses import replace
 from random import Random
 from statistics import median
 
+import numpy as np
 import pytest
 import torch
 
@@ -116,9 +117,9 @@ def test_the_unrolled_gradient_is_that_of_the_purified_margin_and_the_skipped_on
     @torch.no_grad()
     def purified_margin(text, shift):
         (row,) = defender.row_maker.raw(text).rows
-        threshold = torch.tensor([defender.assess([defender.tokenize(text)])[0].goal], dtype=torch.float64)
-        purified = manifold.purify(classifier.features(*pad([row]), shift[None]), threshold)
-        return float(defender.task.margin(defender.runtime.head(purified.features), torch.tensor([1])))
+        threshold = np.array([defender.assess([defender.tokenize(text)])[0].goal])
+        purified = manifold.purify(classifier.features(*pad([row]), shift[None]).numpy(), threshold)
+        return defender.task.margin(defender.runtime.head(purified.features), np.array([1])).item()
 
     def relative_error(route, text):
         ((slope,),) = gradients.box(route, text).gradients([text], [1])

@@ -31,9 +31,7 @@ def tried(toy_bundle, moved, held_out, protect=()):
     classifier, ids = bundle.load_classifier(), defender.row_maker.tokenizer.ids
     moves = {word: Move(toward, ids([toward])[0], [1.0], 1.0) for word, toward in moved.items()}
     moves = Moves.of(moves, classifier.word_embeddings.num_embeddings)
-    runtime = TorchRuntime(
-        bundle.load_classifier().with_tokens(moves.destinations(classifier.word_embeddings.weight)), "cpu"
-    )
+    runtime = TorchRuntime(bundle.load_classifier().with_moves(moves), "cpu")
     defender = replace(defender, row_maker=replace(defender.row_maker, moves=moves), runtime=runtime, bundle=None)
     return tried_words(defender, held_out, PairAttack(classifier, defender.row_maker, MISREAD, 0), None)
 

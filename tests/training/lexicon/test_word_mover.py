@@ -5,6 +5,7 @@ import torch
 from tokenizers import Tokenizer as Compiled
 from tokenizers import models, pre_tokenizers
 
+from mc2f.models.classifier.network import destinations
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.training.lexicon import wordnet
 from mc2f.training.lexicon.thesaurus import from_table
@@ -28,7 +29,7 @@ def moves_of(texts, near, frequency=0.0):
 
 
 def destination(moves, word):
-    vector = moves.destinations(EMBEDDINGS)[moves.token_of[word] - len(WHOLE)]
+    vector = destinations(moves, EMBEDDINGS)[moves.token_of[word] - len(WHOLE)]
     return dict(zip(WHOLE, vector.tolist(), strict=True))
 
 
