@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import defaults
+from benchmarks import defaults, figures
 from benchmarks.results.grid import GRID, Grid
 from benchmarks.results.tables import PAGE, filled
 from tests import toy
@@ -30,7 +30,7 @@ two = {{ data = ["toy"], recipes = ["short", "subspace"], attacks = ["unfiltered
 TABLE = "before\n<!-- studies: one two -->\nstale\n<!-- end -->\nafter"
 
 
-def test_the_manual_shows_the_committed_cells():
+def test_the_page_shows_the_committed_cells():
     assert filled(PAGE.read_text("utf-8")) == PAGE.read_text("utf-8")
 
 
@@ -86,7 +86,7 @@ def test_the_runner_measures_only_the_missing_cells(tmp_path, toy_classifier):
 
 
 def test_the_fall_in_attacks_is_among_the_texts_that_each_system_had_right():
-    figures = {
+    measured = {
         "rows": 2000,
         "kept": 0.4,
         "cpu_seconds": 90,
@@ -94,10 +94,30 @@ def test_the_fall_in_attacks_is_among_the_texts_that_each_system_had_right():
         "clean": {"plain": "1110" * 25, "bundle": "1111" * 25},
         "attacked": {"plain": "ffsw" * 25, "bundle": "fsss" * 25},
     }
-    cells = [cell.strip() for cell in defaults.row("toy", figures).replace("\u2212", "-").split("|")[1:-1]]
+    cells = [cell.strip() for cell in defaults.row("toy", measured).replace("\u2212", "-").split("|")[1:-1]]
     assert cells[:4] == ["toy, 2,000 rows", "40%", "50.0", "75.0 → 100.0"]
     assert cells[5::2] == ["50 of 75 → 25 of 100", "1.5"]
     for cell, expected in (cells[4], -25), (cells[6], 100 * (1 - (1 / 4) / (2 / 3))):
         middle, low, high = map(float, re.findall(r"-?[\d.]+", cell))
         assert low < middle < high
         assert middle == pytest.approx(expected, abs=0.5)
+
+
+def test_the_drawing_of_speed_shows_the_median_of_each_servers_rounds():
+    rounds = {"mc2f": [30, 10, 11], "peer": [5, 7, 6]}
+    loads = {"requests of 32": rounds | {"only here": [1]}, "single, 32 at once": rounds, "one text, ms": rounds}
+    for axes in (drawing := figures.speed({"figures": loads})).axes:
+        assert [bar.get_width() for bar in axes.patches] == [11, 6]
+    assert [label.get_text() for label in drawing.axes[0].get_yticklabels()] == ["mc2f", "peer"]
+
+
+def test_the_drawing_of_catches_has_a_panel_for_each_kind_of_text(tmp_path):
+    systems = {"plain": [[0.05, 0.4], [0.01, 0.2]], "defended": [[0.01, 0.5], [0.05, 0.9]]}
+    results = {"curves": {"padded": systems, "respelled": systems}}
+    padded, _ = figures.catches(results).axes
+    assert {line.get_label(): line.get_xydata().tolist() for line in padded.lines} == {
+        system: sorted(points) for system, points in systems.items()
+    }
+    (tmp_path / "evasions.json").write_text(json.dumps(results))
+    figures.main(tmp_path, tmp_path)
+    assert ">respelled</text>" in (tmp_path / "catches.svg").read_text()

@@ -1,1 +1,1 @@
-"""The grid of experiments behind docs/papers.md."""
+"""The grid of experiments behind the README.md in this folder."""

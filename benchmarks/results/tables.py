@@ -21,7 +21,7 @@ from benchmarks.results.grid import GRID, UNDEFENDED, Cell, Grid
 from mc2f.training.evaluation.figures.shares import Json, share
 from mc2f.training.evaluation.suites import LIVE, REPLAY
 
-PAGE = GRID.parents[2] / "docs/papers.md"
+PAGE = GRID.with_name("README.md")
 _TABLE = re.compile(r"(<!-- studies: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _WORST = "worst case"
 _GAIN_UNDER = "textfooler"
