@@ -97,7 +97,7 @@ def test_the_manual_has_every_flag():
 
 def test_the_docs_name_exactly_the_servers_metrics():
     own = {name for name in metrics() if not name.startswith("mc2f_process_")}
-    assert found(r"\bmc2f_[a-z_]+", *PAGES) == own
+    assert found(r"\bmc2f_[a-z_]+", *PAGES) == own | {"mc2f_process_"}
 
 
 def test_the_docs_name_exactly_the_alerts():
