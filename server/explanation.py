@@ -1,4 +1,4 @@
-"""Why a text got its label: the passage and the words that decided it.
+"""Why a text got its label: the words that decided it, and their sentence.
 
 The model is asked about parts of the text, in up to three rounds:
 
@@ -15,7 +15,7 @@ bytes, since no tokenizer makes more tokens than there are bytes.
 import asyncio
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import accumulate, compress
+from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ MOST_VARIANTS = _MOST_PARTS + _MOST_PASSAGES + 2 * (_PRIME + 1)
 
 _LONGEST_DISGUISE = 120  # characters; a longer span covers more than a word
 _MOST_WORDS = 8
+_LONGEST_SENTENCE = 60  # words; a longer one is a text without full stops
 _LEAST_EFFECT, _LEAST_SHARE = 0.05, 0.25  # a word is listed from this effect on, and this share of the strongest
 _NO_WORDS = "."  # stands for the empty text, which no model takes
 
@@ -59,7 +60,7 @@ async def explain(
     classify: Callable[[list[str]], Awaitable[list[Verdict]]],
     text_format: str = TextFormat.TEXT,
 ) -> dict[str, Any]:
-    """The passage and the words of `text` that speak most for the label of its `verdict`.
+    """The passage, the sentence and the words of `text` that speak most for the label of its `verdict`.
 
     Where no label was given, they are those of the label that came nearest to its threshold. `classify` gives the
     verdicts of `defender` on plain texts, and `text_format` is that of `text`. Offsets count code points of `text`, and
@@ -93,10 +94,12 @@ async def explain(
     effects = 2 * (scores @ kept - scores @ ~kept) / len(kept)
     least = max(_LEAST_EFFECT, _LEAST_SHARE * effects.max())
     ranked = [index for index in (-effects).argsort(kind="stable")[:_MOST_WORDS] if effects[index] >= least]
+    sentence = _sentence(text, words, passage, int(effects.argmax()))
     return {
         "label": defender.labels[label],
         "given": verdict.label is not None,
         "passage": {"start": passage[0].start, "end": passage[-1].end, "log_odds": float(scores[0])},
+        "sentence": {"start": sentence[0].start, "end": sentence[-1].end} if ranked else None,
         "words": [{**_described(text, passage[index], spans), "effect": float(effects[index])} for index in ranked],
         "complete": complete,
     }
@@ -212,6 +215,18 @@ def _with_margins(stretch: Sequence[_Word], words: Sequence[_Word]) -> Sequence[
     """A stretch with a few words on either side, since it may have been cut in the middle of the point."""
     first, margin = bisect_left(words, stretch[0]), _PASSAGE_WORDS // 4
     return words[max(first - margin, 0) : first + len(stretch) + margin]
+
+
+def _sentence(text: str, words: Sequence[_Word], passage: Sequence[_Word], strongest: int) -> Sequence[_Word]:
+    """The whole sentence that holds the `strongest` word of a `passage`, or in a very long one the words near it."""
+    first = bisect_left(words, passage[0])
+    near = _merged([*words[max(first - _LONGEST_SENTENCE, 0) : first + len(passage) + _LONGEST_SENTENCE], *passage])
+    centre = next(index for index, word in enumerate(near) if word.end > passage[strongest].start)
+    starts = [*(word.start for word in near), near[-1].end]
+    sentences = Words(tuple(text[start:end] for start, end in pairwise(starts))).sentences()
+    sentence = next(each for each in sentences if centre in each)
+    reach = _LONGEST_SENTENCE if len(sentence) <= _LONGEST_SENTENCE else _PASSAGE_WORDS // 2
+    return near[max(sentence.start, centre - reach) : min(sentence.stop, centre + reach + 1)]
 
 
 def _spread(parts: list[Sequence[_Word]], count: int) -> list[Sequence[_Word]]:

@@ -1,1 +1,1 @@
-"""The review page: a person gives the texts of an audit file their right labels. See docs/review.md."""
+"""The review page: a person gives the texts of an audit file their right labels. See docs/training.md."""

@@ -17,13 +17,12 @@ import uvicorn
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
 from filelock import Timeout
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import say
 from mc2f.server.audit.private_files import sole_use
-from mc2f.server.playground import PAGE_POLICY, STATIC
+from mc2f.server.playground import STATIC, PageFiles, page_response
 from mc2f.server.review.session import Review
 from mc2f.server.review.worklist import Choice, OutdatedError, Worklist
 from mc2f.tables.audit import existing_parts
@@ -111,12 +110,12 @@ def create_app(review: Review, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
     app.include_router(api)
-    app.mount("/playground", StaticFiles(directory=STATIC))  # the two pages share their marks and colours
-    app.mount("/review", StaticFiles(directory=_OWN_FILES))
+    app.mount("/playground", PageFiles(directory=STATIC))  # the two pages share their marks and colours
+    app.mount("/review", PageFiles(directory=_OWN_FILES))
 
     @app.get("/")
     async def page() -> FileResponse:
-        return FileResponse(_OWN_FILES / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+        return page_response(_OWN_FILES / "index.html")
 
     @app.exception_handler(UserError)
     async def refused(request: Request, error: UserError) -> JSONResponse:

@@ -101,6 +101,31 @@ def test_it_finds_the_passage_anywhere_in_a_long_text(defender, before, after):
     assert [word["start"] for word in why["words"]] == [text.index("wonderful")]
 
 
+@pytest.mark.parametrize("before", [0, 1, 2, 3, 7, 400])
+@pytest.mark.parametrize(
+    "sentence",
+    ["It was wonderful !", f"It was {filler(40)} wonderful and {filler(9)}.", "A w. o. n. d. e. r. f. u. l film."],
+)
+def test_the_sentence_of_the_strongest_word_is_given_whole(defender, before, sentence):
+    def classify(texts):
+        verdicts = defender.classify(texts)
+        return [
+            replace(v, label="positive", probs=(0.1, 0.9) if "wonderful" in v.reading else (0.5, 0.5)) for v in verdicts
+        ]
+
+    polite = "This is the story of a summer. "
+    text = f"{polite * before}{sentence} {polite * 4}"
+    why, _ = explained(text, defender, classify)
+    assert text[why["sentence"]["start"] : why["sentence"]["end"]] == sentence
+
+
+def test_a_text_without_full_stops_gets_the_words_around_the_strongest(defender):
+    model = by_formula(defender, TaskName.ONE_LOGIT, {}, spam=lambda words: 5 * ("wonderful" in words) - 2)
+    text = f"{filler(100)} wonderful {filler(90)}"
+    why, _ = explained(text, *model)
+    assert text[why["sentence"]["start"] : why["sentence"]["end"]].split() == text.split()[88:113]
+
+
 @pytest.mark.parametrize(
     ("text", "complete"),
     [
@@ -120,7 +145,7 @@ def test_the_work_is_bounded_whatever_the_text(defender, text, complete):
     assert len(asked) <= 3
     assert len(texts) <= MOST_VARIANTS == 176
     assert sum(defender.row_maker.raw(text).tokens for text in texts) <= 20_000
-    assert (why["words"], why["complete"]) == ([], complete)
+    assert (why["words"], why["sentence"], why["complete"]) == ([], None, complete)
 
 
 def test_any_three_words_appear_in_all_combinations_equally_often():

@@ -14,11 +14,12 @@ const KINDS = {
   bidi_override: "reversed writing direction",
   look_alikes: "look-alike letters",
   digits_for_letters: "digits or signs for letters",
-  repaired_word: "a word that attackers swap in, read as nearer to a common one",
-  unusual_word: "more common in attacked texts than in ordinary ones",
+  repaired_word: "a word that attackers often swap in",
+  unusual_word: "a word that attackers often swap in",
   watched_term: "on the watch list",
   typo: "a misspelling",
 };
+const WORDING = ["repaired_word", "unusual_word"]; // kinds of span whose words stand as they were written
 const UNSEEN = /([\p{Cf}\p{Default_Ignorable_Code_Point}]+|[^\P{Cc}\s]+)/u;
 
 export const $ = (id) => document.getElementById(id);
@@ -32,9 +33,11 @@ export function percent(share) {
   return share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
-/** Honest texts have unusual words too, so those are marked only where the wording is a reason for the flag. */
+export const isWording = (span) => WORDING.includes(span.kind);
+
+/** Honest texts use the words that attackers swap in too, so those are shown only if the wording caused the flag. */
 export function spansToShow({ spans, reasons }) {
-  return (spans ?? []).filter((span) => span.kind !== "unusual_word" || reasons?.includes("suspect_wording"));
+  return (spans ?? []).filter((span) => !isWording(span) || reasons?.includes("suspect_wording"));
 }
 
 export function element(tag, properties = {}, ...children) {
@@ -52,17 +55,19 @@ export function revealed(text) {
   });
 }
 
-/** `text` with its `spans` marked, the deciding `words` underlined and the `passage` tinted. They may overlap. */
-export function marked(text, spans, words = [], passage = null) {
+/** `text` with its `spans` marked, the deciding `words` underlined and their `sentence` tinted. They may overlap. */
+export function marked(text, spans, words = [], sentence = null) {
   const characters = Array.from(text); // offsets count code points
-  const places = [...spans, ...words, ...(passage ? [passage] : [])];
+  const places = [...spans, ...words, ...(sentence ? [sentence] : [])];
   const cuts = [...new Set([0, characters.length, ...places.flatMap(({ start, end }) => [start, end])])].sort((a, b) => a - b);
   return cuts.slice(1).map((end, index) => {
     const holds = (place) => place.start <= cuts[index] && end <= place.end;
-    const kinds = spans.filter(holds).map((span) => kindInWords(span.kind));
+    const here = spans.filter(holds);
+    const title = here.map((span) => kindInWords(span.kind)).join(", ");
     let part = characters.slice(cuts[index], end).join("");
-    if (kinds.length) part = element("mark", { title: kinds.join(", ") }, ...revealed(part));
+    if (!here.every(isWording)) part = element("mark", { title }, ...revealed(part));
+    else if (here.length) part = element("span", { title, className: "wording" }, part);
     if (words.some(holds)) part = element("u", {}, part);
-    return passage && holds(passage) ? element("span", { className: "passage" }, part) : part;
+    return sentence && holds(sentence) ? element("span", { className: "sentence" }, part) : part;
   });
 }

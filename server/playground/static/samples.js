@@ -1,5 +1,5 @@
-// Samples for whichever model is loaded: the deciding words of a text are disguised in one way each, and a sample is
-// offered only if the classifier alone then loses its label. What the defence makes of it plays no part in the choice.
+// Samples for whichever model is loaded: the deciding words of a text are disguised in one way each, and a built-in
+// sample is offered only if the classifier alone then loses its label. What the defence makes of it plays no part in the choice.
 const TOPICS = [
   [/neg|pos|star|sentiment/i, [
     "The cast is fine, but the film is dreadful.",
@@ -47,39 +47,64 @@ function disguised(text, words, trick) {
   return characters.join("");
 }
 
-/** For each trick, the first disguise of one of the `texts` that takes away the `label` that its `original` had. */
-async function fooling(texts, explain, wanted) {
+/** The places to disguise in a `text`: the words that decide its `label`, or all long ones if none stands out. */
+async function targets(text, label, explain) {
+  const { why } = await explain(text, true);
+  const deciding = why.label === label ? why.words : [];
+  const long = deciding.filter(({ start, end }) => end - start > 3); // nobody disguises "but"
+  return long.length ? long : deciding.length ? deciding : null;
+}
+
+/** Each trick's version of a `text`, with its `words` disguised, or without them every word of four letters or more. */
+function disguises(text, words) {
+  const version = (trick) => (words ? disguised(text, words, trick) : text.replace(/\p{L}{4,}/gu, trick));
+  return Object.entries(TRICKS).map(([name, trick]) => ({ name, text: version(trick) })).filter((each) => each.text !== text);
+}
+
+/** Those of the `tries` on which the plain model loses the `label` of their `original`, and does not block them either. */
+async function fooling(tries, original, label, explain, info) {
+  const found = [];
+  for (const each of tries) {
+    const { labels, action } = (await explain(each.text, false)).undefended;
+    if (!labels.includes(label) && !(action === "block" && info.harmful.includes(label))) found.push({ ...each, original, label });
+  }
+  return found;
+}
+
+const UNTESTED = "untested because this server withholds the plain model's answers:";
+
+/** A `note` and `samples` of our own for the model that `info` describes. `explain` asks the server about a text. */
+export async function builtInSamples(info, explain) {
+  const suited = TOPICS.filter(([pattern]) => pattern.test(`${info.labels.join(" ")} ${info.name}`));
+  const texts = (suited.length ? suited : TOPICS).flatMap(([, bases]) => bases);
+  if (info.expose === "label") return { note: `Disguises, ${UNTESTED}`, samples: disguises(texts[0]) };
   const found = new Map();
   let tried = 0;
   for (const text of texts) {
-    const label = (await explain(text, false)).undefended.label;
-    if (label === null || !wanted(label)) continue;
-    const { why } = await explain(text, true);
-    if (why.label !== label) continue;
-    const long = why.words.filter(({ start, end }) => end - start > 3); // nobody disguises "but"
-    for (const [name, trick] of Object.entries(TRICKS)) {
-      const sample = disguised(text, long.length ? long : why.words, trick);
-      if (found.has(name) || sample === text) continue;
-      if (!(await explain(sample, false)).undefended.labels.includes(label)) found.set(name, { name, text: sample, original: text, label });
-    }
+    const { label } = (await explain(text, false)).undefended;
+    if (label === null || (info.harmful.length && !info.harmful.includes(label))) continue;
+    const tries = disguises(text, await targets(text, label, explain)).filter(({ name }) => !found.has(name));
+    for (const sample of await fooling(tries, text, label, explain, info)) found.set(sample.name, sample);
     if (++tried === MOST_BASES) break;
   }
-  return { tried, samples: Object.keys(TRICKS).flatMap((name) => found.get(name) ?? []) };
+  const samples = Object.keys(TRICKS).flatMap((name) => found.get(name) ?? []);
+  return { note: samples.length ? "These fool the plain model:" : "No built-in sample fools this model. Type a text of its kind, and choose Disguise my text.", samples };
 }
 
-/** A `note` and `samples` for the model that `info` describes, made from the user's text or else from ours. */
-export async function samplesFor(info, explain, ownText) {
-  const suited = TOPICS.filter(([pattern]) => pattern.test(`${info.labels.join(" ")} ${info.name}`));
-  const texts = ownText ? [ownText] : (suited.length ? suited : TOPICS).flatMap(([, bases]) => bases);
-  if (info.expose === "label") {
-    const samples = Object.entries(TRICKS).map(([name, trick]) => ({ name, text: texts[0].replace(/\p{L}{6,}/gu, trick) }));
-    const note = "Disguises, untested because this server withholds the plain model's answers:";
-    return { note, samples: samples.filter(({ text }) => text !== texts[0]) };
+/** As `builtInSamples`, but made of the user's `text`. The note quotes it, since the text box may change meanwhile. */
+export async function ownSamples(info, explain, text) {
+  const name = `\u201c\u2068${text.trim().replace(/^(.{30}).+/su, "$1\u2026")}\u2069\u201d`; // isolated, whichever way it runs
+  const none = (note) => ({ note, samples: [] });
+  const unchanged = none(`${name} has no word that these disguises can change.`);
+  if (info.expose === "label") return disguises(text).length ? { note: `Disguises of ${name}, ${UNTESTED}`, samples: disguises(text) } : unchanged;
+  const { defended, undefended: { label } } = await explain(text, false);
+  if (label === null) {
+    const cause = defended.label === null ? "so there is none for a disguise to take away" : `though the defence says ${defended.label}: it needs no further disguise`;
+    return none(`The plain model gives ${name} no label, ${cause}.`);
   }
-  const wanted = (label) => ownText || !info.harmful.length || info.harmful.includes(label);
-  const { tried, samples } = await fooling(texts, explain, wanted);
-  if (samples.length) return { note: "These fool the plain model:", samples };
-  if (!ownText) return { note: "No built-in sample fools this model. Type a text of its kind, and choose Disguise my text.", samples };
-  const cause = tried ? "No disguise of its deciding words fools the plain model" : "The plain model gives it no label that a disguise could take away";
-  return { note: `${cause}. Try another text.`, samples };
+  const tries = disguises(text, await targets(text, label, explain));
+  if (!tries.length) return unchanged;
+  const samples = await fooling(tries, text, label, explain, info);
+  if (samples.length) return { note: `These disguises of ${name} fool the plain model:`, samples };
+  return { note: `The plain model says ${label} for ${name}, and none of these disguises fools it:`, samples: tries };
 }

@@ -1,12 +1,14 @@
 import { call } from "./api.js";
 import { $, element } from "./marks.js";
-import { samplesFor } from "./samples.js";
+import { builtInSamples, ownSamples } from "./samples.js";
 import { showVerdict } from "./verdict.js";
 
 const STARTING = 503;
+const SPARE_SECONDS = 5; // a server that is alive answers by its own deadline, if only with 504
 let classifying = new AbortController();
-let sampling = new AbortController();
-let sampled = null; // the model and version whose samples are on offer
+let described = null; // the model and the settings that the page shows
+let samplesFailed = false;
+const searches = {}; // the controller of each row of samples
 
 function mode(info) {
   if (!info.defence) return "The defence is off on this server, so the plain model answers alone.";
@@ -14,49 +16,69 @@ function mode(info) {
   return info.on_flag === "abstain" ? "This server holds flagged texts for a person to review." : "";
 }
 
-const explainer = (info, signal) => (input, why) => call("explain", { input, model: info.model, why, record: false }, signal);
+function explainer(info, signal) {
+  const seconds = info.limits.deadline_seconds + SPARE_SECONDS;
+  return (input, why) => call("explain", signal, { input, model: info.model, why, record: false }, seconds);
+}
 
-/** The chosen model's /info. It is asked for each time, because the server may have reloaded. */
+/** List the server's models, and give the name of the chosen one. */
+async function chooseModel(signal) {
+  const names = (await call("v1/models", signal)).data.map(({ id }) => id);
+  const [before, chosen] = [[...$("model").options].map(({ value }) => value), $("model").value];
+  if (String(names) !== String(before)) $("model").replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+  $("model-field").hidden = names.length === 1;
+  return $("model").value;
+}
+
+/** The chosen model's /info. It is asked for each time, because the server may have restarted with other models. */
 async function describe(signal) {
-  if (!$("model").length) {
-    const { data } = await call("v1/models", null, signal);
-    $("model").replaceChildren(...data.map(({ id }) => element("option", { value: id }, id)));
-    $("model-field").hidden = data.length === 1;
-  }
-  const model = $("model").value;
-  const info = { ...(await call(`info?model=${encodeURIComponent(model)}`, null, signal)), model };
+  const model = await chooseModel(signal);
+  const info = { ...(await call(`info?model=${encodeURIComponent(model)}`, signal)), model };
   const labels = info.labels.length > 8 ? `${info.labels.length} labels` : info.labels.join(", ");
   $("about").textContent = $("model-field").hidden ? `${model}: ${labels}` : labels;
   $("mode").textContent = mode(info);
   $("mode").hidden = !mode(info);
-  const version = `${model}@${info.fingerprint}`;
-  if (sampled !== version) offerSamples(info);
-  sampled = version;
+  const version = JSON.stringify([model, info.fingerprint, info.harmful, info.thresholds, info.expose, mode(info)]);
+  if (described !== version) {
+    withdraw("own");
+    $("result").hidden = true;
+    $("origin").textContent = "";
+  }
+  if (described !== version || samplesFailed) offerBuiltIn(info);
+  described = version;
   return info;
 }
 
-function withdrawSamples() {
-  sampling.abort();
-  $("samples-note").textContent = $("samples").textContent = "";
+/** Empty a `row` of samples, and stop its search. */
+function withdraw(row) {
+  searches[row]?.abort();
+  $(row).hidden = true;
+  $(row).querySelector(".samples").replaceChildren();
 }
 
-async function offerSamples(info, ownText) {
-  withdrawSamples();
-  const { signal } = (sampling = new AbortController());
-  $("samples-note").textContent = "Looking for disguises that fool the plain model\u2026";
-  const failed = (error) => ({ note: `No samples. ${error.message}`, samples: [], error });
-  const { note, samples, error } = await samplesFor(info, explainer(info, signal), ownText).catch(failed);
-  if (signal.aborted) return;
-  if (error && !ownText) sampled = null;
-  $("samples-note").textContent = note;
-  for (const { name, text, original, label } of samples) {
+/** Fill a `row` with the samples that `search` finds. Gives whether it failed. */
+async function offer(row, search) {
+  withdraw(row);
+  const { signal } = (searches[row] = new AbortController());
+  $(row).hidden = false;
+  $(row).querySelector(".note").textContent = "Looking for disguises that fool the plain model\u2026";
+  const { note, samples } = await search(signal).catch((error) => ({ note: `No samples. ${error.message}` }));
+  if (signal.aborted) return false;
+  $(row).querySelector(".note").textContent = note;
+  for (const { name, text, original, label } of samples ?? []) {
     const onclick = () => {
       $("text").value = text;
       $("form").requestSubmit();
       if (original) showOrigin(original, label);
     };
-    $("samples").append(element("button", { type: "button", onclick }, name));
+    $(row).querySelector(".samples").append(element("button", { type: "button", onclick }, name));
   }
+  return !samples;
+}
+
+async function offerBuiltIn(info) {
+  samplesFailed = false;
+  if (await offer("built-in", (signal) => builtInSamples(info, explainer(info, signal)))) samplesFailed = true;
 }
 
 function showOrigin(original, label) {
@@ -71,6 +93,7 @@ function showOrigin(original, label) {
 /** A verdict never stands beside another text or model than its own. */
 function clear() {
   classifying.abort();
+  classifying = new AbortController();
   $("result").hidden = $("error").hidden = true;
   $("status").textContent = $("origin").textContent = "";
 }
@@ -78,7 +101,7 @@ function clear() {
 /** Do `work` in place of whatever is running, with a `status` meanwhile. Gives the error that it showed, if any. */
 async function attempt(status, work) {
   clear();
-  const { signal } = (classifying = new AbortController());
+  const { signal } = classifying;
   $("status").textContent = status;
   const error = await work(signal).then(() => null, (error) => error);
   if (signal.aborted) return null;
@@ -108,8 +131,11 @@ $("form").addEventListener("submit", (event) => {
   });
 });
 $("disguise").addEventListener("click", () => {
-  if ($("text").value) withdrawSamples();
-  attempt("", async (signal) => offerSamples(await describe(signal), typed()));
+  withdraw("own");
+  attempt("Connecting\u2026", async (signal) => {
+    const [info, text] = [await describe(signal), typed()];
+    offer("own", (search) => ownSamples(info, explainer(info, search), text));
+  });
 });
 $("text").addEventListener("input", () => $("model").length && clear());
 $("text").addEventListener("keydown", (event) => {
@@ -121,9 +147,12 @@ $("key").addEventListener("keydown", (event) => {
   connect();
 });
 $("model").addEventListener("change", () => {
-  withdrawSamples();
-  sampled = null;
+  withdraw("own");
+  withdraw("built-in");
+  described = null;
   if ($("text").value) $("form").requestSubmit();
   else connect();
 });
+// Whoever comes back from a terminal may have restarted the server. A failure is told once they ask for something.
+addEventListener("focus", () => described && describe(classifying.signal).catch(() => {}));
 connect();

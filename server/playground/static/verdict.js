@@ -1,24 +1,29 @@
 // Shows a reply of /explain: the label first, then the words, then the flag, and the figures last.
-import { $, element, kindInWords, marked, percent, plural, reasonInWords, revealed, spansToShow } from "./marks.js";
+import { $, element, isWording, kindInWords, marked, percent, plural, reasonInWords, revealed, spansToShow } from "./marks.js";
 
 const MOST_SCORES = 8;
 const ACTIONS = { allow: "Allow it", hold: "Hold it for review", block: "Block it" };
+// Each version of a text that can decide, and why it would.
 const VIEWS = {
-  as_sent: "the text as it was sent",
-  as_read: "the text as a person would read it",
-  hidden: "what the text's markup hides",
-  words_moved: "the text with its unlikely words read as common ones",
-  without_padding: "the text without its padding",
-  strongest_passage: "the text's strongest passage",
-  purified: "the text once it was purified",
+  as_sent: "The defence went by the text as it was sent.",
+  as_read: "The defence went by the text as a person would read it, with any disguises, slips and markup undone.",
+  hidden: "The defence went by a part of the text that is hidden or buried, which scored higher than the rest.",
+  words_moved: "The defence went by the text with some words moved: inside the model, a word that attackers often swap in is nudged toward common ones. That happens in honest texts too.",
+  without_padding: "The defence went by the text without its harmless stretches, since those can drown what the rest says.",
+  strongest_passage: "The defence went by the strongest passage of the text, since the rest can drown what it says.",
+  purified: "The defence went by the purified text: it looked unusual to the model, so the model's picture of it was moved toward ordinary texts.",
 };
+const SLIPS = ["typo", "split_word", "markup"]; // kinds of change that honest texts need too
+const ATTACK_REASONS = ["obfuscation", "probing", "wave"]; // the other reasons are only signs of an attack
 const given = (item) => (item.labels ?? [item.label]).filter((label) => label !== null);
 const named = (item) => given(item).join(", ") || "no label";
 const thresholdOf = (label, info) => (Object.hasOwn(info.thresholds, label) ? info.thresholds[label] : info.task !== "single-label" && 0.5);
 const quoted = (...parts) => element("bdi", {}, "\u201c", ...parts, "\u201d");
+const listed = (parts) => parts.flatMap((part, index) => (index ? [", ", part] : [part]));
 
-function scores(item, info) {
-  const ranked = info.labels.map((label, index) => [label, item.probs[index]]).sort((a, b) => b[1] - a[1]);
+/** The bars of an `item`, for the labels at these indices in this `order`. */
+function scores(item, info, order) {
+  const ranked = order.map((index) => [info.labels[index], item.probs[index]]);
   const shown = ranked.filter(([label], rank) => rank < MOST_SCORES || given(item).includes(label));
   const rows = shown.flatMap(([label, share]) => {
     const className = given(item).includes(label) ? "given" : "";
@@ -32,65 +37,89 @@ function scores(item, info) {
     return [element("span", { className }, label), bar, element("span", { className }, percent(share))];
   });
   const notes = [
-    shown.length < ranked.length && `${plural(ranked.length - shown.length, "more label")} scored lower.`,
+    shown.length < ranked.length && `${plural(ranked.length - shown.length, "more label")} not shown.`,
     rows.some((cell) => cell.title) && "A label is given once its bar reaches the line.",
   ].filter(Boolean);
   return [element("div", { className: "scores" }, ...rows), ...notes.map((note) => element("p", { className: "quiet" }, note))];
 }
 
-function showLabel(card, title, item, info) {
+function showLabel(card, title, item, info, order) {
   card.hidden = !item;
   if (!item) return;
   const held = item.abstained && !item.action ? [element("span", { className: "flagged" }, " held for review")] : [];
   const { action, would_be: enforced } = item;
   const notes = [
     action && element("p", { className: `action ${action === "allow" ? "" : "flagged"}` }, `${ACTIONS[action]}.`),
-    item.view && item.detection && !enforced && element("p", { className: "view quiet" }, `Decided by ${VIEWS[item.view] ?? item.view.replaceAll("_", " ")}.`),
     enforced && element("p", { className: "enforced quiet" }, `The defence would give ${named(enforced)}${enforced.action ? `, and ${ACTIONS[enforced.action].toLowerCase()}` : ""}.`),
   ].filter(Boolean);
-  card.replaceChildren(element("h2", {}, title), element("strong", {}, named(item)), ...held, ...notes, ...(item.probs ? scores(item, info) : []));
+  card.replaceChildren(element("h2", {}, title), element("strong", {}, named(item)), ...held, ...notes, ...(item.probs ? scores(item, info, order) : []));
 }
 
-function whyInWords(why, partial) {
-  const words = why.words.flatMap((word, index) => [index ? ", " : "", quoted(...revealed(word.text))]);
+/** Which version of the text gave the defence its scores, and so why they differ from the plain model's, if they do. */
+function viewInWords({ view, depth, probs }, undefended, info) {
+  const lead = VIEWS[view] ?? `The defence went by another version of the text (${view.replaceAll("_", " ")}).`;
+  if (depth < info.layers) return `The text looked plainly harmless, so the defence stopped after ${depth} of the model's ${info.layers} layers. Its scores are estimates.`;
+  if (view !== "as_sent") return lead;
+  const same = probs.every((share, index) => Math.abs(share - undefended.probs[index]) < 0.001);
+  return `${lead} ${same ? "So its scores are the plain model's." : "The scores that differ come from other versions of the text, such as its reading."}`;
+}
+
+function whyInWords(why, tinted) {
+  const words = listed(why.words.map((word) => quoted(...revealed(word.text))));
   const lead = why.given ? `It is ${why.label} mostly because of ` : `It came nearest to ${why.label}, mostly because of `;
-  const none = why.given ? `No single word makes it ${why.label}.` : `It came nearest to ${why.label}, but no word says much for that.`;
+  const none = why.given ? `No single word makes it ${why.label}.` : "No word in it says much for any label.";
   return [
     ...(words.length ? [lead, ...words, " (underlined)."] : [none]),
-    partial ? ` The tinted passage speaks most for ${why.label}.` : "",
+    tinted ? ` The ${why.words.length > 1 ? "first of them" : "word"} stands in the tinted sentence.` : "",
     why.complete ? "" : " The text is so long that only parts of it were searched.",
   ];
 }
 
-function change(characters, span) {
-  const sent = characters.slice(span.start, span.end).join("");
-  const reading = span.reads_as === sent ? [] : span.reads_as ? [" was read as ", quoted(span.reads_as)] : [" was left out"];
-  return element("li", {}, element("mark", {}, ...revealed(sent)), ...reading, element("span", { className: "quiet" }, ` (${kindInWords(span.kind)})`));
+/** A line for each distinct change among the `spans`: disguises before slips, and those of the deciding `words` first. */
+function changes(spans, words) {
+  const decides = (span) => words.some((word) => word.start < span.end && span.start < word.end);
+  const rank = (span) => 2 * SLIPS.includes(span.kind) + !decides(span);
+  const alike = Map.groupBy(spans.toSorted((a, b) => rank(a) - rank(b)), (span) => JSON.stringify([span.sent, span.reads_as, span.kind]));
+  return [...alike.values()].map(([{ sent, reads_as: read, kind }, ...others]) => {
+    const reading = read === sent ? [] : read ? [" was read as ", quoted(read)] : [" was left out"];
+    const note = `${kindInWords(kind)}${others.length ? `, ${others.length + 1} times` : ""}`;
+    return element("li", {}, element("mark", {}, ...revealed(sent)), ...reading, element("span", { className: "quiet" }, ` (${note})`));
+  });
 }
 
-function showWords(text, detection, why) {
+/** The `spans` of words that attackers swap in. They were not read as other words, so none is named for them. */
+function wordingInWords(spans) {
+  const words = [...new Set(spans.map((span) => span.sent))];
+  return words.length ? ["Not disguised, but of a kind that attackers swap in: ", ...listed(words.map((word) => quoted(word))), "."] : [];
+}
+
+function showWords(text, { detection, view }, why) {
   const characters = Array.from(text); // offsets count code points
-  const spans = spansToShow(detection ?? {});
-  const outside = why && [...characters.slice(0, why.passage.start), ...characters.slice(why.passage.end)];
-  const passage = why && outside.join("").trim() && why.words.length ? why.passage : null;
-  $("words").hidden = !why && !detection?.spans;
-  $("marked").replaceChildren(...marked(text, spans, why?.words, passage));
-  $("why").replaceChildren(...(why ? whyInWords(why, passage) : []));
-  $("changes").replaceChildren(...spans.map((span) => change(characters, span)));
-  const more = detection?.more_spans && `${plural(detection.more_spans, "more place")} in the text changed too; only the first ${spans.length} are marked.`;
-  $("more").textContent = more || (detection && !spans.length ? "Nothing in it was changed before it was classified." : "");
-  $("marked").scrollTop = Math.max(($("marked").querySelector(".passage")?.offsetTop ?? 0) - 40, 0);
+  const withText = (span) => ({ ...span, sent: characters.slice(span.start, span.end).join("") });
+  const spans = spansToShow(detection ?? {}).map(withText);
+  const outside = why?.sentence ? [...characters.slice(0, why.sentence.start), ...characters.slice(why.sentence.end)] : [];
+  const sentence = outside.join("").trim() ? why.sentence : null;
+  $("words").hidden = !why && !spans.length;
+  $("marked").replaceChildren(...marked(text, spans, why?.words, sentence));
+  $("why").replaceChildren(...(why ? whyInWords(why, sentence) : []));
+  $("changes").replaceChildren(...changes(spans.filter((span) => !isWording(span)), why?.words ?? []));
+  $("more").textContent = detection?.more_spans ? `The list is full, so it leaves out ${plural(detection.more_spans, "more place")}.` : "";
+  const wording = view === "words_moved" ? detection.spans.map(withText) : spans;
+  $("wording").replaceChildren(...wordingInWords(wording.filter(isWording)));
+  $("marked").scrollTop = Math.max(($("marked").querySelector(".sentence")?.offsetTop ?? 0) - 40, 0);
 }
 
 /** A text in a language that the model does not know looks unusual in every way, so that is no sign of an attack. */
 function flagInWords({ flagged, reasons }, language) {
   if (!flagged) return "Not flagged";
   if (!reasons) return "Flagged";
-  if (!reasons.includes("other_language")) return "Flagged: it looks like an attack";
+  if (reasons.some((reason) => ATTACK_REASONS.includes(reason))) return "Flagged: it looks like an attack";
+  if (reasons.includes("watched_term")) return "Flagged: it holds a watched word";
+  if (!reasons.includes("other_language")) return "Flagged: it is unusual, as attacks and some honest texts are";
   return `Flagged: it is in ${language ? new Intl.DisplayNames("en", { type: "language" }).of(language) : "a language"}, which this model does not know`;
 }
 
-function showFlag({ detection, abstained, label, language }, info) {
+function showFlag({ detection, abstained, action, label, language }, info) {
   $("detection").hidden = !detection;
   if (!detection) return;
   $("flag").textContent = flagInWords(detection, language);
@@ -103,6 +132,7 @@ function showFlag({ detection, abstained, label, language }, info) {
     !detection.flagged && "Nothing in it is suspicious enough to count as an attack.",
     detection.purified && `It was purified: moved towards ordinary texts and classified again. That ${outcome}.`,
     abstained && "It is held for a person to review, so the label is only a suggestion.",
+    detection.flagged && action === "allow" && info.on_flag !== "observe" && "A flag alone blocks no text; only a harmful label does.",
     detection.flagged && info.on_flag === "observe" && "It is only reported: in observe mode the label stays the plain model's.",
   ];
   $("reasons").replaceChildren(...lines.filter(Boolean).map((line) => element("li", {}, line)));
@@ -126,12 +156,15 @@ export function showVerdict(text, reply, info) {
   const { defended, undefended } = reply;
   // Far from every label, the words that count most are harmless ones, and underlining them would mislead.
   const far = reply.why?.given === false && defended.probs[info.labels.indexOf(reply.why.label)] < thresholdOf(reply.why.label, info) / 10;
-  const why = far ? { ...reply.why, words: [] } : reply.why;
+  const why = far ? { ...reply.why, words: [], sentence: null } : reply.why;
   const acts = defended.detection && info.on_flag !== "observe";
   $("result").hidden = false;
-  showLabel($("defended"), acts ? "With the defence" : "The plain model's answer", defended, info);
-  showLabel($("undefended"), "Without it: the plain model", acts && undefended, info);
-  showWords(text, defended.detection, why);
+  // Both cards list the labels in one order, so that they can be compared line by line.
+  const order = defended.probs && [...defended.probs.keys()].sort((a, b) => defended.probs[b] - defended.probs[a]);
+  showLabel($("defended"), acts ? "With the defence" : "The plain model's answer", defended, info, order);
+  showLabel($("undefended"), "Without it: the plain model", acts && undefended, info, order);
+  $("view").textContent = acts && undefended ? viewInWords(defended, undefended, info) : "";
+  showWords(text, defended, why);
   showFlag(defended, info);
   showFigures(reply);
 }
