@@ -6,9 +6,12 @@ import re
 import pytest
 
 from mc2f.tables import Dataset
+from mc2f.training.attacks.catalogue import catalogue
 from mc2f.training.attacks.meaning.judge import Judge
 from mc2f.training.evaluation.design import Files
 from mc2f.training.evaluation.gate import Gate
+from mc2f.training.evaluation.report.conclusion import Summary
+from mc2f.training.evaluation.report.report_page import ATTACKS
 from tests.pages import assert_legible, requests_of
 from tests.training.evaluation.planted import STURDY, WEIGHTS, Planted, data, evaluated
 
@@ -22,7 +25,7 @@ HALF = WEIGHTS | {"so-so": 1, "okay": 1}  # only the negative texts fall
     [
         (WEIGHTS, STURDY, "better", ["Better. ", "100.0% with the defence and 0.0% without: +100.0 points"]),
         (STURDY, HALF, "worse", ["Worse. ", "50.0% with the defence and 100.0% without: \u221250.0 points", "Do not"]),
-        (HALF, HALF | {"0": -2}, "cannot_tell", ["Can't tell. ", "could be chance", "+3.3 points", "--limit 250"]),
+        (HALF, HALF | {"0": -2}, "cannot_tell", ["Can't tell. ", "could be chance", "+3.3 points", "label 220"]),
         (WEIGHTS, WEIGHTS, "cannot_tell", ["Can't tell. ", "Every attacked text fell"]),
     ],
     ids=["better", "worse", "cannot tell", "both at zero"],
@@ -54,6 +57,52 @@ def test_broken_texts_come_before_attacks_and_each_attack_names_its_system_and_o
     assert set(page.locator(".attack").first.locator("mark").all_inner_texts()) == {"bad", "awful", "flawed", "weak"}
     assert "the clean accuracy that the defence costs is 3.2%, at most 5.0%" in page.inner_text(".pass")
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+
+
+def test_the_verdict_claims_only_what_was_checked_and_leads_to_the_attacks_that_win(tmp_path, page):
+    systems = {"undefended": Planted(), "defended": Planted(weights=HALF)}
+    report = evaluated(systems, tmp_path / "out", attacks=["beam", "deepwordbug"], limit=6)
+    page.goto((tmp_path / "out/report.html").as_uri())
+    assert page.inner_text(".verdict h2 + p").startswith("Nothing checked that the attacks keep the meaning.")
+    assert len(re.findall(r"ke(?:eps?|pt) the meaning", page.text_content("main"))) == 1
+
+    lines = map(json.loads, (tmp_path / "out/examples.jsonl").read_text().splitlines())
+    wins = {(line["attack"], line["original"]) for line in lines if line["system"] == "defended" and line["valid"]}
+    links = page.locator(".verdict a").all()
+    assert {link.inner_text() for link in links} == {attack for attack, _ in wins} >= {"unfiltered", "beam"}
+    for link in links:
+        name = link.inner_text()
+        texts = sum(attack == name for attack, _ in wins)
+        assert f"{name} {ATTACKS[name]}, and won on at least {texts} text" in page.inner_text("#winners")
+        link.click()
+        assert f"The {name} attack {ATTACKS[name]}." in page.inner_text(":target")
+        assert "With the defence: fooled" in page.inner_text(":target")
+    for part in page.locator(".attack, .warning, table").all_text_contents():
+        assert [
+            name for name in ("unfiltered", "beam", "deepwordbug") if name in part and ATTACKS[name] not in part
+        ] == []
+
+    assert Summary.of(report | {"judge": "a/model"}).lines()[1].startswith("A language model judged")
+
+
+def test_every_attack_is_explained():
+    assert set(catalogue(None, lambda count: None, lambda *arguments, **options: None)) <= set(ATTACKS)
+
+
+def test_it_advises_no_limit_beyond_the_file(tmp_path, page):
+    systems = {"undefended": Planted(weights=HALF), "defended": Planted(weights=HALF)}
+    report = evaluated(systems, tmp_path / "out", limit=6, attack_classes=["positive"])
+    page.goto((tmp_path / "out/report.html").as_uri())
+    assert re.findall(r"--limit (\w+)", page.inner_text("main")) == ["15"]  # the file's positive texts
+
+    def advice(attackable, gained):
+        report["attackers"]["all"]["valid"]["difference"] |= {"value": gained / 6, "gained": gained}
+        return Summary.of(report | {"texts_attackable": attackable}).advice[0]
+
+    assert advice(6, 0).startswith("Every text that can be attacked was. Label more")
+    assert advice(6, 1).endswith("was. A difference of this size takes about 50 texts to settle, so label 44 more.")
+    assert advice(49, 1).startswith("Attack all 49 texts with --limit 49. ")
+    assert "about --limit 50 would settle" in advice(50, 1)
 
 
 def test_wins_that_change_the_meaning_count_in_the_raw_figures_alone(tmp_path):

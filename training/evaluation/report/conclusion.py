@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from mc2f.training.evaluation.design import RULES_ONLY
 from mc2f.training.evaluation.figures.attackers import QUERY_BUDGETS, strongest
 from mc2f.training.evaluation.figures.shares import Json, sign
 from mc2f.training.evaluation.suites import DEFENDED, UNDEFENDED
@@ -28,12 +29,17 @@ _HEADLINES = {
     "costs_as_much": "The defence loses as much on clean text as it gains under attack.",
     "one_system": "Only one system was evaluated, so there is nothing to compare it with.",
 }
+_UNCHECKED = (
+    "Nothing checked that the attacks keep the meaning. The judge had only its rules, which reject an antonym, a "
+    "negation and another part of speech, so a swap that says something else still counts as a win."
+)
+_CHECKED = "A language model judged whether each swap keeps the meaning, and it errs both ways."
 _NEARLY_ZERO = 0.005
 _CHANGES = ("gained", "lost", "held")
 
 
 def decide(report: Json) -> tuple[str, str]:
-    """The verdict on a `report`, and its reason. It rests on the attacks that keep the meaning."""
+    """The verdict on a `report`, and its reason. It rests on the attacks that the judge accepts."""
     row, cost = strongest(report["attackers"])["valid"], report["clean_cost"]
     gain, clean = row["difference"], cost["accuracy"]["difference"]
     if gain is None:
@@ -55,7 +61,10 @@ def decide(report: Json) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Summary:
+    """`checked` says how far the attacks are known to keep the meaning."""
+
     headline: str
+    checked: str
     gain: str
     cost: str
     advice: list[str]
@@ -66,10 +75,12 @@ class Summary:
         verdict = report["verdict"]
         word = {BETTER: "Better", WORSE: "Worse"}.get(verdict, "Can't tell")
         reason = _HEADLINES[report["verdict_reason"]].format("safer" if verdict == BETTER else "less safe")
-        return cls(f"{word}. {reason}", " ".join(_gain(report)), " ".join(_cost(report)), list(_advice(report)))
+        checked = _UNCHECKED if report["judge"] == RULES_ONLY else _CHECKED
+        gain, cost = " ".join(_gain(report)), " ".join(_cost(report))
+        return cls(f"{word}. {reason}", checked, gain, cost, list(_advice(report)))
 
     def lines(self) -> list[str]:
-        return [self.headline, self.gain, self.cost, *(f"Next: {step}" for step in self.advice)]
+        return [self.headline, self.checked, self.gain, self.cost, *(f"Next: {step}" for step in self.advice)]
 
 
 def _both(row: Json) -> str:
@@ -90,10 +101,10 @@ def _gain(report: Json) -> Iterator[str]:
     row, classes = strongest(report["attackers"]), report["design"]["attack_classes"]
     texts = f"{report['texts_attacked']:,} {' or '.join(classes)}{' ' * bool(classes)}texts"
     yield (
-        f"Of {texts}, the share that stays right in the worst case, under all the attacks that keep the meaning, is "
+        f"Of {texts}, the share that stays right in the worst case, under all the attacks that the judge accepts, is "
         f"{_both(row['valid'])}{_change(row['valid'])}."
     )
-    yield f"If attacks that change the meaning count too, it is {_both(row['raw'])}."
+    yield f"If those that it rejects count too, it is {_both(row['raw'])}."
     if minutes := report["design"]["minutes"]:
         valid = row["valid"]
         low, high = (
@@ -133,7 +144,7 @@ def _advice(report: Json) -> Iterator[str]:
     elif reason == "both_zero":
         yield "Assume that the strongest attacker wins. Hide scores with --expose label, and limit callers' rates."
     else:
-        yield _more_texts(strongest(report["attackers"])["valid"]["difference"])
+        yield _more_texts(report)
     helped = [
         ATTACKERS[name].lower()
         for name, row in report["attackers"].items()
@@ -141,6 +152,8 @@ def _advice(report: Json) -> Iterator[str]:
     ]
     if helped and reason in {"both_zero", "within_chance"}:
         yield f"Decide by who attacks you: it does help against {'; '.join(helped)}."
+    if report["judge"] == RULES_ONLY:
+        yield "Read the attacks that won, or evaluate again with a language model as the --judge, which is the default."
     if report[DEFENDED] and subject.get("fingerprint") and subject.get("fpr") is None:
         yield "This is the defence that needs no fitting. `mc2f defend` adds a detector and a purifier."
     if history := report["history"]:
@@ -155,13 +168,19 @@ def _advice(report: Json) -> Iterator[str]:
         yield "If you have real evasions, replay them with --pairs. They say more than any attack here."
 
 
-def _more_texts(change: Json) -> str:
+def _more_texts(report: Json) -> str:
+    change, most = strongest(report["attackers"])["valid"]["difference"], report["texts_attackable"]
+    is_spent, time = report["texts_attacked"] >= most, " and more --minutes" * bool(report["design"]["minutes"])
+    rest = "Every text that can be attacked was" if is_spent else f"Attack all {most:,} texts with --limit {most}{time}"
     if abs(change["value"]) < _NEARLY_ZERO:
-        return "Attack more texts with --limit, if a difference within that interval would matter to you."
+        cure = ". Label more" if is_spent else ""
+        return f"{rest}{cure}, if a difference within that interval would matter to you."
     # The usual sample size for a paired test at the 5% level, with a power of 80%.
     variance = (change["gained"] + change["lost"]) / change["texts"] - change["value"] ** 2
-    needed = max(7.85 * variance / change["value"] ** 2, 2 * change["texts"])
-    return f"Attack more texts: about --limit {50 * math.ceil(needed / 50)} would settle a difference of this size."
+    needed = 50 * math.ceil(max(7.85 * variance / change["value"] ** 2, 2 * change["texts"]) / 50)
+    if needed <= most:
+        return f"Attack more texts: about --limit {needed}{time} would settle a difference of this size."
+    return f"{rest}. A difference of this size takes about {needed:,} texts to settle, so label {needed - most:,} more."
 
 
 def enforcement_lines(report: Json) -> list[str]:

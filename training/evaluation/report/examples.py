@@ -1,7 +1,8 @@
 """Texts for the report: the attacks that worked, and the clean texts that the defence broke."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
 from itertools import chain, zip_longest
 
@@ -20,6 +21,19 @@ _MOST_OF_A_KIND = 4
 _LONG_TEXT = 400
 _WORDS_ROUND_A_CHANGE = 20
 _INVISIBLE = regex.compile(r"[[\p{Default_Ignorable_Code_Point}\p{Cc}]--\s]", regex.V1)
+
+
+@dataclass(frozen=True)
+class ShownAttacks:
+    """A few wins that are `standing` or `stopped` by the defence, and a few that the judge `rejected`.
+
+    `winners` has each attack with a standing win, and the number of texts that it won on, the most first.
+    """
+
+    standing: list[Json]
+    stopped: list[Json]
+    rejected: list[Json]
+    winners: dict[str, int]
 
 
 def example_lines(found: Findings) -> Iterator[Json]:
@@ -65,7 +79,7 @@ def broken_texts(found: Findings, subject: Subject) -> list[Json]:
     return shown
 
 
-def shown_attacks(lines: Sequence[Json], subject: Subject, labelling: Labelling) -> dict[str, list[Json]]:
+def shown_attacks(lines: Sequence[Json], subject: Subject, labelling: Labelling) -> ShownAttacks:
     """A few of the `lines` of each kind, with what every system of the `subject` answers to them."""
     last = list(subject.systems)[-1]
     kinds = {
@@ -73,9 +87,12 @@ def shown_attacks(lines: Sequence[Json], subject: Subject, labelling: Labelling)
         "stopped": [line for line in lines if line["valid"] and line["system"] != last],
         "rejected": [line for line in lines if line["valid"] is False],
     }
+    wins = dict.fromkeys((line["attack"], line["original"]) for line in kinds["standing"])
+    winners = dict(Counter(attack for attack, _ in wins).most_common())
     shown: dict[str, list[Json]] = {}
     for kind, own in kinds.items():
-        chosen = _varied(own)[: 4 * _MOST_OF_A_KIND]
+        most = max(_MOST_OF_A_KIND, len(winners) * (kind == "standing"))
+        chosen = _varied(own)[: 4 * most]
         replies = {name: target.ask([line["text"] for line in chosen]) for name, target in subject.systems.items()}
         shown[kind] = []
         for place, line in enumerate(chosen):
@@ -84,9 +101,9 @@ def shown_attacks(lines: Sequence[Json], subject: Subject, labelling: Labelling)
                 name: {"fooled": each[place].is_wrong(label), "answer": _answer(each[place], labelling)}
                 for name, each in replies.items()
             }
-            if len(shown[kind]) < _MOST_OF_A_KIND and not (kind == "stopped" and outcomes[last]["fooled"]):
+            if len(shown[kind]) < most and not (kind == "stopped" and outcomes[last]["fooled"]):
                 shown[kind].append(line | marked(line["original"], line["text"]) | {"outcomes": outcomes})
-    return shown
+    return ShownAttacks(**shown, winners=winners)
 
 
 def _names(labels: Sequence[int], labelling: Labelling) -> str:
@@ -98,14 +115,19 @@ def _answer(reply: Reply, labelling: Labelling) -> str:
 
 
 def _varied(lines: Sequence[Json]) -> list[Json]:
-    """One from each attack in turn, short ones first, and no original twice."""
+    """One from each attack in turn, short ones first, and no original twice unless an attack has no other."""
     by_attack: dict[str, list[Json]] = {}
     for line in sorted(lines, key=lambda line: len(line["original"]) > _LONG_TEXT):
         by_attack.setdefault(line["attack"], []).append(line)
-    chosen: dict[str, Json] = {}
+    chosen, used = list[Json](), set[str]()
+    for own in by_attack.values():
+        chosen.append(next((line for line in own if line["original"] not in used), own[0]))
+        used.add(chosen[-1]["original"])
     for line in filter(None, chain.from_iterable(zip_longest(*by_attack.values()))):
-        chosen.setdefault(line["original"], line)
-    return list(chosen.values())
+        if line["original"] not in used:
+            chosen.append(line)
+            used.add(line["original"])
+    return chosen
 
 
 def marked(original: str, text: str) -> Json:

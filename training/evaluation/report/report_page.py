@@ -1,6 +1,6 @@
 """`report.html`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,44 @@ from mc2f.training.evaluation.design import RULES_ONLY
 from mc2f.training.evaluation.figures.history import PROBERS
 from mc2f.training.evaluation.figures.shares import Json, sign
 from mc2f.training.evaluation.report.conclusion import ATTACKERS, Summary
+from mc2f.training.evaluation.report.examples import ShownAttacks
 from mc2f.training.evaluation.suites import DEFENDED, MODES, UNDEFENDED
 from mc2f.training.reports.pages import Picture, picture, render
 
 SYSTEMS = {UNDEFENDED: "Without the defence", DEFENDED: "With the defence"}
+# What each attack does, for a reader who has not met its name.
+ATTACKS = {
+    "unfiltered": "swaps words for any of their synonyms, one at a time",
+    "textfooler": "swaps words for synonyms that keep the sentence similar",
+    "textbugger": "mixes typos, look-alike signs and synonyms",
+    "bert-attack": "swaps words for a language model's guesses",
+    "bae": "swaps words for a language model's guesses that keep the sentence very similar",
+    "pwws": "swaps the words that matter most for WordNet's synonyms",
+    "deepwordbug": "puts a typo into each word that matters",
+    "pso": "searches combinations of synonyms with a swarm of candidates",
+    "genetic": "breeds combinations of synonyms",
+    "unicode": "hides words with look-alike letters and invisible characters",
+    "evasive": "misspells words in ways that mc2f's reader may not undo",
+    "respelled": "swaps in synonyms, and misspells them too",
+    "beam": "follows several chains of synonym swaps at once",
+    "exhaustive": "tries every single synonym swap",
+    "labels-only": "swaps synonyms at random, and sees only the label",
+    "padding": "adds harmless sentences",
+    "human": "respells, masks and pads as a person would, in five tries",
+    "transfer": "reuses typos and synonyms that fool another model",
+    "hotflip": "uses the model's weights to pick synonyms and misspellings",
+    "pairs": "replays your own evasions",
+}
 _COLOURS = {UNDEFENDED: "C1", DEFENDED: "C0"}
 _MOST_TRADEOFFS = 6
 
 
-def report_page(report: Json, broken: Sequence[Json], attacks: Mapping[str, Sequence[Json]], examples: int) -> str:
+def report_page(report: Json, broken: Sequence[Json], attacks: ShownAttacks, examples: int) -> str:
     """The page of a `report`, with some `broken` clean texts, and some `attacks` of so many `examples`."""
     systems = {name: report[name] for name in SYSTEMS if report[name]}
     detectors = {name: figures for name, figures in (report["detector"] or {}).items() if figures}
     modes = {run["mode"] for system in systems.values() for run in system["attacks"]}
+    apart = {run["attack"] for system in systems.values() for run in system["attacks"] if not run["in_worst_case"]}
     return render(
         "report.html",
         report=report,
@@ -37,6 +62,8 @@ def report_page(report: Json, broken: Sequence[Json], attacks: Mapping[str, Sequ
         pictures=dict(_pictures(report, detectors)),
         broken=broken,
         attacks=attacks,
+        winners={name: texts for name, texts in attacks.winners.items() if name not in apart},
+        does=ATTACKS,
         examples=examples,
         modes={mode: text for mode, text in MODES.items() if mode in modes},
     )
