@@ -70,44 +70,50 @@ class RowMaker:
         toward = self.moves.toward if self.moves else None
         reading = self.reader.read(prepared, toward, text_format) if self.reader else None
         sent, read = self._as_sent(text, prepared), plain_form(reading.text if reading else prepared.text)
-        main = self._cut([sent])[0]
-        views, name = {View.AS_SENT: main.rows}, View.AS_SENT
+        (ids,), name = self.tokenizer.ids([sent]), View.AS_SENT
+        views = {name: self._windows(ids)}
         if (apart := self.tokenizer.with_words_apart(read)) != sent and (
-            other := self._cut([apart])[0]
-        ).rows != main.rows:
-            main, name, views[View.AS_READ] = other, View.AS_READ, other.rows
-        if reading and reading.moved and (other := self.windows([read], reading.moved)[0]).rows != main.rows:
-            main, name, views[View.WORDS_MOVED] = other, View.WORDS_MOVED, other.rows
+            other := self.tokenizer.ids([apart])[0]
+        ) != ids:
+            ids, name, views[View.AS_READ] = other, View.AS_READ, self._windows(other)
+        if reading and reading.moved and (other := self._moving(reading.moved).ids([apart])[0]) != ids:
+            ids, name, views[View.WORDS_MOVED] = other, View.WORDS_MOVED, self._windows(other)
         if reading and reading.hidden_text:
             views[View.HIDDEN] = self.windows([reading.hidden_text])[0].rows
-        return TextRows(main.rows, main.tokens, views, name, reading, full_depth)
+        return TextRows(views[name], self._length(ids), views, name, reading, full_depth)
 
     def with_reader(self, reader: Reader | None) -> Self:
         return replace(self, reader=reader)
 
     def raw(self, text: str) -> TextRows:
         """The rows that the classifier would get for a `text` without any defence."""
-        return self._cut([self._as_sent(text, prepare(text))])[0]
+        return self._rows(self.tokenizer.ids([self._as_sent(text, prepare(text))])[0])
 
     def windows(self, texts: Sequence[str], moved: Collection[str] = ()) -> list[TextRows]:
         """The rows of `texts` that have been prepared or read already, with the `moved` words purified."""
         plain = [self.tokenizer.with_words_apart(plain_form(text)) for text in texts]
+        return list(map(self._rows, self._moving(moved).ids(plain)))
+
+    def _moving(self, moved: Collection[str]) -> Tokenizer:
         if not (self.moves and moved):
-            return self._cut(plain)
-        moving = MovingTokenizer(self.tokenizer, {word: self.moves.token_of[word] for word in moved})
-        return list(map(self._rows, moving.ids(plain)))
+            return self.tokenizer
+        return MovingTokenizer(self.tokenizer, {word: self.moves.token_of[word] for word in moved})
 
     def _as_sent(self, text: str, prepared: Prepared) -> str:
         return plain_form(prepared.text) if self.trained else text
 
-    def _cut(self, texts: Sequence[str]) -> list[TextRows]:
-        return list(map(self._rows, self.tokenizer.ids(texts)))
-
     def _rows(self, ids: list[int]) -> TextRows:
+        rows = self._windows(ids)
+        return TextRows(rows, self._length(ids), {View.AS_SENT: rows})
+
+    def _length(self, ids: list[int]) -> int:
+        return len(self.tokenizer.prefix) + len(ids) + len(self.tokenizer.suffix)
+
+    def _windows(self, ids: list[int]) -> tuple[Row, ...]:
         prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
-        width = self.window - len(prefix) - len(suffix)
-        rows = tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width))
-        return TextRows(rows, len(prefix) + len(ids) + len(suffix), {View.AS_SENT: rows})
+        if len(ids) <= (width := self.window - len(prefix) - len(suffix)):
+            return ((*prefix, *ids, *suffix),)
+        return tuple((*prefix, *ids[start : start + width], *suffix) for start in window_starts(len(ids), width))
 
 
 def window_starts(length: int, width: int) -> list[int]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import regex
 import tokenizers
-from tokenizers import pre_tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
 
 _FILES = "mc2f_tokenizer_files"
 
@@ -29,6 +29,9 @@ _WORD = regex.compile(
 )
 _SPACES = regex.compile(r" {2,}")
 _PUNCTUATION_OR_DIGIT = regex.compile(r"[\p{P}\p{Nd}]")
+# BERT's tokenizer changes nothing in these characters but their case, and makes a word of each that is a mark.
+_BEYOND_BERTS_PLAIN = re.compile(r"[^ -~\t\r\n\xa1\xab\xbb\xbf\u2013\u2014\u2018-\u201e\u2026]")
+_BERTS_WORD = re.compile(r"[a-zA-Z0-9]+|\S")
 
 
 class Tokenizer(ABC):
@@ -108,6 +111,13 @@ class _Compiled(Tokenizer):
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
+        self._model, self._lower_case = backend.model, getattr(backend.normalizer, "lowercase", False)
+        self._splits_as_bert = (
+            isinstance(backend.normalizer, normalizers.BertNormalizer)
+            and isinstance(backend.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+            and isinstance(backend.model, models.WordPiece)
+            and all(token.special for token in backend.get_added_tokens_decoder().values())
+        )
         # That is not enough where, as in XLM-R, the vocabulary itself lists "</s>". So no piece may span one.
         specials = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
         if starts := [f"{re.escape(name[0])}(?={re.escape(name[1:])})" for name in specials if len(name) > 1]:
@@ -119,7 +129,27 @@ class _Compiled(Tokenizer):
         content = [place for place, sequence in enumerate(sample.sequence_ids) if sequence is not None]
         self.prefix, self.suffix = tuple(sample.ids[: content[0]]), tuple(sample.ids[content[-1] + 1 :])
 
+    def __reduce__(self) -> tuple[type["_Compiled"], tuple[str]]:
+        """The library's own copy would forget that control tokens are to be read as text."""
+        return _Compiled, (self.json,)
+
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [*map(self._ids_of, texts)] if self._splits_as_bert else self._encoded(texts)
+
+    def _ids_of(self, text: str) -> list[int]:
+        """The library spends most of its time on finding the words, which in plain text is simple."""
+        if _BEYOND_BERTS_PLAIN.search(text):
+            return self._encoded([text])[0]
+        ids, id_of = [], self._model.token_to_id
+        for chunk in (text.lower() if self._lower_case else text).split():
+            if chunk.isalnum() and (token := id_of(chunk)) is not None:
+                ids.append(token)
+                continue
+            for word in _BERTS_WORD.findall(chunk):
+                ids += [token] if (token := id_of(word)) is not None else [one.id for one in self._model.tokenize(word)]
+        return ids
+
+    def _encoded(self, texts: Sequence[str]) -> list[list[int]]:
         # The batch form releases the interpreter lock; the single form does not.
         return [encoding.ids for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
 
@@ -128,7 +158,7 @@ class _Compiled(Tokenizer):
         return encoding.ids, encoding.offsets
 
     def whole_words(self) -> Sequence[str]:
-        word_pieces = isinstance(self._backend.model, tokenizers.models.WordPiece)
+        word_pieces = isinstance(self._backend.model, models.WordPiece)
         return list(self._backend.get_vocab(with_added_tokens=False)) if word_pieces else ()
 
 

@@ -1,4 +1,4 @@
-"""The reader: what a person would read in a text, whatever was done to disguise it. See docs/reader.md."""
+"""The reader: what a person would read in a text, whatever was done to disguise it (docs/how-it-works.md)."""
 
 from mc2f.models.options import Terms
 from mc2f.models.reader.evidence import EVIDENCE

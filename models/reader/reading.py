@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from itertools import filterfalse, pairwise, repeat
 from typing import NamedTuple
 
 from mc2f.common.characters import is_readable
@@ -103,9 +103,12 @@ class Reader:
         text, changes = rewrite.text, rewrite.changes
         words = plain_words(text)
         odds = [*map(self._lexicon.odds.get, words, repeat(0.0))]
-        known = self.lexicon.counts if self.lexicon else self._vocabulary.targets
+        known = self.lexicon.counts if self.lexicon else self._vocabulary.spelled
+        unknown = [*filterfalse(known.__contains__, words)]
+        if unknown and not self.lexicon:
+            unknown = [word for word in unknown if word not in self._vocabulary.targets]
         slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in changes) if changes else 0
-        summary = evidence(odds, slips, len(words) - sum(map(known.__contains__, words)))
+        summary = evidence(odds, slips, len(unknown))
         unusual, moved = self._unusual_and_moved(text, words, summary[0], toward or {})
         watched = self._watched(shown, rewrite) if self.terms.watch else []
         changed = rewrite.changed_words() if changes else []

@@ -13,7 +13,7 @@ from mc2f.models.reader.words.frequencies import LANGUAGES, everyday_costs, gene
 from mc2f.models.reader.words.languages import MEASURED, Language, identify
 from mc2f.models.reader.words.prose import ProseReader, Seen, Words, without_markup
 from mc2f.models.reader.words.shapes import SCRIPTS
-from mc2f.models.reader.words.vocabulary import Vocabulary, general_vocabulary
+from mc2f.models.reader.words.vocabulary import Vocabulary
 
 Stage = Callable[[str, Vocabulary, Allowance], Iterable[Edit]]
 
@@ -153,4 +153,4 @@ class Undoing:
 @lru_cache(maxsize=len(_READABLE))
 def _guest(language: str) -> ProseReader:
     """The reader of a language that is not the default one. It is kept, or texts could take turns to load them."""
-    return ProseReader(general_vocabulary(general_frequencies(language, brief=language not in MEASURED)))
+    return ProseReader(Vocabulary(general_frequencies(language, brief=language not in MEASURED), guest=True))

@@ -93,34 +93,50 @@ def candidates(
 def is_near_a_word(word: str, vocabulary: Vocabulary, bound: float) -> bool:
     """Whether one slip or one space gives `word` a reading that costs less than `bound`. A search takes far longer."""
     spelled, solid, english = vocabulary.spelled, vocabulary.solid, vocabulary.english
-    near = [(word.replace(old, new), cost) for old, new, cost in shapes.RESPELLINGS if english and old in word]
+    vowels, preceding = vocabulary.alphabet.vowels, vocabulary.preceding(word)
+    near = [(word.replace(old, new), cost) for old, new, cost in shapes.RESPELLINGS if old in word] if english else []
     ahead = 0.0
     for place in range(len(word) + 1):
-        prefix, rest = word[:place], word[place:]
         if (allowed := bound - max(ahead - 1, CHEAPEST_RESPELLED)) < _DOUBLING:
             break
-        near += [(prefix + letter + rest, _DOUBLING) for letter in vocabulary.alphabet.vowels + prefix[-1:]]
-        near += [(prefix + rest[1:], _DOUBLING)] * (prefix[-1:] == rest[:1])
-        if english and allowed >= _SWAPPED:
-            near += _one_slip(prefix, rest, allowed, vocabulary)
-        if english and prefix in solid and rest in solid:
-            near.append((rest, vocabulary.targets[prefix] + _FIRST_RUN_ON))
+        prefix, rest = word[:place], word[place:]
+        if len(rest) < len(preceding):
+            before = preceding[len(rest)]
+            near += [(prefix + letter + rest, _DOUBLING) for letter in vowels + prefix[-1:] if letter in before]
+            if english and prefix in solid and rest in solid:
+                near.append((rest, vocabulary.targets[prefix] + _FIRST_RUN_ON))
+        if prefix[-1:] == rest[:1]:
+            near.append((prefix + rest[1:], _DOUBLING))
+        if english and allowed >= _SWAPPED and len(rest) - 2 < len(preceding):
+            near += _one_slip(prefix, rest, allowed, preceding, vocabulary)
         ahead = vocabulary.following(prefix).get(rest[:1], math.inf)
     return any(vocabulary.appeal(one) + cost - (one in vocabulary.tied) < bound for one, cost in near if one in spelled)
 
 
-def _one_slip(prefix: str, rest: str, allowed: float, vocabulary: Vocabulary) -> list[tuple[str, float]]:
-    """The words that one slip between `prefix` and `rest` leads to, with the slip's cost, if that is `allowed`."""
-    spelled, vowels, tail = vocabulary.spelled, vocabulary.alphabet.vowels, rest[1:]
-    vowel = rest[:1] in vowels and bool(rest)
-    words = [(prefix + rest[1:2] + rest[:1] + rest[2:], _SWAPPED)] if rest[1:2] not in ("", rest[:1]) else []
-    words += [(prefix + tail, _EXTRA_VOWEL if vowel and tail else _EXTRA)] if rest else []
-    for letter in vocabulary.following(prefix) if allowed >= _REPLACED_VOWEL else ():
-        if (word := prefix + letter + rest) in spelled:
-            words.append((word, _OMITTED))
-        if (word := prefix + letter + tail) in spelled and rest and letter != rest[0]:
-            words.append((word, _REPLACED_VOWEL if letter in vowels and (vowel or rest[0] == "x") else _REPLACED))
-    return [(word, cost) for word, cost in words if cost <= allowed and word in spelled]
+def _one_slip(
+    prefix: str, rest: str, allowed: float, preceding: list[str], vocabulary: Vocabulary
+) -> list[tuple[str, float]]:
+    """The words that one slip between `prefix` and `rest` leads to, with the slip's cost, if that is `allowed`.
+
+    `preceding` is what the `vocabulary` gives for a spelling that ends in `rest`. It rules most letters out.
+    """
+    spelled, vowels, first, tail = vocabulary.spelled, vocabulary.alphabet.vowels, rest[:1], rest[1:]
+    words = []
+    if tail and tail[0] != first and (word := prefix + tail[0] + first + tail[1:]) in spelled:
+        words.append((word, _SWAPPED))
+    if len(tail) >= len(preceding) or allowed < _EXTRA_VOWEL:
+        return words
+    if rest and (word := prefix + tail) in spelled:
+        words.append((word, _EXTRA_VOWEL if first in vowels and tail else _EXTRA))
+    if allowed >= _REPLACED_VOWEL:
+        following = vocabulary.following(prefix).keys()
+        for letter in following & preceding[len(rest)] if len(rest) < len(preceding) else ():
+            if (word := prefix + letter + rest) in spelled:
+                words.append((word, _OMITTED))
+        for letter in following & preceding[len(tail)] if rest else ():
+            if letter != first and (word := prefix + letter + tail) in spelled:
+                words.append((word, _REPLACED_VOWEL if letter in vowels and first in vowels + "x" else _REPLACED))
+    return [one for one in words if one[1] <= allowed] if words else words
 
 
 @lru_cache(maxsize=4096)
@@ -176,6 +192,7 @@ class _Search:
         self.length = len(letters)
         self.vowelless = not any(vowel in letters[1:] for vowel in self.vowels + "y")
         self.most_slips = self._most_slips() if thorough and not vocabulary.general.brief else 0.0
+        self.preceding = vocabulary.preceding(letters) if self.most_slips >= _SWAPPED else []
         self.beam = _BEAM if thorough else _NARROW_BEAM
         self.found: dict[str, Candidate] = {}
 
@@ -312,10 +329,14 @@ class _Search:
         """
         extra = _AT_THE_START * (not place)
         rest = "".join([step.letters for step in self.plain[place:]])
+        if not self.preceding or len(rest) - 2 >= len(self.preceding):
+            return  # no word ends in what the slip would leave
         for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
             so_far += self.plain_costs[place]
             allowed = min(self.most_slips - slipped, self.bound - so_far - ahead) - extra
-            for word, cost in () if done or allowed < _SWAPPED else _one_slip(prefix, rest, allowed, self.vocabulary):
+            if done or allowed < _SWAPPED:
+                continue
+            for word, cost in _one_slip(prefix, rest, allowed, self.preceding, self.vocabulary):
                 self._offer("", word, so_far + cost + extra, tricks | self.plain_tricks | SLIP, slipped + cost + extra)
 
     def _end_word(self, here: dict[str, _State], place: int) -> None:
@@ -341,7 +362,8 @@ class _Search:
             letters = self.letters
             backwards = [letters[::-1]] if letters[::-1] in self.vocabulary.solid else []
             inside = sorted(letters)
-            for word in [one for one in self.vocabulary.with_outline(letters) if sorted(one) == inside] + backwards:
+            alike = filter(set(letters).issuperset, self.vocabulary.with_outline(letters))
+            for word in [one for one in alike if sorted(one) == inside] + backwards:
                 self._offer("", word, self.plain_costs[0] + _SCRAMBLED, self.plain_tricks | SLIP, _SCRAMBLED)
 
     def _unmask(self) -> None:

@@ -1,17 +1,27 @@
 """The words that one reader knows: the general lexicon, with those of a bundle and of the operator."""
 
+import json
 import math
 import re
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Container, Iterable, Mapping, Set
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import compress, islice, starmap, zip_longest
+from operator import add
 from typing import NamedTuple
 
 from mc2f.models.reader.lexicon import Lexicon
 from mc2f.models.reader.words import shapes
-from mc2f.models.reader.words.frequencies import ENGLISH, LANGUAGES, RAREST, RAREST_COMMON, Frequencies, loaded_once
+from mc2f.models.reader.words.frequencies import (
+    ENGLISH,
+    LANGUAGES,
+    RAREST,
+    RAREST_COMMON,
+    Frequencies,
+    loaded_once,
+    stored_list,
+)
+from mc2f.models.reader.words.stored import Arrays, Costs, WordList, WordTree, text_array, text_of
 
 _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it slang or a name
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6
@@ -31,6 +41,9 @@ _VOWELS = {
 }
 _NUMBER = re.compile(r"(?=.{3,7}$)[$#]?[0-9][0-9.,/-]+%?")
 STRETCH = re.compile(r"([^\W\d_])\1\1")
+_PLAIN_RESPELLINGS = [(written, meant) for written, meant, cost in shapes.RESPELLINGS if cost < 2.5]
+_ENDS = "end_"  # the name of the tree of words written backwards
+_NO_LEXICON = Lexicon({})
 _PREFIXES = ("un", "re", "non", "over", "under", "anti", "pre", "post", "mis", "de", "semi", "sub", "super", "out")
 _SUFFIXES = (
     *("s", "es", "ed", "ing", "er", "ers", "est", "ly", "ness", "less", "ful", "ish", "like", "able", "ably"),
@@ -54,26 +67,49 @@ class Vocabulary:
     a respelling, as "looser" is, the word that they stand for.
     """
 
-    def __init__(self, general: Frequencies, own: Mapping[str, float], lexicon: Lexicon) -> None:
-        """`own` gives the costs of further words, and `lexicon` is a bundle's."""
+    def __init__(
+        self,
+        general: Frequencies,
+        own: Mapping[str, float] = {},
+        lexicon: Lexicon = _NO_LEXICON,
+        *,
+        guest: bool = False,
+    ) -> None:
+        """`own` gives the costs of further words, and `lexicon` is a bundle's.
+
+        The vocabulary of a `guest` language keeps no words in memory, which makes it slower to use.
+        """
         self.general = general
         self.english = general.language == ENGLISH
-        self.alphabet = _alphabet(general)
         self._own, self._listed, self.tied = own, lexicon.counts, lexicon.tied
-        self.targets, self.spelled, self.solid = _general_words(general)
-        if own:
-            self.targets = self.targets | {
-                word: min(cost, general.common.get(word, cost)) for word, cost in own.items()
-            }
+        self._arrays = arrays = _general_arrays(general)
+        self.alphabet = Alphabet(*json.loads(text_of(arrays["alphabet"])))
+
+        targets = Costs(general.words, arrays["targets"])
+        cheaper = {word: min(cost, general.common.of(word)) for word, cost in own.items() if cost < targets.of(word)}
+        self.targets = Costs(general.words, arrays["targets"], cheaper)
+        self.spelled: Container[str] = Costs(general.words, arrays["spelled"])
+        self.solid: Container[str] = Costs(general.words, arrays["solid"])
+        self.doubles: dict[str, str] = {}
+        own_spelled, self._own_solid = set[str](), set[str]()
+        if not guest:
+            words = [*general.words]
+            spelled, solid = (set(compress(words, (arrays[name] == 0).tobytes())) for name in ("spelled", "solid"))
             familiar = {word for word, cost in own.items() if cost <= _FAMILIAR}
-            self.spelled = self.spelled | {word for word in familiar if not STRETCH.search(word)}
-            self.solid = self.solid | {word for word in familiar if len(word) > 3}
-        self.doubles = self._doubles() if self.english else {}
-        self.solid = self.solid - self.doubles.keys() if self.doubles else self.solid
+            own_spelled = {word for word in familiar - spelled if not STRETCH.search(word)}
+            self._own_solid = {word for word in familiar - solid if len(word) > 3}
+            spelled |= own_spelled
+            solid |= self._own_solid
+            self.doubles = self._doubles(self.tied & solid) if self.english else {}
+            solid.difference_update(self.doubles)
+            self.spelled, self.solid = spelled, solid
+
+        # The stored trees hold the general words, and small ones hold what the own words add to those.
+        self._starts, self._own_starts = WordTree(arrays), WordTree(WordTree.arrays(cheaper))
+        self._ends, self._own_ends = WordTree(arrays, _ENDS), WordTree(WordTree.arrays(_backwards(own_spelled)))
         self.following = lru_cache(maxsize=2**15 if self.english else 2**11 if general.brief else 2**13)(
             self._following
         )
-        self._by_ends = lru_cache(maxsize=32)(self._by_last_letter_and_length)
 
     def cost(self, word: str) -> float:
         """What `word` costs as it is written."""
@@ -138,31 +174,36 @@ class Vocabulary:
         )
 
     def begins_a_word(self, letters: str) -> bool:
-        place = bisect_left(self._sorted, letters)
-        return place < len(self._sorted) and self._sorted[place].startswith(letters)
+        return self._starts.node(letters) >= 0 or self._own_starts.node(letters) >= 0
+
+    def preceding(self, word: str) -> list[str]:
+        """For each end of `word`, from the empty one on, the letters that stand before it in the spelled words.
+
+        The list stops at the longest end that a spelled word has.
+        """
+        backwards = word[::-1]
+        return [*starmap(add, zip_longest(self._ends.along(backwards), self._own_ends.along(backwards), fillvalue=""))]
 
     def with_outline(self, letters: str) -> list[str]:
         """The solid words with the length of `letters`, and the same first and last one."""
-        return self._by_ends(letters[0]).get((letters[-1], len(letters)), [])
+        words = self._by_outline.get(_outline(letters), "").split()
+        return [word for word in words if word not in self.doubles]
 
     @cached_property
-    def _sorted(self) -> list[str]:
-        return sorted(self.targets)
-
-    @cached_property
-    def _sorted_costs(self) -> list[float]:
-        return [*map(self.targets.__getitem__, self._sorted)]
+    def _by_outline(self) -> dict[str, str]:
+        groups: dict[str, str] = json.loads(text_of(self._arrays["outlines"]))
+        return groups | {key: f"{groups.get(key, '')} {words}" for key, words in _outlines(self._own_solid).items()}
 
     def _informality(self, word: str) -> float:
         """How much commoner `word` is in all that people write than in print."""
-        return self.general.dictionary.get(word, self.targets[word]) - self.targets[word]
+        return 0.0 if (printed := self.general.dictionary.of(word)) == math.inf else printed - self.targets[word]
 
-    def _doubles(self) -> dict[str, str]:
+    def _doubles(self, tied: Set[str]) -> dict[str, str]:
         """People respell the words that decide a class. A real word is taken for one only if that is informal, too."""
         common, doubles = self.general.common, {}
-        for word in sorted(self.tied & self.solid, key=lambda word: (-self.targets[word], word)):
+        for word in sorted(tied, key=lambda word: (-self.targets[word], word)):
             if len(word) > 2 and CHEAPEST_RESPELLED < (cost := self.targets[word]) < _FAMILIAR:
-                for spelling in common.keys() & _respellings(word):
+                for spelling in filter(common.__contains__, _respellings(word)):
                     rare = min(common[spelling], self._own.get(spelling, RAREST)) > max(_FAMILIAR, cost + _DOUBLE_LEAD)
                     real = spelling in self.general.dictionary and self._informality(word) < _INFORMAL
                     if rare and not real and len(spelling) > 2:
@@ -171,21 +212,10 @@ class Vocabulary:
 
     def _following(self, prefix: str) -> dict[str, float]:
         """The letters that can follow `prefix` in a target, each with the cost of the commonest such target."""
-        words, letters = self._sorted, {}
-        first = bisect_left(words, prefix + "\0")
-        while first < len(words) and words[first].startswith(prefix):
-            letter = words[first][len(prefix)]
-            last = bisect_left(words, prefix + letter + "\U0010ffff", first + 1)
-            letters[letter] = min(self._sorted_costs[first:last])
-            first = last
+        letters = self._starts.following(prefix)
+        if own := self._own_starts.following(prefix):
+            letters = dict(sorted((letters | {a: min(cost, letters.get(a, cost)) for a, cost in own.items()}).items()))
         return letters
-
-    def _by_last_letter_and_length(self, letter: str) -> dict[tuple[str, int], list[str]]:
-        index = defaultdict(list)
-        for word in self._sorted[bisect_left(self._sorted, letter) : bisect_left(self._sorted, letter + "\U0010ffff")]:
-            if word in self.solid:
-                index[word[-1], len(word)].append(word)
-        return dict(index)
 
     def _stems(self, word: str) -> Iterable[str]:
         if not self.english:  # the last part of a compound, after a word and perhaps a linking letter
@@ -211,12 +241,12 @@ def vocabulary_of(general: Frequencies, lexicon: Lexicon, terms: Iterable[str]) 
     total = max(sum(counts.values()), _FEWEST_OWN_WORDS)
     own = {word.casefold(): math.log10(total / count) + 1 for word, count in counts.items() if count >= _FEWEST_TEXTS}
     own |= dict.fromkeys(terms, _WATCHED)
-    return Vocabulary(general, own, lexicon) if own or counts else general_vocabulary(general)
+    return Vocabulary(general, own, lexicon) if own or counts else _general_vocabulary(general)
 
 
 @loaded_once
-def general_vocabulary(general: Frequencies) -> Vocabulary:
-    return Vocabulary(general, {}, Lexicon({}))
+def _general_vocabulary(general: Frequencies) -> Vocabulary:
+    return Vocabulary(general)
 
 
 def _respellings(word: str) -> set[str]:
@@ -224,7 +254,7 @@ def _respellings(word: str) -> set[str]:
     found = {word[:place] + word[place + 1 :] for place in range(1, len(word) - 1) if word[place] in "aeiou"}
     found |= {word[:place] + word[place + 1 :] for place in range(1, len(word)) if word[place] == word[place - 1]}
     found |= {word[:place] + word[place - 1 :] for place in range(2, len(word) + 1)}
-    return found | {word.replace(meant, written) for written, meant, cost in shapes.RESPELLINGS if cost < 2.5} - {word}
+    return found | {word.replace(meant, written) for written, meant in _PLAIN_RESPELLINGS if meant in word}
 
 
 def _alphabet(general: Frequencies) -> Alphabet:
@@ -237,28 +267,63 @@ def _alphabet(general: Frequencies) -> Alphabet:
     return Alphabet(script, _VOWELS[script] + vowels, accented)
 
 
+def _outline(word: str) -> str:
+    return f"{word[0]}{word[-1]}{len(word)}"
+
+
+def _outlines(words: Iterable[str]) -> dict[str, str]:
+    groups = defaultdict(list)
+    for word in words:
+        groups[_outline(word)].append(word)
+    return {outline: " ".join(group) for outline, group in groups.items()}
+
+
+def _backwards(words: Iterable[str]) -> dict[str, float]:
+    return {word[::-1]: 0.0 for word in words}
+
+
 @loaded_once
+def _general_arrays(general: Frequencies) -> Arrays:
+    """All that a vocabulary derives from the `general` lexicon."""
+
+    def build() -> Arrays:
+        targets, spelled, solid = _general_words(general)
+        words = [*general.words]
+        return {
+            "targets": WordList.column(targets, words),
+            "spelled": WordList.column(dict.fromkeys(spelled, 0.0), words),
+            "solid": WordList.column(dict.fromkeys(solid, 0.0), words),
+            "alphabet": text_array(json.dumps(_alphabet(general))),
+            "outlines": text_array(json.dumps(_outlines(solid), ensure_ascii=False)),
+            **WordTree.arrays(targets),
+            **WordTree.arrays(_backwards(spelled), _ENDS),
+        }
+
+    return stored_list(f"{general.language}-{'brief' if general.brief else 'common'}-targets", build)
+
+
 def _general_words(general: Frequencies) -> tuple[dict[str, float], Set[str], Set[str]]:
     """The targets, the spelled words and the solid ones."""
+    common = general.common.as_dict()
     if general.language != ENGLISH:
         words = {
             word: cost
-            for word, cost in general.common.items()
+            for word, cost in common.items()
             if cost <= _SOLID.get(len(word), RAREST) + 1 and word.isalpha() and not STRETCH.search(word)
         }
         return words, words.keys(), {w for w, cost in words.items() if cost <= _SOLID.get(len(w), _SOLID_ELSEWHERE)}
-    targets, solid = {}, []
-    for word, cost in general.common.items():
+    dictionary, targets, solid = general.dictionary.as_dict(), {}, []
+    for word, cost in common.items():
         most = _SOLID.get(len(word), _SOLID_LONG)
-        if cost <= most + 1 and (word in general.dictionary or (word.isalpha() and not STRETCH.search(word))):
+        if cost <= most + 1 and (word in dictionary or (word.isalpha() and not STRETCH.search(word))):
             targets[word] = cost
-            if cost <= most and (cost <= _FAMILIAR or word in general.dictionary):
+            if cost <= most and (cost <= _FAMILIAR or word in dictionary):
                 solid.append(word)
-    contractions = {word: cost for word, cost in islice(general.common.items(), 3000) if "'" in word}
+    contractions = {word: cost for word, cost in islice(common.items(), 3000) if "'" in word}
     targets, solid = targets | contractions, [*solid, *contractions]
-    rare = [word for word in general.dictionary if len(word) > 3 and word not in targets]
-    spelled = [word for word, cost in targets.items() if cost <= _FAMILIAR or word in general.dictionary]
+    rare = [word for word in dictionary if len(word) > 3 and word not in targets]
+    spelled = [word for word, cost in targets.items() if cost <= _FAMILIAR or word in dictionary]
     # The cost in print stands in for a rare word's, so that the list of rare words need not be loaded yet.
     for word in rare:
-        targets[word] = general.common.get(word) or min(max(general.dictionary[word], RAREST_COMMON), RAREST)
+        targets[word] = common.get(word) or min(max(dictionary[word], RAREST_COMMON), RAREST)
     return targets, frozenset(spelled + rare), frozenset(solid)

@@ -1,6 +1,7 @@
 """Whatever kind of tokenizer a model has, it gives transformers' tokens, and a typed control token is text."""
 
 import json
+import pickle
 import random
 import string
 
@@ -8,7 +9,7 @@ import pytest
 import regex
 import sentencepiece
 import tokenizers
-from transformers import AutoTokenizer, BertweetTokenizer, PreTrainedTokenizerFast, XLMRobertaTokenizer
+from transformers import AutoTokenizer, BertTokenizer, BertweetTokenizer, PreTrainedTokenizerFast, XLMRobertaTokenizer
 
 from mc2f.models.classifier.tokenizer import Tokenizer
 from tests import toy
@@ -65,12 +66,14 @@ def test_rows_are_those_of_transformers(both):
         assert (located, len(spans), spans[-1][1]) == (ids, len(ids), len(text))
 
 
-def test_a_typed_control_token_is_text(both):
+@pytest.mark.parametrize("in_another_process", [False, True])
+def test_a_typed_control_token_is_text(both, in_another_process):
     theirs, ours = both
+    ours = pickle.loads(pickle.dumps(ours)) if in_another_process else ours
     controls = set(theirs.all_special_ids) - {theirs.unk_token_id}
     for name in theirs.convert_ids_to_tokens(sorted(controls)):
         wide = "".join(chr(ord(character) + 0xFEE0) for character in name)
-        for ids in ours.ids([name, f"good {name} film", f"good{name}{name}film", f"good {wide}"]):
+        for ids in ours.ids([name, f"good {name} film", f"good{name}{name}film", f"good {wide}", f"\xe9 {name}"]):
             assert ids
             assert controls.isdisjoint(ids)
 
@@ -116,3 +119,16 @@ def test_an_unknown_letter_or_mark_does_not_take_a_word_with_it(unknown):
     (good,) = ours.ids(["good"])[0]
     assert good not in ours.ids([f"good{unknown}"])[0]
     assert good in ours.ids([ours.with_words_apart(f"good{unknown}")])[0]
+
+
+@pytest.mark.parametrize("lower_case", [True, False])
+def test_the_fast_way_through_a_bert_tokenizer_gives_the_tokens_of_the_library(lower_case):
+    rng, marks = random.Random(0), [*string.punctuation, *map(chr, range(0x2010, 0x2028)), *map(chr, range(0xA0, 0xC0))]
+    pieces = ["[UNK]", "[CLS]", "[SEP]", "...", "##b", "##ab", "##1", "##B", "a", "ab", "A", "1", "a.b", *marks[::2]]
+    theirs = BertTokenizer(vocab={piece: token for token, piece in enumerate(pieces)}, do_lower_case=lower_case)
+    ours = Tokenizer.of(theirs)
+    parts = [*pieces, *marks, *"abAB1 " * 40, *"\t\r\n\x0b\x1f\x7f\xc9\u0301\u212a\u4e2d", "a" + "b" * 100]
+    for _ in range(2000):
+        text = "".join(rng.choices(parts, k=rng.randint(0, 10)))
+        assert ours.ids([text]) == [ours.located(text)[0]], ascii(text)
+    assert ours._splits_as_bert
