@@ -22,7 +22,7 @@ _Words = Annotated[tuple[_Word, ...], BeforeValidator(lambda value: [value] if i
 
 @dataclass(frozen=True)
 class ModelEntry:
-    """A model to serve. `categories` gives a label the other names under which /v1/moderations reports it."""
+    """A model to serve. `categories` gives a label the other names that moderation clients know it by."""
 
     spec: ModelSpec
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -20,6 +20,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 _ROWS = tuple(2**power for power in range(11))
 _P_VALUES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 _STATUSES = ("200", "429", "500", "503", "504")
+_WATCHED_ROUTES = ("/classify", "/v1/moderations", "/v1alpha1/comments:analyze", "/api/v1/text/contents")
 _DROP_CAUSES = ("bad_http", "large_headers", "slow_headers", "too_many", "unread_reply")
 _LONGEST_CAUSE = 300
 
@@ -151,7 +152,7 @@ class ModelMetrics:
         for field in ("labels", "action"):
             self._series(metrics.disagreements, field)
         for status in _STATUSES:
-            for route in ("/classify", "/v1/moderations"):
+            for route in _WATCHED_ROUTES:
                 self._series(metrics.requests, route, status)
 
     def stage(self, name: str) -> Histogram:

@@ -1,43 +1,62 @@
 """Refusals and their replies. No message repeats anything that the caller sent."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi.responses import JSONResponse
 
-# By status: the error's type for vLLM's clients, and for those of text-embeddings-inference.
+PERSPECTIVE = ("/v1alpha1/", "/$discovery/")  # how the paths of its routes begin
+
+# By status: the error's type for vLLM's clients, for those of text-embeddings-inference, and for Google's.
 _TYPES = {
-    401: ("AuthenticationError", "Validation"),
-    403: ("PermissionDeniedError", "Validation"),
-    404: ("NotFoundError", "Validation"),
-    413: ("RequestTooLargeError", "Validation"),
-    429: ("RateLimitError", "Overloaded"),
-    431: ("RequestTooLargeError", "Validation"),
-    500: ("InternalServerError", "Backend"),
-    503: ("ServiceUnavailableError", "Unhealthy"),
-    504: ("DeadlineExceededError", "Overloaded"),
+    401: ("AuthenticationError", "Validation", "UNAUTHENTICATED"),
+    403: ("PermissionDeniedError", "Validation", "PERMISSION_DENIED"),
+    404: ("NotFoundError", "Validation", "NOT_FOUND"),
+    408: ("BadRequestError", "Validation", "DEADLINE_EXCEEDED"),
+    413: ("RequestTooLargeError", "Validation", "INVALID_ARGUMENT"),
+    429: ("RateLimitError", "Overloaded", "RESOURCE_EXHAUSTED"),
+    431: ("RequestTooLargeError", "Validation", "INVALID_ARGUMENT"),
+    500: ("InternalServerError", "Backend", "INTERNAL"),
+    503: ("ServiceUnavailableError", "Unhealthy", "UNAVAILABLE"),
+    504: ("DeadlineExceededError", "Overloaded", "DEADLINE_EXCEEDED"),
 }
-_BAD = ("BadRequestError", "Validation")
+_BAD = ("BadRequestError", "Validation", "INVALID_ARGUMENT")
+_PERSPECTIVE_ERROR = "type.googleapis.com/google.commentanalyzer.v1alpha1.Error"
 
 
+@dataclass(eq=False)
 class Refusal(Exception):
-    def __init__(
-        self, status: int, message: str, param: str | None = None, headers: dict[str, str] | None = None
-    ) -> None:
-        super().__init__(message)
-        self.status, self.message, self.param, self.headers = status, message, param, headers
+    """`param` names the field that is at fault. `details` are for Perspective's clients, which branch on them."""
+
+    status: int
+    message: str
+    param: str | None = None
+    headers: dict[str, str] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.message
 
     def detail(self, path: str = "") -> dict[str, Any]:
-        """The `error` of a reply on the route `path`. OpenAI's API says 400 where the others say 422."""
-        status = 400 if self.status == 422 and path.startswith("/v1/") else self.status
-        return {"message": self.message, "type": _TYPES.get(status, _BAD)[0], "param": self.param, "code": status}
+        """The `error` of a reply on the route `path`. OpenAI and Google say 400 where the others say 422."""
+        status = 400 if self.status == 422 and path.startswith(("/v1/", *PERSPECTIVE)) else self.status
+        kind, _, googles = _TYPES.get(status, _BAD)
+        if not path.startswith(PERSPECTIVE):
+            return {"message": self.message, "type": kind, "param": self.param, "code": status}
+        is_empty = (self.status, self.param) == (422, "input")  # the reader found nothing to read
+        cause = "COMMENT_EMPTY" if is_empty else "COMMENT_TOO_LONG" if status == 413 else "INVALID_REQUEST"
+        details = [{"@type": _PERSPECTIVE_ERROR, "errorType": cause, **self.details}] if googles == _BAD[2] else []
+        return {"code": status, "message": self.message, "status": googles, "details": details}
 
     def response(self, path: str) -> JSONResponse:
         """The reply in the shape that clients of the route `path` expect."""
-        if path == "/predict":
-            kind = _TYPES.get(self.status, _BAD)[1]
-            return JSONResponse({"error": self.message, "error_type": kind}, self.status, self.headers)
         error = self.detail(path)
-        return JSONResponse({"error": error}, error["code"], self.headers)
+        content: dict[str, Any] = {"error": error}
+        if path == "/predict":
+            content = {"error": self.message, "error_type": _TYPES.get(self.status, _BAD)[1]}
+        elif path.startswith("/api/v1/"):
+            content = {"code": self.status, "message": self.message}
+        return JSONResponse(content, error["code"], self.headers)
 
 
 def caller_left() -> Refusal:

@@ -1,4 +1,4 @@
-"""The audit file's records, as every release wrote them. docs/audit.md describes the fields."""
+"""The audit file's records, as every release wrote them. docs/files.md describes the fields."""
 
 import glob
 from codecs import BOM_UTF8
@@ -25,6 +25,7 @@ class Kept(StrEnum):
     FLAGGED = "flagged"
     DISAGREED = "disagreed"
     PROTECTED = "protected"
+    SUGGESTED = "suggested"
     SAMPLED = "sampled"
 
 
@@ -39,7 +40,10 @@ class WouldBe:
 
 @dataclass(frozen=True, slots=True)
 class AuditRecord:
-    """A line of the audit file. Each default describes the records of a release that did not write that field."""
+    """A line of the audit file. Each default describes the records of a release that did not write that field.
+
+    `suggested` holds the scores that a moderator says some labels should have. From 0.5 on, the text has the label.
+    """
 
     text: str
     served_label: str | None
@@ -65,6 +69,7 @@ class AuditRecord:
     author: str | int | None = None
     wave: str | None = None
     trial: bool = False
+    suggested: dict[str, float] | None = None
     caller: str | None = None
     count: int | None = None
     time: str | None = None
@@ -74,6 +79,21 @@ class AuditRecord:
     def served(self) -> tuple[str, ...]:
         """The labels that the caller got."""
         return self.served_labels or (() if self.served_label is None else (self.served_label,))
+
+    @property
+    def suggested_labels(self) -> tuple[str, ...]:
+        """The served labels, amended by the suggestion. Empty if that only rules out one of three or more classes."""
+        said = {label: score >= 0.5 for label, score in (self.suggested or {}).items()}
+        if self.task != "single-label":
+            return tuple(label for label in self.classes if said.get(label, label in self.served))
+        left = [label for label in self.classes if said.get(label, True)]
+        best = [label for label in left if label in said] or [label for label in left if label in self.served] or left
+        return tuple(best) if len(best) == 1 else ()
+
+    @property
+    def disputed(self) -> bool:
+        """Whether a suggestion contradicts the labels that were served."""
+        return bool(self.suggested) and set(self.suggested_labels) != set(self.served)
 
 
 @dataclass(frozen=True)
@@ -186,7 +206,8 @@ def _records(path: Path) -> Iterator[AuditRecord]:
 def _model(name: str | None, records: Sequence[AuditRecord]) -> ModelRecords:
     latest: dict[str, AuditRecord] = {}
     by_version: Counter[tuple[str, str]] = Counter()
-    for record in records:
+    suggestions = [record for record in records if record.suggested]
+    for record in (record for record in records if not record.suggested):
         earlier = latest.pop(record.text, None)
         if earlier and Kept.SAMPLED in earlier.kept and Kept.SAMPLED not in record.kept:  # under another fingerprint
             record = replace(record, kept=(*record.kept, Kept.SAMPLED))
@@ -196,5 +217,12 @@ def _model(name: str | None, records: Sequence[AuditRecord]) -> ModelRecords:
     counts: Counter[str] = Counter()
     for (_, text), count in by_version.items():
         counts[text] += count
+    for each in suggestions:  # a suggestion joins its text's record, and is no traffic
+        known = latest.setdefault(each.text, each)
+        kept, scores = dict.fromkeys([*known.kept, *each.kept]), {**(known.suggested or {}), **(each.suggested or {})}
+        latest[each.text], counts[each.text] = (
+            replace(known, kept=tuple(kept), suggested=scores),
+            counts[each.text] or 1,
+        )
     newest = next((record for record in reversed(records) if record.classes), records[-1])
     return ModelRecords(name, newest.classes, newest.task, list(latest.values()), counts)

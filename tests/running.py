@@ -19,6 +19,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 MC2F = (sys.executable, "-m", "mc2f")
 FAULTY = (sys.executable, "-m", "tests.faulty")
+ANALYZE, CONTENTS = "/v1alpha1/comments:analyze", "/api/v1/text/contents"
 
 
 def run(*arguments):
@@ -37,7 +38,9 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port for a server. A closed connection lingers on it, so for a minute the system gives it to nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -65,6 +68,16 @@ def started(*command, **options):
                 process.wait(15)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+def google_client(url, key="any"):
+    """Google's client, made as Perspective's own sample makes it, for the server at `url`."""
+    from googleapiclient import discovery
+
+    document = f"{url}/$discovery/rest?version=v1alpha1"
+    return discovery.build(
+        "commentanalyzer", "v1alpha1", developerKey=key, discoveryServiceUrl=document, static_discovery=False
+    )
 
 
 class Server(httpx.Client):

@@ -11,8 +11,10 @@ from mc2f.common.errors import UserError
 
 def erase(
     audit_files: Annotated[list[Path], Argument(help="Files that `serve --audit-file` writes.")],
-    author: Annotated[list[str] | None, Option(help="An author, as sent in `authors`. Repeatable.")] = None,
-    id: Annotated[list[str] | None, Option(help="The id of a text, as sent in `ids`. Repeatable.")] = None,
+    author: Annotated[
+        list[str] | None, Option(help="An author, as sent in `authors` or `sessionId`. Repeatable.")
+    ] = None,
+    id: Annotated[list[str] | None, Option(help="A text's id, from `ids` or `clientToken`. Repeatable.")] = None,
     older_than: Annotated[
         float | None, Option(min=0, max=36500, metavar="DAYS", help="Also all audit records of at least this age.")
     ] = None,

@@ -88,7 +88,7 @@ def serve(
     source: SourceFlags,
     model: ModelFlags,
 ) -> None:
-    """Answer POST /classify and /v1/moderations over HTTP. Each option is also an MC2F_* environment variable."""
+    """Judge texts over HTTP; the server's /docs lists the routes. Each option is also an MC2F_* variable."""
     settings = Settings(
         host=host,
         port=_port(port, "--port", "mc2f"),

@@ -8,6 +8,7 @@ import asyncio
 from collections import OrderedDict, deque
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
@@ -45,6 +46,7 @@ class Connection(HttpToolsProtocol):
         self._read_timer: asyncio.TimerHandle | None = None
         self._write_timer: asyncio.TimerHandle | None = None
         self._refused = False
+        self.url = b""
 
     @property
     def is_being_answered(self) -> bool:
@@ -155,7 +157,7 @@ class Connection(HttpToolsProtocol):
         """Answer, and throw away what else the caller sends until it closes or its time is up."""
         self._metrics.dropped.labels("large_headers" if refusal.status == 431 else "bad_http").inc()
         self._abandon()
-        response = refusal.response("")
+        response = refusal.response(unquote(self.url.partition(b"?")[0]))
         headers = [b"%s: %s\r\n" % header for header in (*response.raw_headers, (b"connection", b"close"))]
         if not self.transport.is_closing():
             self.transport.write(b"".join([STATUS_LINE[refusal.status], *headers, b"\r\n", response.body]))

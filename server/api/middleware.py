@@ -1,20 +1,38 @@
-"""Middleware that gives each request an id, a log line and its count."""
+"""What happens to every request: its address is tidied, and it gets an id, a log line and its count."""
 
 import re
 import time
 from uuid import uuid4
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mc2f.server.api.protocols import ROUTES
 from mc2f.server.api.service import Service
 from mc2f.server.logs import log, log_failure
 from mc2f.server.metrics import Metrics
-from mc2f.server.refusals import Refusal
+from mc2f.server.refusals import PERSPECTIVE, Refusal
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_ROUTES = frozenset({"/classify", "/predict", "/explain", "/info", "/v1/moderations", "/v1/models"})
+_ROUTES = frozenset({"/info", "/v1/models", *(route.path for route in ROUTES)})
 _UNCOUNTED = frozenset({"/health", "/health/live", "/health/ready", "/metrics"})
+
+
+def tidy_address(scope: Scope) -> None:
+    """Rewrite the request of a `scope` into the one form that the routes know.
+
+    A closing slash is dropped, which spares the caller a redirect; only the page at /docs/ needs one, for its links.
+    Google's clients send their key in the query. It moves to a header here, before any tracing can record the address.
+    """
+    if scope["path"] != "/docs/":
+        scope["path"] = scope["path"].rstrip("/") or "/"
+    if scope["path"].startswith(PERSPECTIVE):
+        # No key holds a space, so one stands for a plus sign that the caller did not escape.
+        in_query = QueryParams(scope["query_string"]).get("key", "").replace(" ", "+").encode()
+        scope["query_string"] = b""
+        if key := in_query or Headers(scope=scope).get("x-goog-api-key", "").encode("latin-1"):
+            others = [(name, value) for name, value in scope["headers"] if name != b"authorization"]
+            scope["headers"] = [(b"x-api-key", key), *others]
 
 
 class RequestMiddleware:

@@ -1,20 +1,21 @@
-"""The bodies of requests, and their parsing."""
+"""What the protocols' requests share, and their parsing."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SkipValidation, ValidationError, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
+from mc2f.server.inference.model import ServedModel
 from mc2f.server.refusals import Refusal
 
 Body = TypeVar("Body", bound="RequestBody")
 
 MOST_JSON_VALUES = 20_000  # and 8 more for each text that a request may hold
 _LONGEST_NUMBER = 40
-_NO_LOGITS = "raw scores are not served, only probabilities; leave this field out"
+NO_LOGITS = "raw scores are not served, only probabilities; leave this field out"
 
 Text = Annotated[str, Field(min_length=1)]
-Single = Annotated[list[Text], Field(min_length=1, max_length=1)]
 Id = Annotated[str, Field(max_length=256)] | int | None
 
 
@@ -47,6 +48,15 @@ class RequestBody(BaseModel):
     def allows_item_errors(self) -> bool:
         return False
 
+    @property
+    def may_be_stored(self) -> bool:
+        """If not, its texts reach neither the audit file, the verdict cache nor history."""
+        return True
+
+    def model_name(self, headers: Mapping[str, str], models: Mapping[str, ServedModel]) -> object:
+        """Which of the `models` a request with this body and these `headers` asks for. None is the default one."""
+        return self.model
+
 
 class PipelineRequest(RequestBody):
     """What a moderation pipeline can ask for besides verdicts."""
@@ -77,82 +87,10 @@ class PipelineRequest(RequestBody):
         return self.item_errors
 
 
-class ClassifyRequest(PipelineRequest):
-    input: str | Annotated[list[str | None], Field(min_length=1)] = Field(
-        validation_alias=AliasChoices("input", "text"),
-        description="give a text, or a list of one or more texts, none of them empty; token ids are not accepted",
-        examples=["an unwatchable mess", ["a warm, funny film", "a truly d r e a d f u l film"]],
-    )
-    use_activation: Literal[True] | None = Field(None, description=_NO_LOGITS)
-
-    @property
-    def texts(self) -> list[str]:
-        return [self.input] if isinstance(self.input, str) else [text or "" for text in self.input]
-
-
-class _TextPart(BaseModel):
-    type: Literal["text"]
-    text: str
-
-
-TextPart = Annotated[
-    _TextPart, WithJsonSchema(_TextPart.model_json_schema())
-]  # in place, since `documented` has no refs
-
-
-class ModerationRequest(PipelineRequest):
-    input: str | Annotated[list[str | None], Field(min_length=1)] | Annotated[list[TextPart], Field(min_length=1)] = (
-        Field(
-            description='give a text, a list of one or more texts, or parts such as {"type": "text", "text": "..."}',
-            examples=["a truly d r e a d f u l film"],
-        )
-    )
-
-    @property
-    def texts(self) -> list[str]:
-        """As in OpenAI's API, a list of parts is one input with one result."""
-        if isinstance(self.input, str):
-            return [self.input]
-        if parts := [each.text for each in self.input if isinstance(each, _TextPart)]:
-            return ["\n".join(parts)]
-        return [each if isinstance(each, str) else "" for each in self.input]
-
-
-class PredictRequest(RequestBody):
-    inputs: Text | Single | Annotated[list[Single], Field(min_length=1)] = Field(
-        description='give a text, or a batch such as [["a"], ["b"]], with no empty text; '
-        '["a", "b"] would be a sentence pair, which this classifier does not take',
-        examples=["an unwatchable mess", [["a warm, funny film"], ["dull"]]],
-    )
-    raw_scores: Literal[False] | None = Field(None, description=_NO_LOGITS)
-
-    @property
-    def is_batch(self) -> bool:
-        return isinstance(self.inputs[0], list)
-
-    @property
-    def texts(self) -> list[str]:
-        return (
-            [self.inputs] if isinstance(self.inputs, str) else [t if isinstance(t, str) else t[0] for t in self.inputs]
-        )
-
-
-class ExplainRequest(RequestBody):
-    input: Text = Field(description="give one text that is not empty", examples=["a t3rr1ble w4ste of time"])
-    why: bool = Field(True, description="give false to leave out `why`, which takes most of the work")
-    record: bool = Field(
-        True, description="give false for a trial, which stays out of the verdict metrics and the audit file's sample"
-    )
-
-    @property
-    def texts(self) -> list[str]:
-        return [self.input]
-
-
 def parse(kind: type[Body], body: bytes, most_texts: int) -> Body:
     """The request of this `kind` in a `body`, with up to `most_texts`. Raises a `Refusal` if there is none."""
     content = _json_object(body, MOST_JSON_VALUES + 8 * most_texts)
-    for name in ("input", "text", "inputs", "ids", "authors"):
+    for name in ("input", "text", "inputs", "contents", "ids", "authors"):
         # Counted first: validation reports every wrong element of a list, at a cost.
         if isinstance(value := content.get(name), list):
             if len(value) > most_texts:
@@ -201,9 +139,7 @@ def _refusal(kind: type[RequestBody], invalid: ValidationError) -> Refusal:
     if any(error["type"] == "string_unicode" for error in errors):
         return Refusal(422, f"`{name}` holds a lone surrogate, which is not Unicode; send well-formed UTF-8", name)
     fault = "is missing" if errors[0]["type"] == "missing" else "is not valid"
-    return Refusal(422, f"`{name}` {fault}: {kind.model_fields[name if name != 'text' else 'input'].description}", name)
-
-
-def documented(kind: type[RequestBody]) -> dict[str, Any]:
-    """The OpenAPI entry of a body that a route reads for itself, so as to limit it while it arrives."""
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}}
+    advice = {
+        spelling: field.description for key, field in kind.model_fields.items() for spelling in (key, field.alias)
+    }
+    return Refusal(422, f"`{name}` {fault}: {advice[name if name != 'text' else 'input']}", name)

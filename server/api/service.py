@@ -1,7 +1,7 @@
 """A request's way from its bytes to its verdicts: key, limits, model, queue and deadline."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from mc2f.server.inference.reader_processes import Readers
 from mc2f.server.inference.registry import Registry
 from mc2f.server.inference.verdicts import Answered, Manner
 from mc2f.server.keys import Keys
-from mc2f.server.refusals import Refusal, caller_left, overloaded, too_large, unavailable
+from mc2f.server.refusals import PERSPECTIVE, Refusal, caller_left, overloaded, too_large, unavailable
 from mc2f.server.settings import Expose, Settings
 
 _BUSY_CONNECTIONS = 0.9  # the share that may wait for a model; the rest can always make room for a probe
@@ -68,8 +68,10 @@ class Service:
     def admit(self, request: Request) -> bytes:
         """The caller of a `request`. One is refused if it has no valid key, or comes too early or too late."""
         if (caller := self.caller(request)) is None:
-            message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`"
-            raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+            way = "?key=KEY" if request.scope["path"].startswith(PERSPECTIVE) else "Authorization: Bearer KEY"
+            message = f"the API key is missing or wrong; send it as `{way}`"
+            # Without a realm, Google's Python client cannot parse the header, and hides the message.
+            raise Refusal(401, message, headers={"WWW-Authenticate": 'Bearer realm="mc2f"'})
         if self.closed or not self.registry.models or not self.alive:
             raise unavailable("shutting down" if self.closed else "not ready")
         return caller
@@ -90,7 +92,7 @@ class Service:
         try:
             deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
             body = parse(kind, await self._bodies.read(request, deadline), self.settings.limits.texts)
-            model = self.find(body.model)
+            model = self.find(body.model_name(request.headers, self.registry.models))
             request.state.model = model.name
             self._check(body, model)
             gone = asyncio.ensure_future(request.receive())
@@ -152,7 +154,7 @@ class Call(Generic[Body]):
         self.model.metrics.trials.inc(len(verdicts)) if trial else self.model.metrics.count(list(verdicts.values()))
         flagged = sum(bool(verdict.detection and verdict.detection.flagged) for verdict in verdicts.values())
         self.request.state.logged = {"texts": len(verdicts), "flagged": flagged}
-        if audit := self.service.audit:
+        if (audit := self.service.audit) and self.body.may_be_stored:
             texts, ids, authors, markup = self.texts, self.body.text_ids, self.body.text_authors, self.body.format
             decisions = [
                 Decision(texts[at], ids[at], verdict, authors[at], recognised.get(at, _UNKNOWN).wave, markup, trial)
@@ -161,19 +163,47 @@ class Call(Generic[Body]):
             await audit.record(self.request.state.id, self.version, decisions, self.caller.hex())
         return [verdicts.get(index) or faults[index] for index in range(len(self.texts))]
 
-    async def classify(self, defender: Defender) -> list[Verdict]:
-        """What another `defender` of this version says of the body's texts. It is neither counted nor audited."""
-        order = Order(Readers(defender), dict(enumerate(self.texts)), self.manner, self.service.settings.limits)
+    async def verdicts(self, *, trial: bool = False) -> list[Verdict]:
+        """As `answer`, for a body that allows no item errors."""
+        return [each for each in await self.answer(trial=trial) if isinstance(each, Verdict)]
+
+    async def classify(self, defender: Defender | None = None) -> list[Verdict]:
+        """What this version, or another `defender` of it, says of the texts. It is neither counted nor audited."""
+        readers = Readers(defender) if defender else self.version.readers
+        order = Order(readers, self._legal(None), self.manner, self.service.settings.limits)
         return [each.verdict for each in (await self._run(order)).values()]
+
+    async def classify_parts(self, parts: Sequence[str]) -> dict[int, Verdict]:
+        """Verdicts on the readable ones among some `parts` of a text that has been answered, by their index."""
+        order = Order(self.version.readers, dict(enumerate(parts)), self.manner, faults={})
+        return {index: each.verdict for index, each in (await self._run(order)).items()}
 
     async def classify_variants(self, texts: Sequence[str]) -> list[Verdict]:
         """Verdicts on a bounded number of `texts` that the server made itself. They are neither counted nor audited."""
         order = Order(self.version.readers, dict(enumerate(texts)), Manner(TextFormat.TEXT, full_depth=True))
         return [each.verdict for each in (await self._run(order)).values()]
 
+    async def suggest(self, scores: Callable[[Verdict], Mapping[str, float]]) -> None:
+        """Keep the body's one text for review, with the right `scores` of some labels, given its present verdict."""
+        if not (audit := self.service.audit):
+            raise Refusal(400, "this server has nowhere to keep a suggestion; start it with --audit-file")
+        body, (verdict,) = self.body, await self.classify()
+        decision = Decision(self.texts[0], body.text_ids[0], verdict, body.text_authors[0], text_format=body.format)
+        if not await audit.suggest(self.request.state.id, self.version, decision, scores(verdict), self.caller.hex()):
+            raise unavailable("unable to write its audit file")
+
     async def reply(self, content: Callable[[], object]) -> Reply:
         """The reply with this `content`. A large one is built in a thread, since thousands of spans take a while."""
         return await self.model.beside_loop(lambda: Reply(content()), sum(map(len, self.texts)))
+
+    def require_harmful_label(self) -> None:
+        if not self.version.defender.harmful:
+            message = "this model has no harmful label, so it could flag nothing; name one with --protect"
+            raise Refusal(422, f"{message}, or use /classify", "model")
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.service.gives_scores
 
     @cached_property
     def texts(self) -> list[str]:
@@ -187,14 +217,14 @@ class Call(Generic[Body]):
     async def _through_cache(self, faults: dict[int, Refusal] | None) -> dict[int, Answered]:
         """The answers for the body's texts, by their index. Cached texts count toward the limits like any other."""
         version, limits, texts = self.version, self.service.settings.limits, self._legal(faults)
-        answers = version.verdicts.find(self.caller, self.manner, texts)
+        answers = version.verdicts.find(self.caller, self.manner, texts) if self.body.may_be_stored else {}
         if (used := sum(each.counts for each in answers.values())) > limits.request_tokens:
             raise too_large(limits.request_tokens, "tokens")
         self.model.metrics.cached.inc(len(answers))
         if not (new := {index: text for index, text in texts.items() if index not in answers}):
             return answers
         fresh = await self._run(Order(version.readers, new, self.manner, limits, faults, used))
-        for answer in fresh.values():
+        for answer in fresh.values() if self.body.may_be_stored else ():
             version.verdicts.keep(self.caller, self.manner, answer)
         if not self.manner.full_depth:
             self.model.check_screen(version, self.manner, list(fresh.values()))
@@ -217,7 +247,7 @@ class Call(Generic[Body]):
 
     async def _recognised(self, answers: dict[int, Answered]) -> dict[int, Recognition]:
         """What history says of those of the `answers` that have an author. Each key and each model has its own."""
-        history, authors = self.service.history, self.body.text_authors
+        history, authors = self.service.history if self.body.may_be_stored else None, self.body.text_authors
         if not (history and (signed := [index for index in answers if authors[index] is not None])):
             return {}
         texts, verdicts = [answers[index].text for index in signed], [answers[index].verdict for index in signed]

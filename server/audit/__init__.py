@@ -1,4 +1,4 @@
-"""The opt-in audit file: which texts it keeps, for how long, and how they are erased. See docs/audit.md."""
+"""The opt-in audit file: which texts it keeps, for how long, and how they are erased. See docs/operations.md."""
 
 from mc2f.server.audit.recorder import FLUSH_SECONDS, Audit, Decision, open_audit
 

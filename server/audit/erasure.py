@@ -48,8 +48,8 @@ class Erased:
 def erase(audit: Path, selection: Selection) -> list[Erased]:
     """Remove the `selection` from the `audit` file, from its older half and from the answers beside it.
 
-    An answer goes if it names a selected author or id, or if they alone are known to have sent its text. No answer
-    goes for its age.
+    An answer or a suggestion goes if it names a selected author or id, or if they alone are known to have sent its
+    text. No answer goes for its age.
     """
     answers = answer_paths(audit)
     parts = audit_parts(audit) if answers else existing_parts(audit)  # answers may outlive their audit file
@@ -61,16 +61,24 @@ def erase(audit: Path, selection: Selection) -> list[Erased]:
         for part in parts:
             mend(part)
             for _, fields in _lines(part):
-                if fields and (fields.get("id"), fields.get("author")) != (None, None):
-                    (theirs if selection.names(fields) else others).add(hash(fields["text"]))
+                if fields and selection.names(fields):
+                    theirs.add(hash(fields["text"]))
+                elif (
+                    fields and not fields.get("suggested") and (fields.get("id"), fields.get("author")) != (None, None)
+                ):
+                    others.add(hash(fields["text"]))
         theirs -= others
 
         def answer_goes(fields: Fields) -> bool:
             return selection.names(fields) or hash(fields["text"]) in theirs
 
+        def record_goes(fields: Fields) -> bool:
+            is_named = answer_goes if fields.get("suggested") else selection.names
+            return is_named(fields) or selection.is_older(fields)
+
         # Answers go first: after a kill, a second run needs the records to find those of earlier releases.
         erased = [_without(path, answer_goes) for path in answers]
-        return [_without(part, lambda f: selection.names(f) or selection.is_older(f)) for part in parts] + erased
+        return [_without(part, record_goes) for part in parts] + erased
 
 
 def _without(path: Path, goes: Callable[[Fields], bool]) -> Erased:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -95,6 +95,25 @@ class Audit:
 
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self._writer.submit(write))), _PATIENCE_SECONDS)
+
+    async def suggest(
+        self, request_id: str, version: "Version", decision: Decision, scores: Mapping[str, float], caller: str
+    ) -> bool:
+        """Keep the `scores` that some labels should have had in a `decision`, and say whether they were written.
+
+        `request_id`, `version` and `caller` are as for `record`.
+        """
+        suggestion = {"suggested": dict(scores), "kept": (Kept.SUGGESTED,)}
+        record = _fields(decision) | suggestion | self._source(request_id, version, caller)
+
+        def write() -> bool:
+            with self._reporting(lost=1), self._file.locked():
+                self._file.write(record)
+                self._count_written()
+                return True
+            return False
+
+        return await asyncio.wrap_future(self._writer.submit(write))
 
     def flush(self) -> None:
         """Have the counts of repeated texts written, and the file compacted if that is due."""

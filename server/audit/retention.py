@@ -47,7 +47,7 @@ class Entry:
         return cls(
             number,
             size,
-            text_key(record.model_name, record.model, record.text),
+            text_key(record.model_name, record.model, record.text, record.suggested or ()),
             record.model_name,
             record.count or 1,
             record.kept,
@@ -59,9 +59,12 @@ class Entry:
         )
 
 
-def text_key(model_name: str | None, fingerprint: str, text: str) -> bytes:
-    """The same for all records of a `text` from the model with this `model_name` and `fingerprint`."""
-    return blake2b(f"{model_name}@{fingerprint} {text}".encode(), digest_size=16).digest()
+def text_key(model_name: str | None, fingerprint: str, text: str, suggested: Iterable[str] = ()) -> bytes:
+    """The same for all records of a `text` from the model with this `model_name` and `fingerprint`.
+
+    A suggestion has a key of its own, so that only a later one about the same `suggested` labels supersedes it.
+    """
+    return blake2b(f"{sorted(suggested)}{model_name}@{fingerprint} {text}".encode(), digest_size=16).digest()
 
 
 def retained(entries: Sequence[Entry], now: str, sample_size: int, room: int) -> list[Entry]:

@@ -50,7 +50,10 @@ def auditing(defender, path):
             decisions = [Decision(text, id, verdict, **fields) for text in texts]
             asyncio.run(audit.record("id", version, decisions, caller))
 
-        send.flush = audit.flush
+        def suggest(text, scores):
+            return asyncio.run(audit.suggest("id", version, Decision(text, None, FLAGGED), scores, ""))
+
+        send.flush, send.suggest = audit.flush, suggest
         try:
             yield send
         finally:
@@ -131,6 +134,41 @@ def test_a_sample_can_be_a_share_of_all_texts(auditing, path, verdict):
         send(numbered("text", 2000), verdict)
     sampled = len(read_model(path, None).sample)
     assert (sampled, len(records(path))) == (pytest.approx(400, abs=60), 2000 if verdict is FLAGGED else sampled)
+
+
+def test_the_latest_suggestion_on_each_label_outlasts_repeats_and_compaction(auditing, path):
+    with auditing(bytes=20_000) as send:
+        for scores in ({"negative": 0}, {"negative": 1}, {"positive": 0}):
+            assert send.suggest("disputed", scores)
+        assert not send.suggest("too long " * 1000, {"negative": 1})
+        for _ in range(40):
+            send(["disputed"])
+            send.flush()
+    model = read_model(path, None)
+    assert len(records(path)) < 40
+    assert [(each.suggested, each.kept) for each in model.records] == [
+        ({"negative": 1, "positive": 0}, ("flagged", "suggested"))
+    ]
+    assert model.counts == {"disputed": 40}
+
+
+@pytest.mark.parametrize(
+    ("task", "suggested", "labels", "disputed"),
+    [
+        ("single-label", {"spam": 1}, ("spam",), False),
+        ("single-label", {"scam": 0}, ("spam",), False),
+        ("single-label", {"scam": 0.8}, ("scam",), True),
+        ("single-label", {"spam": 0}, (), True),
+        ("single-label", {"spam": 0, "scam": 0}, ("ham",), True),
+        ("multi-label", {"scam": 1}, ("spam", "scam"), True),
+        ("multi-label", {"spam": 0.2}, (), True),
+        ("multi-label", None, ("spam",), False),
+    ],
+)
+def test_a_suggestion_amends_the_served_labels(path, task, suggested, labels, disputed):
+    write(path, record("text", "spam", classes=["ham", "spam", "scam"], task=task, suggested=suggested))
+    (found,) = read_model(path, None).records
+    assert (found.suggested_labels, found.disputed) == (labels, disputed)
 
 
 def test_each_text_that_enforcing_would_change_is_kept_with_that_verdict(auditing, path):

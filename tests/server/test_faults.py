@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from tests.running import FAULTY, serving, until
+from tests.running import ANALYZE, FAULTY, serving, until
 
 pytestmark = pytest.mark.slow
 
@@ -49,6 +49,12 @@ def held(server):
             yield queue
         finally:
             hold.unlink()
+
+
+def googles_status(server, text="good"):
+    body = {"comment": {"text": text}, "requestedAttributes": {"NEGATIVE": {}}}
+    error = server.post(ANALYZE, json=body).json()["error"]
+    return error["code"], error["status"]
 
 
 @pytest.mark.parametrize("poison", ["river", "road"], ids=["nan", "exception"])
@@ -97,6 +103,7 @@ def test_waiting_requests_leave_connections_for_probes(faulty):
             waiting = [send() for _ in range(35)]  # with the one that is held, 90% of the connections
             until(lambda: faulty.metric("mc2f_queue_tokens") == 35 * 3)
             assert {send().recv(12) for _ in range(20)} == {b"HTTP/1.1 429"}
+            assert googles_status(faulty) == (429, "RESOURCE_EXHAUSTED")
             assert httpx.get(f"{faulty.url}/health/live", trust_env=False).is_success
         assert {connection.recv(12) for connection in waiting} == {b"HTTP/1.1 200"}
 
@@ -188,10 +195,13 @@ def test_from_loading_past_a_deadline_to_a_dead_worker(toy_bundle, tmp_path):
     (tmp_path / "hold-loading").touch()
     with faulty_server(toy_bundle, tmp_path, "--deadline-seconds", 2, wait_for="/health/live") as server:
         assert (server.get("/health/ready").status_code, server.classify("good").status_code) == (503, 503)
+        assert googles_status(server) == (503, "UNAVAILABLE")
         (tmp_path / "hold-loading").unlink()
         until(lambda: server.get("/health/ready").is_success)
         with held(server):
             assert server.classify("bad").status_code == 504
+            assert googles_status(server) == (504, "DEADLINE_EXCEEDED")
+        assert googles_status(server, "road") == (500, "INTERNAL")
         assert server.classify("night").status_code == 503
         until(lambda: server.get("/health/live").status_code == 503)
         assert server.get("/health/ready").status_code == 503

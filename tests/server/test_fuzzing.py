@@ -14,19 +14,16 @@ import pytest
 
 from mc2f import UserError
 from mc2f.models.options import ModelSpec
-from mc2f.server.api import requests
+from mc2f.server.api import protocols, requests
 from mc2f.server.config import read_config
 from mc2f.server.refusals import Refusal
 from tests.server.test_config import EVERYTHING
 
-ROUTES = {
-    "/classify": requests.ClassifyRequest,
-    "/predict": requests.PredictRequest,
-    "/explain": requests.ExplainRequest,
-    "/v1/moderations": requests.ModerationRequest,
-}
-FIELDS = [*sorted({name for kind in ROUTES.values() for name in kind.model_fields}), "text", "type"]
+ROUTES = {route.path: route.kind for route in protocols.ROUTES}
+FIELDS = sorted({each.alias or name for kind in ROUTES.values() for name, each in kind.model_fields.items()} | {"text"})
+INNER_FIELDS = ["type", "text", "threshold", "safe_labels", "INSULT", "scoreThreshold", "summaryScore", "spanScores"]
 TEXTS = ["good", "so d u l l", "", " ", "\ud800", "a\x00b", "\u202eba\u0301d", "abuse", "text", "image_url", "a" * 300]
+TEXTS += ["HTML", "en", "<p>a. <b>\U0001f600</p>b. \u200b\n&nbsp;"]
 NUMBERS = [None, True, False, 0, -1, 2**64, 10**50, 0.5, float("nan"), float("inf")]
 PIECES = [
     *(bytes([byte]) for byte in b"\x00\xff\r\n\t \"'\\[]{}=,:.#%/@~-0"),
@@ -38,6 +35,7 @@ HEADERS = [
     *(b"X-Request-ID: \xff", b"Range: bytes=5-1,-0", b"If-Modified-Since: x", b"X-Forwarded-For: \xff,", b"Host: ["),
 ]
 PAGES = ["/", "/docs", "/info?model=abuse", "/v1/models/abuse", "/playground/script.js", "/playground", "/health/", "*"]
+PAGES += ["/docs/", "/$discovery/rest?version=v1alpha1&key=%ff"]
 
 
 def generators(least):
@@ -64,12 +62,18 @@ def value(rng, depth=0):
     if kind == 3:
         return [value(rng, depth + 1) for _ in range(rng.randrange(3))]
     if kind == 4:
-        return {rng.choice(["type", "text"]): value(rng, depth + 1) for _ in range(3)}
+        return {rng.choice(INNER_FIELDS): value(rng, depth + 1) for _ in range(3)}
     return rng.choice(TEXTS if kind else NUMBERS)
 
 
 def body(rng):
     content = {"input": rng.choice(TEXTS), "inputs": rng.choice(TEXTS), "item_errors": rng.random() < 0.5, "why": False}
+    content |= {
+        "contents": rng.sample(TEXTS, 2),
+        "comment": {"text": rng.choice(TEXTS), "type": rng.choice(["HTML", None])},
+    }
+    content |= {"requestedAttributes": {"INSULT": {}}, "attributeScores": {"INSULT": {"summaryScore": {}}}}
+    content |= {"spanAnnotations": True}
     content |= {rng.choice(FIELDS): value(rng) for _ in range(rng.randrange(3))}
     return mutated(rng, json.dumps(content).encode(rng.choice(["utf-8"] * 9 + ["utf-16"])))
 
@@ -78,7 +82,7 @@ def request(rng):
     headers = [b"Host: x", b"X-API-Key: secret", *rng.sample(HEADERS, rng.choice([0, 0, 1, 2]))]
     line, content = f"{rng.choice(['GET', 'HEAD', 'OPTIONS'])} {rng.choice(PAGES)}", b""
     if rng.random() < 0.7:
-        line, content = f"POST {rng.choice(list(ROUTES))}", body(rng)
+        line, content = f"POST {rng.choice(list(ROUTES))}{rng.choice(['', '', '?key=secret'])}", body(rng)
         content = mutated(rng, gzip.compress(content, mtime=0)) if HEADERS[2] in headers else content
         if HEADERS[0] in headers:
             content = b"%x\r\n%s\r\n0\r\n\r\n" % (len(content), content)
@@ -95,7 +99,7 @@ def test_a_body_is_parsed_or_refused():
         try:
             texts = requests.parse(rng.choice(list(ROUTES.values())), content, 256).texts
         except Refusal as refusal:
-            refusal.response("")
+            refusal.response(rng.choice(list(ROUTES)))
         else:
             parsed += 1
             assert {type(text) for text in texts} == {str}, (rng.number, content)
@@ -122,7 +126,7 @@ def test_a_config_file_is_read_or_refused_in_one_line(tmp_path):
 @pytest.mark.slow
 def test_no_bytes_make_a_real_server_fail_or_hang(site):
     seen, statuses = len(site.events()), set()
-    for rng in generators(300):
+    for rng in generators(500):
         content, received = b"".join(request(rng) for _ in range(rng.choice([1, 1, 1, 3]))), b""
         with socket.create_connection(("127.0.0.1", site.port), timeout=30) as connection, suppress(OSError):
             cut = rng.randrange(len(content))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from mc2f.server.api.replies import ModerationReply
+from mc2f.server.api.protocols.moderations import ModerationReply
 from tests.running import until
 
 pytestmark = pytest.mark.slow

@@ -9,9 +9,10 @@ import pytest
 import torch
 from prometheus_client import generate_latest
 
+from mc2f.server.api.protocols import ROUTES
 from mc2f.server.metrics import Metrics
 from mc2f.tables import TableOptions, read_dataset
-from tests.running import MC2F, run, serving
+from tests.running import ANALYZE, CONTENTS, MC2F, run, serving
 
 pytestmark = pytest.mark.slow
 
@@ -81,6 +82,7 @@ def test_predict_has_the_shapes_of_text_embeddings_inference(server):
         (b'{"text": ["secret", {}]}', "give a text"),
         (b'{"input": [101, 102]}', "token ids"),
         (b'{"input": "secret", "use_activation": false}', "raw scores"),
+        (b'{"input": "secret", "activation": false, "use_activation": true}', "raw scores"),
     ],
     ids=lambda value: value[:30],
 )
@@ -148,8 +150,8 @@ def test_a_key_is_needed_where_the_contract_says(guarded):
     for headers in ({}, {"Authorization": "Bearer secon"}, {"Authorization": b"Bearer \xe9"}, {"X-API-Key": ""}):
         assert guarded.get("/info", headers=headers).status_code == 401
         assert guarded.get("/v1/models", headers=headers).status_code == 401
-        for route in ("/classify", "/predict", "/explain", "/v1/moderations"):
-            assert guarded.post(route, headers=headers).status_code == 401
+        for route in ROUTES:
+            assert guarded.post(route.path, headers=headers).status_code == 401
     info = guarded.get("/info", headers={"X-API-Key": "first"}).json()
     assert (info["labels"], info["limits"]["texts"], info["protect"]) == (["negative", "positive"], 3, ["positive"])
 
@@ -167,6 +169,24 @@ def test_expose_label_gives_no_score_anywhere(guarded):
     assert (info["thresholds"], info["fpr"], explained["fpr"], info["harmful"]) == (None, None, None, ["positive"])
     assert any("--metrics-port" in event.get("message", "") for event in guarded.events())
     assert guarded.post("/predict", json={"inputs": "good"}, headers=KEY).status_code == 403
+
+
+def test_expose_label_leaves_other_protocols_ones_and_zeros_that_no_threshold_can_probe(guarded):
+    text, one = "A lovely film. So good.", {"value": 1.0, "type": "PROBABILITY"}
+    asked = {"POSITIVE": {"scoreThreshold": 1}, "NEGATIVE": {"scoreThreshold": 1e-30}}
+    body = {"comment": {"text": text}, "requestedAttributes": asked, "spanAnnotations": True}
+    scores = guarded.post(ANALYZE, json=body, headers=KEY).json()["attributeScores"]
+    assert scores == {"POSITIVE": {"summaryScore": one, "spanScores": [{"begin": 0, "end": len(text), "score": one}]}}
+    for threshold in (0, 1):
+        body = {"contents": [text, "a w f u l"], "detector_params": {"threshold": threshold}}
+        found = guarded.post(CONTENTS, json=body, headers=KEY).json()
+        assert [(each["detection"], each["score"]) for (each,) in found] == [("positive", 1), ("hold", 1)]
+
+
+def test_a_suggestion_that_cannot_be_kept_is_refused(server):
+    body = {"comment": {"text": "good"}, "attributeScores": {"NEGATIVE": {"summaryScore": {"value": 1}}}}
+    response = server.post("/v1alpha1/comments:suggestscore", json=body)
+    assert (response.status_code, "--audit-file" in response.text) == (400, True)
 
 
 def test_public_metrics_withhold_what_the_key_and_expose_do(guarded, defender):
