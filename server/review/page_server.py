@@ -83,8 +83,8 @@ def create_app(review: Review, token: str) -> FastAPI:
         """All that the page shows. There is no group once every text has its answer."""
         found = worklists[model]
         shown = None if group is None else found.shown(group)
-        summaries = [each.summary() for each in worklists]
-        return {"models": summaries, "model": model, "group": shown, "can_undo": found.can_undo(tab)}
+        summaries, listed = [each.summary() for each in worklists], found.listed(group)
+        return {"models": summaries, "model": model, "group": shown, "list": listed, "can_undo": found.can_undo(tab)}
 
     api = APIRouter(prefix="/api", dependencies=[Depends(authorised)])
 

@@ -15,6 +15,8 @@ from mc2f.server.review.duplicates import near_duplicates
 from mc2f.tables.audit import AuditRecord, Kept, ModelRecords
 
 MOST_SHOWN = 100  # texts of a group
+MOST_LISTED = 50  # groups
+_LISTED_CHARACTERS = 60
 
 Answers = dict[str, Answer | None]
 
@@ -123,6 +125,8 @@ class Worklist:
                 "place": place,
                 "ticked": place in ticked,
                 "served": record.served,
+                "proposed": _proposed(record),
+                "disputed": record.disputed,
                 "count": self.model.counts[record.text],
                 "answer": answer.label if (answer := answers.get(record.text)) else None,
                 # JavaScript would round a long number.
@@ -136,10 +140,26 @@ class Worklist:
             "version": self._version(group),
             "size": len(members),
             "wave": any(record.wave for record in members),
-            "served_alike": len({frozenset(record.served) for record in members}) == 1,
+            "proposed_alike": len({frozenset(_proposed(record)) for record in members}) == 1,
             "members": cards,
             "rest": len(rest),
         }
+
+    def listed(self, group: int | None) -> list[dict[str, Any]]:
+        """The page of the list of groups that has this `group` on it, or else the first page."""
+        answers, first, entries = self.file.answers, (group or 0) // MOST_LISTED * MOST_LISTED, []
+        for index, members in enumerate(self.groups[first : first + MOST_LISTED], first):
+            given = [answer.label for record in members if (answer := answers.get(record.text))]
+            entries.append(
+                {
+                    "index": index,
+                    "start": (members[0].reading or members[0].text).lstrip()[:_LISTED_CHARACTERS],
+                    "size": len(members),
+                    "open": len(members) - len(given),
+                    "answers": list({repr(label): label for label in given}.values()),
+                }
+            )
+        return entries
 
     def _listing(self, group: int) -> tuple[list[int], set[int], list[int]]:
         """The places of the texts to list, of those to tick, and of those that are ticked but not listed.
@@ -161,14 +181,20 @@ class Worklist:
         return blake2b(ascii(state).encode(), digest_size=8).hexdigest()
 
 
-def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
-    """Held texts come first, and then the others by why they were kept; each kind by how often it was sent.
+def _proposed(record: AuditRecord) -> tuple[str, ...]:
+    """The labels that the page offers to confirm: those that were served, unless a moderator disputes them."""
+    return record.suggested_labels if record.disputed else record.served
 
-    Outside a wave, texts that were served different labels are never grouped: the words in which they differ matter.
+
+def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
+    """Held and disputed texts come first, and then the others by why they were kept; each kind by how often it came.
+
+    Outside a wave, texts are never grouped if they were served different labels, or a moderator suggests different
+    ones: the words in which they differ matter.
     """
-    by_labels: dict[frozenset[str], list[AuditRecord]] = defaultdict(list)
+    by_labels: dict[tuple[frozenset[str], ...], list[AuditRecord]] = defaultdict(list)
     for record in sorted(model.records, key=lambda record: -model.counts[record.text]):
-        by_labels[frozenset(record.served)].append(record)
+        by_labels[frozenset(record.served), frozenset(_proposed(record))].append(record)
     groups: dict[object, list[AuditRecord]] = defaultdict(list)
     for labels, records in by_labels.items():
         for indices in near_duplicates([record.reading or record.text for record in records]):
@@ -180,6 +206,6 @@ def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
 
 
 def _urgency(group: Sequence[AuditRecord]) -> int:
-    if any(record.abstained or record.action == "hold" for record in group):
+    if any(record.abstained or record.action == "hold" or record.disputed for record in group):
         return -1
     return next((rank for rank, why in enumerate(Kept) if any(why in record.kept for record in group)), len(Kept))

@@ -1,24 +1,29 @@
-import { $, element, marked, percent, plural, reasonInWords, sentence, spansToShow } from "../playground/marks.js";
+import { $, element, plural, sentence } from "../playground/marks.js";
+import { card, entry, named } from "./cards.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstvwxyz"; // without U, which undoes
-const KEPT = { flagged: "flagged", disagreed: "enforcing would change it", protected: "has a harmful label", sampled: "from the random sample" };
-const STOPPED = "The review has stopped, so that was not saved. Run mc2f review again and open the address it prints; earlier answers are safe.";
+const UNREAD = "Your last press came before you could read this text, so it was not applied. Press again, or U to undo.";
 const TAB = crypto.randomUUID();
 const GLANCE_MS = 400; // nobody reads a text in less
 const HABIT_MS = 1500; // an Enter this soon after a label's key was meant for the same text
+const PATIENCE_MS = 60_000;
 let view = null; // the server's latest reply
-let busy = false;
+let waiting = null; // while a call is under way: the presses that came meanwhile
+let done = ""; // what the latest call did
 let saved = { at: -Infinity, byEnter: false }; // the answer that brought up the group on show
-let ticked = new Set(); // a multi-label answer, until it is saved
-let shortcuts = new Map();
+let lastChoice = null; // so that an undo brings its ticks back too
+let switchedOn = new Set(); // a multi-label answer, until it is saved
+let labelKeys = new Map();
 
 const model = () => view.models[view.model];
-const named = (labels) => [labels].flat().join(", ") || "no label";
+const boxes = () => [...document.querySelectorAll("#group input")].filter((box) => box.checkVisibility());
 
 async function fetchView(route, body) {
   const headers = { Authorization: `Bearer ${location.hash.slice(1)}`, "Content-Type": "application/json", Tab: TAB };
-  const request = { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) };
-  const response = await fetch(`api/${route}`, request).catch(() => Promise.reject(new Error(STOPPED)));
+  const request = { headers, signal: AbortSignal.timeout(PATIENCE_MS), ...(body && { method: "POST", body: JSON.stringify(body) }) };
+  const response = await fetch(`api/${route}`, request).catch(() => null);
+  if (request.signal.aborted) throw new Error("The review does not answer. Look at its terminal, and then load this page again to see what was saved.");
+  if (!response) throw new Error(`The review has stopped${body ? ", so that was not saved" : ""}. Run mc2f review again and open the address it prints; earlier answers are safe.`);
   const reply = await response.json().catch(() => ({ detail: `the server failed (${response.status}); see its terminal` }));
   if (response.status === 409) await fetchView(`group?model=${view.model}${view.group ? `&index=${view.group.index}` : ""}`);
   if (!response.ok) throw new Error(sentence(reply.detail));
@@ -26,105 +31,121 @@ async function fetchView(route, body) {
   show();
 }
 
-// Keys are ignored until the reply has come, or a quick second press would label a text that nobody has seen.
-async function call(route, body, done = "", byEnter = false) {
-  if (busy) return;
-  busy = true;
+/** Show the reply of a `route` to a `body`, and say what that has `achieved`. Presses that came meanwhile follow, unless it failed. */
+async function call(route, body, achieved = "", byEnter = false) {
+  waiting = [];
   $("main").ariaBusy = "true";
-  try {
-    await fetchView(route, body);
-    $("status").textContent = done;
-    $("error").hidden = true;
-  } catch (error) {
-    $("status").textContent = "";
-    $("error").textContent = error.message;
-    $("error").hidden = false;
-  } finally {
-    saved = { at: route === "answer" ? performance.now() : -Infinity, byEnter };
-    busy = false;
-    $("main").ariaBusy = "false";
-  }
+  const error = await fetchView(route, body).then(() => null, (error) => error);
+  $("status").textContent = done = error ? "" : achieved;
+  $("error").textContent = error?.message ?? "";
+  $("error").hidden = !error;
+  saved = { at: route === "answer" && !error ? performance.now() : -Infinity, byEnter };
+  $("main").ariaBusy = "false";
+  const presses = error ? [] : waiting;
+  waiting = null;
+  presses.forEach(inTurn);
 }
+
+const inTurn = (action) => (waiting ? waiting.push(action) : action());
+const tooEarly = () => ($("status").textContent = `${done} ${UNREAD}`.trim());
 
 function answer(labels, byEnter = false) {
   const afterLabelKey = byEnter && !saved.byEnter;
   if (performance.now() - saved.at < (afterLabelKey ? HABIT_MS : GLANCE_MS)) {
-    $("status").textContent = "The last answer is saved. This is the next text: read it, and press again.";
     saved.byEnter ||= byEnter;
-    return;
+    return tooEarly();
   }
   const chosen = [...document.querySelectorAll("#members input:checked")].map((box) => Number(box.value));
   const rest = $("rest").checked ? view.group.rest : 0;
-  const choice = { group: view.group.index, version: view.group.version, labels, chosen, rest: rest > 0 };
-  call("answer", { model: view.model, choice }, `Saved ${plural(chosen.length + rest, "text")} as ${named(labels)}.`, byEnter);
+  lastChoice = { group: view.group.index, version: view.group.version, labels, chosen, rest: rest > 0 };
+  call("answer", { model: view.model, choice: lastChoice }, `Saved ${plural(chosen.length + rest, "text")} as ${named(labels)}.`, byEnter);
 }
 
-function facts(member) {
-  const score = (label) => member.probs?.[member.classes.indexOf(label)];
-  const served = member.served.map((label) => (score(label) == null ? label : `${label} ${percent(score(label))}`));
-  return [
-    `Served: ${named(served)}`,
-    member.action && `action: ${member.action}`,
-    member.abstained && "held for review",
-    member.would_be && `if enforced: ${[named(member.would_be.labels), member.would_be.action].filter(Boolean).join(", ")}`,
-    ...member.kept.map((reason) => KEPT[reason] ?? reason),
-    member.trial && "sent as a trial",
-    member.count > 1 && `sent ${member.count.toLocaleString("en")} times`,
-    member.id !== null && `id ${member.id}`,
-    member.author !== null && `author ${member.author}`,
-    member.time && new Date(member.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
-    member.more_spans > 0 && `${plural(member.more_spans, "more change")} not marked`,
-  ].filter(Boolean).join(" \u00b7 ");
-}
+const go = (index) => call(`group?model=${view.model}${index === undefined ? "" : `&index=${index}`}`);
+const skip = () => go(view.group.index + 1);
 
-function card(member) {
-  const box = element("input", { type: "checkbox", value: member.place, ariaLabel: "Answer for this text" });
-  box.checked = member.ticked;
-  box.hidden = view.group.size === 1;
-  const lines = [
-    element("p", { className: "text", dir: "auto", tabIndex: member.text.length > 500 ? 0 : -1 }, ...marked(member.text, spansToShow(member))),
-    member.reading && element("p", { className: "reading" }, element("span", { className: "quiet" }, "Read as: "), element("bdi", {}, member.reading)),
-    element("p", { className: "quiet" }, facts(member)),
-    member.reasons?.length && element("p", { className: "quiet" }, member.reasons.map(reasonInWords).join(" ")),
-    member.answer !== null && element("p", { className: "answer" }, `Your answer: ${named(member.answer)}`),
-  ];
-  return element("article", { className: "member" }, box, element("div", {}, ...lines.filter(Boolean)));
-}
-
-// The second click of a double click would land on the next text.
-const onClick = (target, action) => target.addEventListener("click", (event) => (event.detail < 2 || target.ariaPressed) && action());
-
+/** A button that shows its `key`. One with a key takes no focus, so that the focus and the prompt never disagree. */
 function button(key, caption, action, properties = {}) {
-  const made = element("button", { type: "button", ...properties }, ...(key ? [element("kbd", {}, key), " "] : []), caption);
-  onClick(made, action);
-  if (key) shortcuts.set(key.toLowerCase(), made);
+  const made = element("button", { type: "button", tabIndex: key ? -1 : 0, ...properties }, ...(key ? [element("kbd", {}, key), " "] : []), caption);
+  made.addEventListener("mousedown", (event) => event.preventDefault());
+  // The second click of a double click would land on the next text.
+  made.addEventListener("click", (event) => (event.detail < 2 || made.ariaPressed) && inTurn(action));
   return made;
 }
 
-function switches(classes, start) {
-  const set = (labels) => {
-    ticked = new Set(labels);
-    toggles.forEach((toggle, index) => (toggle.ariaPressed = ticked.has(classes[index])));
-  };
-  const flip = (label) => () => set(ticked.has(label) ? [...ticked].filter((other) => other !== label) : [...ticked, label]);
-  const toggles = classes.map((label, index) => button(KEYS[index], label, flip(label)));
-  set(start.filter((label) => classes.includes(label)));
-  return [...toggles, button("0", "none", () => set([])), button("Enter", "Save", () => answer([...ticked], true), { className: "primary" })];
+/** A button for the group on show. If its press has to wait, it is never applied to another group. */
+function labelButton(key, caption, action, properties) {
+  const [shownModel, { version }] = [view.model, view.group];
+  const guarded = () => (view.model === shownModel && view.group?.version === version ? action() : view.group && tooEarly());
+  if (key) labelKeys.set(key.toLowerCase(), guarded);
+  return button(key, caption, guarded, properties);
 }
 
-function labelButtons({ classes, task }, group) {
+function switchOn(labels) {
+  switchedOn = new Set(model().classes.filter((label) => labels.includes(label)));
+  for (const toggle of document.querySelectorAll(".switch")) toggle.ariaPressed = switchedOn.has(toggle.value);
+}
+
+function labelButtons({ classes, task }, group, first) {
+  const enter = (caption, action) => labelButton("Enter", caption, action, { className: "primary" });
+  if (task === "multi-label") {
+    const flip = (label) => () => switchOn(classes.filter((other) => switchedOn.has(other) !== (other === label)));
+    const toggles = classes.map((label, index) => labelButton(KEYS[index], label, flip(label), { className: "switch", value: label }));
+    return [...toggles, labelButton("0", "none", () => switchOn([])), enter("Save", () => answer([...switchedOn], true))];
+  }
+  const choices = classes.map((label, index) => labelButton(KEYS[index], label, () => answer([label])));
+  if (task === "one-logit") choices.push(labelButton("0", "no label", () => answer([])));
+  if (first.answer !== null) return [...choices, enter("Keep the answers", skip)];
+  const { proposed, disputed } = first;
+  const possible = proposed.every((label) => classes.includes(label)) && (task === "one-logit" || proposed.length === 1);
+  if (!group.proposed_alike || !possible) return choices;
+  return [...choices, enter(`Agree with ${disputed ? "the moderator" : "the model"} (${named(proposed)})`, () => answer(proposed, true))];
+}
+
+// By key: its sign, its caption, whether it can be used, and what it does.
+const MOVES = new Map([
+  ["u", ["U", "Undo", () => view.can_undo, () => call("undo", { model: view.model }, "Took the last answer back.")]],
+  ["home", ["Home", "First", () => model().groups && view.group?.index !== 0, () => go(0)]],
+  ["arrowleft", ["\u2190", "Back", () => (view.group?.index ?? model().groups) > 0, () => go((view.group?.index ?? model().groups) - 1)]],
+  ["arrowright", ["\u2192", "Skip", () => view.group, skip]],
+].map(([key, [sign, caption, usable, move]]) => {
+  const action = () => view && usable() && move();
+  return [key, { usable, action, button: $("moves").appendChild(button(sign, caption, action, { id: caption.toLowerCase() })) }];
+}));
+
+function showGroup(group) {
+  const { task, groups } = model();
+  const undone = lastChoice?.version === group.version ? lastChoice : null;
   const first = group.members.find((member) => member.ticked);
-  if (task === "multi-label") return switches(classes, [first.answer ?? first.served].flat());
-  const choices = classes.map((label, index) => button(KEYS[index], label, () => answer([label])));
-  if (task === "one-logit") choices.push(button("0", "no label", () => answer([])));
-  if (first.answer !== null) return [...choices, button("Enter", "Keep the answers", skip, { className: "primary" })];
-  if (!group.served_alike || !first.served.every((label) => classes.includes(label))) return choices;
-  return [...choices, button("Enter", `As served (${named(first.served)})`, () => answer(first.served, true), { className: "primary" })];
+  $("prompt").textContent = task === "multi-label" ? "Which labels are right? Switch them on or off, then save." : "Which label is right?";
+  $("labels").replaceChildren(...labelButtons(model(), group, first));
+  switchOn([first.answer ?? first.proposed].flat());
+  const similar = group.size > 1 ? `: ${group.wave ? "a wave of " : ""}${plural(group.size, "similar text")}` : "";
+  $("heading").textContent = `Group ${(group.index + 1).toLocaleString("en")} of ${groups.toLocaleString("en")}${similar}`;
+  $("ticking").hidden = group.size === 1;
+  $("members").replaceChildren(...group.members.map((member) => card(member, undone?.chosen.includes(member.place) ?? member.ticked, group.size === 1)));
+  $("rest-field").hidden = !group.rest;
+  $("rest").checked = undone?.rest ?? true;
+  $("rest-text").textContent = `${plural(group.rest, "more similar text")}. Untick this to see them next.`;
+}
+
+function showList({ list, group }) {
+  const link = (index, ...parts) => element("button", { type: "button", onclick: () => inTurn(() => go(index)), ariaCurrent: index === group?.index }, ...parts);
+  const [before, after] = [list[0]?.index - 1, list.at(-1)?.index + 1];
+  $("list").hidden = !list.length;
+  $("number").max = model().groups;
+  $("entries").replaceChildren(
+    ...(before >= 0 ? [link(before, "Earlier groups")] : []),
+    ...list.map((each) => link(each.index, ...entry(each))),
+    ...(after < model().groups ? [link(after, "Later groups")] : []),
+  );
+  const current = $("entries").querySelector("[aria-current=true]");
+  if (current) $("entries").scrollTop = current.offsetTop - $("entries").clientHeight / 2;
 }
 
 function show() {
   const { group, models } = view;
-  const { answered, texts, groups, task, commands } = model();
+  const { answered, texts, commands } = model();
   const option = (each, index) => element("option", { value: index }, `${each.name ?? "unnamed"} (${each.texts - each.answered} open)`);
   $("model").replaceChildren(...models.map(option));
   $("model").value = view.model;
@@ -132,48 +153,48 @@ function show() {
   $("count").textContent = `${answered.toLocaleString("en")} of ${plural(texts, "text")} answered`;
   Object.assign($("progress"), { max: texts, value: answered, hidden: false });
   $("moves").hidden = false;
-  $("undo").disabled = !view.can_undo;
-  $("back").disabled = (group?.index ?? groups) === 0;
-  $("skip").disabled = !group;
+  for (const { button, usable } of MOVES.values()) button.disabled = !usable();
   $("question").hidden = $("group").hidden = !group;
   $("finished").hidden = Boolean(group);
   $("file").textContent = model().file;
-  $("next").hidden = !answered;
+  Object.assign($("next"), { hidden: !answered, open: !group });
   [$("correct").textContent, $("serve").textContent] = commands;
   $("unknown").hidden = model().source_known;
   $("others").hidden = models.every((each) => each.answered === each.texts);
-  shortcuts = new Map([["u", $("undo")], ["arrowleft", $("back")], ["arrowright", $("skip")]]);
-  if (!group) return;
-
-  $("prompt").textContent = task === "multi-label" ? "Which labels are right? Switch them on or off, then save." : "Which label is right?";
-  $("labels").replaceChildren(...labelButtons(model(), group));
-  const similar = group.size > 1 ? `: ${group.wave ? "a wave of " : ""}${plural(group.size, "similar text")}. Your answer goes to those that are ticked.` : "";
-  $("heading").textContent = `Group ${(group.index + 1).toLocaleString("en")} of ${groups.toLocaleString("en")}${similar}`;
-  $("members").replaceChildren(...group.members.map(card));
-  $("rest-field").hidden = !group.rest;
-  $("rest").checked = true;
-  $("rest-text").textContent = `${plural(group.rest, "more similar text")}. Untick this to see them next.`;
+  labelKeys = new Map();
+  if (group) showGroup(group);
+  showList(view);
+  document.activeElement?.blur();
   scrollTo(0, 0);
 }
 
-const go = (index) => call(`group?model=${view.model}&index=${index}`);
-const skip = () => go(view.group.index + 1);
-onClick($("undo"), () => call("undo", { model: view.model }, "Took the last answer back."));
-$("back").addEventListener("click", () => go((view.group?.index ?? model().groups) - 1));
-$("skip").addEventListener("click", skip);
-$("model").addEventListener("change", () => {
-  call(`group?model=${$("model").value}`);
-  $("model").blur();
-});
+/** Put the focus on the next text's box, by a `step` of 1 or -1, and bring it out from under the buttons. */
+function choose(step) {
+  const all = boxes();
+  const box = all.at(all.includes(document.activeElement) ? (all.indexOf(document.activeElement) + step) % all.length : Math.min(step, 0));
+  box.focus({ preventScroll: true, focusVisible: true });
+  const around = box.closest(".member, label");
+  around.style.scrollMarginTop = `${$("controls").offsetHeight + 8}px`;
+  around.scrollIntoView({ block: "nearest" });
+}
 
-// After a mouse click, Enter should still save, and not press that button again.
-addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
-addEventListener("keydown", (event) => {
-  const own = event.target.matches("select") || (event.key === "Enter" && event.target.matches("button"));
-  const target = shortcuts.get(event.key.toLowerCase());
-  if (!target || own || event.ctrlKey || event.metaKey || event.altKey) return;
+$("model").addEventListener("change", ({ target: { value } }) => inTurn(() => call(`group?model=${value}`)));
+$("jump").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (!busy && !(event.repeat && !event.key.startsWith("Arrow"))) target.click();
+  const index = $("number").valueAsNumber - 1;
+  $("number").value = "";
+  inTurn(() => go(index));
 });
-addEventListener("hashchange", () => call("group"));
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  const ownKey = event.target.matches("select, #number") || (key === "enter" && event.target.matches("#list *, summary"));
+  if (ownKey || event.ctrlKey || event.metaKey || event.altKey) return;
+  const step = boxes().length > 0 && !event.target.matches(".text, .reading") && { arrowdown: 1, arrowup: -1 }[key];
+  const action = step ? () => boxes().length && choose(step) : (MOVES.get(key)?.action ?? labelKeys.get(key));
+  if (!action) return;
+  event.preventDefault();
+  // A key that is held down only moves, and only as fast as the replies come.
+  if (!event.repeat || (key.startsWith("arrow") && !waiting)) inTurn(action);
+});
+addEventListener("hashchange", () => inTurn(() => call("group")));
 call("group");

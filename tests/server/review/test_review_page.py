@@ -19,6 +19,50 @@ HAM = ["ham"]
 MARKUP = "\U0001f600 <img src=x onerror=alert(1)> fr\u200bee " + "w" * 200
 
 
+LABELS = {"task": "multi-label", "classes": ["rude", "spam", "threat"], "probs": [0, 1, 0]}
+WORDS = ["apples", "bridge", "candle", "donkey", "engine", "forest", "guitar", "hammer"]
+MODELS = {
+    "stories": [
+        record("protected", kept=["protected"], reasons=[], action="block"),
+        record("sampled", "ham", kept=["sampled"], reasons=[], action="allow"),
+        record("held", action="hold", abstained=True),
+        record(
+            "watched",
+            "ham",
+            kept=["disagreed"],
+            reasons=[],
+            action="allow",
+            would_be={"labels": ["spam"], "probs": [0, 1], "action": "block"},
+        ),
+        record("disputed", kept=["suggested"], reasons=[], action="block", suggested={"spam": 0.0}),
+    ],
+    "long": [record(f"{one} {other}") for one in WORDS for other in WORDS],
+    "ticks": [record(f"{PRIZE} {number}", **LABELS) for number in range(1000, 1013)],
+    "switches": [record(word, **LABELS) for word in WORDS[:2]],
+    "saving": [record(word) for word in WORDS[:3]],
+    "focus": [record(word, **LABELS) for word in WORDS[:3]],
+}
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One review, with a model for each test that uses it."""
+    folder = tmp_path_factory.mktemp("review")
+    records = [each | {"model": name, "model_name": name} for name, own in MODELS.items() for each in own]
+    with reviewing(write(folder / "a.jsonl", *records)) as review:
+        review.folder = folder
+        yield review
+
+
+def open_model(page, shared, name):
+    """Gives the file of that model's answers."""
+    open_page(page, shared)
+    with page.expect_response("**/api/group?*"):
+        page.get_by_label("Model").select_option(index=list(MODELS).index(name))
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    return shared.folder / f"a.{name}.reviewed.jsonl"
+
+
 def open_page(page, review):
     page.clock.install()
     page.goto(review.address)
@@ -33,6 +77,104 @@ def press(page, key, status):
     read(page)
     page.keyboard.press(key)
     expect(page.get_by_role("status")).to_have_text(status)
+
+
+def test_it_says_in_a_moderators_words_why_each_text_is_there(page, shared):
+    answers = open_model(page, shared, "stories")
+    for story in [
+        "Held for you to decide. The model said spam (90.0%). Some words are disguised.",
+        "Blocked as spam (90.0%).",
+        "Let through. The model said ham (10.0%). The defence is only watching; it would say spam and block it.",
+        "Blocked as spam (90.0%).",
+        "Let through. The model said ham (10.0%). It was picked at random, as a spot check.",
+    ]:
+        expect(page.locator(".story")).to_have_text(story)
+        page.keyboard.press("ArrowRight")
+    page.get_by_role("button", name="2. disputed").click()
+    expect(page.locator(".suggestion")).to_have_text("A moderator says this is not spam.")
+    expect(page.locator(".primary")).to_have_text("Enter Agree with the moderator (ham)")
+    press(page, "Enter", "Saved 1 text as ham.")
+    assert labels_in(answers) == {"disputed": "ham"}
+
+
+def test_any_group_is_one_step_away(page, shared):
+    open_model(page, shared, "long")
+    heading = page.locator("#heading")
+    page.get_by_role("button", name="21. candle engine").click()
+    expect(heading).to_have_text("Group 21 of 64")
+    press(page, "1", "Saved 1 text as ham.")
+    expect(page.get_by_role("button", name="21. candle engine")).to_contain_text("\u2713 ham")
+    page.get_by_role("button", name="Later groups").press("Enter")
+    expect(heading).to_have_text("Group 51 of 64")
+    expect(page.locator("#entries [aria-current=true]")).to_contain_text("51. guitar candle")
+    page.keyboard.press("Home")
+    expect(heading).to_have_text("Group 1 of 64")
+    page.get_by_label("Go to number").press_sequentially("62\n")
+    expect(heading).to_have_text("Group 62 of 64")
+    expect(page.locator("#count")).to_have_text("1 of 64 texts answered")
+    assert_legible(page)
+
+
+def test_two_keys_untick_a_text_and_an_undo_brings_the_ticks_back(page, shared):
+    answers = open_model(page, shared, "ticks")
+    for key in ("ArrowUp", "Space", "ArrowDown", "Space"):
+        page.keyboard.press(key)
+    press(page, "Enter", "Saved 11 texts as spam.")
+    assert list(labels_in(answers)) == [each["text"] for each in MODELS["ticks"][1:-1]]
+    press(page, "u", "Took the last answer back.")
+    expect(page.locator("#members input:checked")).to_have_count(11)
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+def test_no_button_moves(page, shared, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    open_model(page, shared, "switches")
+
+    def places():
+        return [button.bounding_box() for button in page.locator("#controls button").all()]
+
+    before = places()
+    for key in "1323":
+        page.keyboard.press(key)
+        assert places() == before
+    press(page, "Enter", "Saved 1 text as rude.")
+    assert places() == before
+    press(page, "u", "Took the last answer back.")
+
+
+def test_a_key_during_a_save_follows_it_or_is_refused_aloud(page, shared):
+    answers = open_model(page, shared, "saving")
+
+    def during_a_save(first, *keys):
+        held = []
+        page.route("**/api/answer", lambda route: held.append(route), times=1)
+        read(page)
+        with page.expect_request("**/api/answer"):
+            page.keyboard.press(first)
+        for key in keys:
+            page.keyboard.press(key)
+        until(lambda: page.title() and held)[0].continue_()
+
+    during_a_save("1", "u", "2")
+    expect(page.get_by_role("status")).to_have_text("Saved 1 text as spam.")
+    assert labels_in(answers) == {"apples": "spam"}
+    during_a_save("1", "ArrowLeft", "ArrowLeft", "2")
+    expect(page.get_by_role("status")).to_contain_text("so it was not applied")
+    expect(page.locator("#heading")).to_have_text("Group 1 of 3")
+    assert labels_in(answers) == {"apples": "spam", "bridge": "ham"}
+
+
+def test_enter_does_what_the_prompt_says_wherever_the_focus_is(page, shared):
+    answers = open_model(page, shared, "focus")
+    for name in ("threat", "Skip"):
+        page.get_by_role("button", name=name).focus()
+        press(page, "Enter", "Saved 1 text as spam.")
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    assert labels_in(answers) == {"apples": ["spam"], "bridge": ["spam"]}
+    for _ in range(7):  # wherever Tab leads, Enter is something else's, and the prompt no longer offers it
+        page.keyboard.press("Tab")
+        has_focus = page.evaluate("document.hasFocus() && document.activeElement !== document.body")
+        assert page.locator(".primary kbd").is_visible() != has_focus
 
 
 def test_one_key_labels_a_group_and_the_review_resumes_after_a_kill(page, tmp_path):
@@ -86,11 +228,11 @@ def test_multi_label_and_one_logit_answers_are_lists(page, tmp_path):
         for key in "21":
             page.keyboard.press(key)
         assert_legible(page)
-        press(page, "Enter", "Saved 1 text as threat, rude.")
+        press(page, "Enter", "Saved 1 text as rude, threat.")
         page.keyboard.press("0")
         press(page, "Enter", "Saved 1 text as no label.")
         page.get_by_label("Model").select_option(label="one (2 open)")
-        expect(page.locator("#members")).to_contain_text("Served: no label")
+        expect(page.locator("#members")).to_contain_text("The model gave it no label.")
         press(page, "1", "Saved 1 text as spam.")
         press(page, "Enter", "Saved 1 text as no label.")
     assert labels_in(tmp_path / "a.many.reviewed.jsonl") == {"first": ["rude", "threat"], "second": []}
@@ -126,7 +268,7 @@ def test_going_back_over_a_group_keeps_its_answers_and_its_exception(page, tmp_p
 def test_no_second_press_or_click_answers_a_text_unread(page, tmp_path):
     one = {"task": "one-logit", "classes": ["spam"], "probs": [0.9]}
     audit = write(tmp_path / "a.jsonl", *(record(text, id=2**63 + 1, **one) for text in ("first", "second", "third")))
-    answers, unread = tmp_path / "a.reviewed.jsonl", "This is the next text"
+    answers, unread = tmp_path / "a.reviewed.jsonl", "before you could read this text"
     with reviewing(audit) as review:
         open_page(page, review)
         expect(page.locator("#members")).to_contain_text("id 9223372036854775809")

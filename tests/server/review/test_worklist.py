@@ -44,6 +44,12 @@ def test_texts_are_grouped_as_read_but_never_across_served_labels(audit):
     assert texts(*opened(audit)) == [[PRIZE, spaced], [f"{PRIZE} not"]]
 
 
+def test_a_disputed_text_comes_first_and_apart_from_its_copies(audit):
+    disputed, agreed = ({"kept": ["suggested"], "suggested": {"spam": score}} for score in (0.0, 1.0))
+    write(audit, record(PRIZE, count=9), record(f"{PRIZE}!", **agreed), record(f"{PRIZE}?", **disputed))
+    assert texts(*opened(audit)) == [[f"{PRIZE}?"], [PRIZE, f"{PRIZE}!"]]
+
+
 def test_an_answer_is_saved_privately_for_each_member_and_can_be_changed_and_undone(audit):
     (worklist,) = opened(write(audit, record(PRIZE), record("pr1ze \u2028", reading=PRIZE), record("hello")))
     path = audit.with_name("audit.reviewed.jsonl")
