@@ -45,6 +45,7 @@ _LEAST_EFFECT, _LEAST_SHARE = 0.05, 0.25  # a word is listed from this effect on
 _NO_WORDS = "."  # stands for the empty text, which no model takes
 
 _SPACED_LETTERS = regex.compile(r"(?<![\w'\u2019])\w(?: \w\b){2,29}")
+_ABBREVIATION_DOT = regex.compile(r"(?<=^(?:mrs?|ms|dr|prof|st|vs|e\.g|i\.e))\.", regex.IGNORECASE)
 _WITHOUT_PUNCTUATION = regex.compile(r"[^\p{P}](?:.*[^\p{P}])?", regex.DOTALL)
 
 
@@ -223,7 +224,7 @@ def _sentence(text: str, words: Sequence[_Word], passage: Sequence[_Word], stron
     near = _merged([*words[max(first - _LONGEST_SENTENCE, 0) : first + len(passage) + _LONGEST_SENTENCE], *passage])
     centre = next(index for index, word in enumerate(near) if word.end > passage[strongest].start)
     starts = [*(word.start for word in near), near[-1].end]
-    sentences = Words(tuple(text[start:end] for start, end in pairwise(starts))).sentences()
+    sentences = Words(tuple(_ABBREVIATION_DOT.sub("", text[start:end]) for start, end in pairwise(starts))).sentences()
     sentence = next(each for each in sentences if centre in each)
     reach = _LONGEST_SENTENCE if len(sentence) <= _LONGEST_SENTENCE else _PASSAGE_WORDS // 2
     return near[max(sentence.start, centre - reach) : min(sentence.stop, centre + reach + 1)]

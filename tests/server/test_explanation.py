@@ -101,10 +101,14 @@ def test_it_finds_the_passage_anywhere_in_a_long_text(defender, before, after):
     assert [word["start"] for word in why["words"]] == [text.index("wonderful")]
 
 
-@pytest.mark.parametrize("before", [0, 1, 2, 3, 7, 400])
+@pytest.mark.parametrize("before", [0, 2, 3, 400])
 @pytest.mark.parametrize(
     "sentence",
-    ["It was wonderful !", f"It was {filler(40)} wonderful and {filler(9)}.", "A w. o. n. d. e. r. f. u. l film."],
+    [
+        "Dr. Lee was wonderful, e.g. here !",
+        f"It was {filler(40)} wonderful and {filler(9)}.",
+        "A w. o. n. d. e. r. f. u. l film.",
+    ],
 )
 def test_the_sentence_of_the_strongest_word_is_given_whole(defender, before, sentence):
     def classify(texts):

@@ -47,7 +47,7 @@ function disguised(text, words, trick) {
   return characters.join("");
 }
 
-/** The places to disguise in a `text`: the words that decide its `label`, or all long ones if none stands out. */
+/** The places to disguise in a `text`: the words that decide its `label`, or null if none stands out. */
 async function targets(text, label, explain) {
   const { why } = await explain(text, true);
   const deciding = why.label === label ? why.words : [];
@@ -102,9 +102,13 @@ export async function ownSamples(info, explain, text) {
     const cause = defended.label === null ? "so there is none for a disguise to take away" : `though the defence says ${defended.label}: it needs no further disguise`;
     return none(`The plain model gives ${name} no label, ${cause}.`);
   }
-  const tries = disguises(text, await targets(text, label, explain));
+  let tries = [];
+  for (const words of new Set([await targets(text, label, explain), null])) {
+    const round = disguises(text, words);
+    const samples = await fooling(round, text, label, explain, info);
+    if (samples.length) return { note: `These disguises of ${name} fool the plain model:`, samples };
+    if (round.length) tries = round;
+  }
   if (!tries.length) return unchanged;
-  const samples = await fooling(tries, text, label, explain, info);
-  if (samples.length) return { note: `These disguises of ${name} fool the plain model:`, samples };
   return { note: `The plain model says ${label} for ${name}, and none of these disguises fools it:`, samples: tries };
 }
