@@ -67,7 +67,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[cpu,report,ray,dev]'
+	$(INSTALL) --editable '.[cpu,report,ray,dev,clients]'
 	touch $@ .venv/.serving
 
 # Each peer has an environment of its own, since they pin other versions than ours.

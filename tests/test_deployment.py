@@ -1,16 +1,20 @@
-"""The manifests against a real API server. No kubelet runs, so no pod starts."""
+"""What ships: the wheel, the images' settings, and the manifests against a real API server, where no pod starts."""
 
+import fnmatch
 import json
 import os
 import re
 import shutil
 import subprocess
+import zipfile
+from importlib.metadata import distribution
 from unittest.mock import patch
 
 import httpx
 import pytest
 import typer
 import yaml
+from hatchling.builders.wheel import WheelBuilder
 
 from mc2f.cli import app
 from mc2f.models.options import ModelSpec
@@ -153,3 +157,16 @@ def test_the_image_does_not_start_without_a_key(monkeypatch):
     for name, value in re.findall(r"\b(MC2F_(?:HOST|REQUIRE_KEY))=(\S+)", " ".join(settings)):
         monkeypatch.setenv(name, value)
     assert "anyone who can reach 0.0.0.0" in run("serve")
+
+
+def test_the_wheel_holds_the_notices_of_what_its_bundles_derive_from(tmp_path):
+    with zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))) as wheel:
+        (name,) = fnmatch.filter(wheel.namelist(), "*.dist-info/licenses/NOTICE")
+        notice = " ".join(wheel.read(name).decode().split())
+        manifests = fnmatch.filter(wheel.namelist(), "mc2f/models/bundle/*/manifest.json")
+        models = [json.loads(wheel.read(name))["classifier"]["base"] for name in manifests]
+    assert len(models) == 2
+    assert [model for model in models if f"https://huggingface.co/{model} " not in notice] == []
+    assert "TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION" in notice  # the Apache License's
+    wordnet = distribution("wn").locate_file("wn/data/wordnet-3.0/LICENSE").read_text()
+    assert " ".join(wordnet.split()) in notice
