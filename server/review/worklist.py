@@ -189,8 +189,8 @@ def _proposed(record: AuditRecord) -> tuple[str, ...]:
 def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
     """Held and disputed texts come first, and then the others by why they were kept; each kind by how often it came.
 
-    Outside a wave, texts are never grouped if they were served different labels, or a moderator suggests different
-    ones: the words in which they differ matter.
+    Trials come last. Outside a wave, texts are never grouped if they were served different labels, or a moderator
+    suggests different ones: the words in which they differ matter.
     """
     by_labels: dict[tuple[frozenset[str], ...], list[AuditRecord]] = defaultdict(list)
     for record in sorted(model.records, key=lambda record: -model.counts[record.text]):
@@ -208,4 +208,6 @@ def _groups(model: ModelRecords) -> list[list[AuditRecord]]:
 def _urgency(group: Sequence[AuditRecord]) -> int:
     if any(record.abstained or record.action == "hold" or record.disputed for record in group):
         return -1
+    if all(record.trial for record in group):  # such as the playground's samples
+        return len(Kept) + 1
     return next((rank for rank, why in enumerate(Kept) if any(why in record.kept for record in group)), len(Kept))

@@ -77,7 +77,7 @@ def test_from_a_classifier_in_shadow_to_a_corrected_bundle_that_is_served(toy_he
                 answer(review, index, ["negative"], chosen).raise_for_status()
         page.goto(review.address)
         expect(page.locator("#next")).to_be_visible()
-        commands = [page.locator(name).inner_text() for name in ("#correct", "#serve")]
+        commands = [page.text_content(name) for name in ("#correct", "#serve")]
         review.process.send_signal(signal.SIGINT)
         assert [line.strip() for line in review.process.stderr.read().splitlines()[-2:]] == commands
     assert report("second")["verdict"] == "better"

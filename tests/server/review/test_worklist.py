@@ -32,9 +32,10 @@ def texts(worklist):
 def test_order_counts_and_the_older_file(audit):
     write(audit.with_name("audit.1.jsonl"), record("often", count=2), record("old", count=3))
     sampled, protected = record("sample", kept=["sampled"], count=99), record("guarded", kept=["protected"])
-    write(audit, sampled, protected, record("often", count=8), record("held", abstained=True))
+    tried = record("from the playground", trial=True, count=500)
+    write(audit, sampled, protected, record("often", count=8), record("held", abstained=True), tried)
     (worklist,) = opened(audit)
-    assert texts(worklist) == [["held"], ["often"], ["old"], ["guarded"], ["sample"]]
+    assert texts(worklist) == [["held"], ["often"], ["old"], ["guarded"], ["sample"], ["from the playground"]]
     assert worklist.shown(1)["members"][0]["count"] == 8
 
 

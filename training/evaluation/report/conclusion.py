@@ -30,7 +30,7 @@ _HEADLINES = {
     "one_system": "Only one system was evaluated, so there is nothing to compare it with.",
 }
 _UNCHECKED = (
-    "Nothing checked that the attacks keep the meaning. The judge had only its rules, which reject an antonym, a "
+    "Nothing checked that the attacks keep the meaning. They were judged only by rules, which reject an antonym, a "
     "negation and another part of speech, so a swap that says something else still counts as a win."
 )
 _CHECKED = "A language model judged whether each swap keeps the meaning, and it errs both ways."
