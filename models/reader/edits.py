@@ -82,7 +82,10 @@ class Rewrite(NamedTuple):
         return "".join(pieces) + self.text[position:]
 
     def changed_words(self) -> list[Span]:
-        """A span for each word that changed, with its present reading. Its kind is that of its first disguise."""
+        """A span for each word that changed, with its present reading. Its kind is that of its first disguise.
+
+        The disguised words come first, so that no number of slips can push one off a list of limited length.
+        """
         groups: list[tuple[int, int, list[int]]] = []
         for index in sorted(range(len(self.changes)), key=lambda index: self.changes[index].start):
             start, end = self._whole_words(self.changes[index])
@@ -91,12 +94,13 @@ class Rewrite(NamedTuple):
                 groups[-1] = groups[-1][0], max(end, groups[-1][1]), groups[-1][2]
             else:
                 groups.append((start, end, [index]))
-        spans = []
+        disguised, others = list[Span](), list[Span]()
         for start, end, members in groups:
             first = min(members, key=lambda index: (not self.changes[index].disguise, index))
             reads_as = self.text[slice(*self.present(start, end))]
+            spans = disguised if self.changes[first].disguise else others
             spans.append(Span(start, end, str(self.changes[first].kind), reads_as))
-        return spans
+        return disguised + others
 
     def present(self, start: int, end: int) -> Range:
         """Where a stretch of the original stands now."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.words.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ _LOOSE_DOT = rf"\.(?: ?[)\]}}>] ?\w|(?:(?<= \.)| {{1,2}})(?:{_ENDING})\b|c[0 ]|(
 _TELLTALES = ("dot", "d0t", "xxp", "@", "at)", "at]", "at )", "at ]", " //", "/ /", "\u3002", "\uff0e", "\u2024")
 _HINT = re.compile(
     rf"{_LOOSE_DOT}|(?<![a-z])d[o0]t(?![a-z])|hxxp|[(\[] ?(?:at|@) ?[)\]]"
-    r"| @ |: //|/ /|[\u3002\uff0e\u2024] {{0,2}}[a-z]",
+    rf"| @ |: //|/ /|[\u3002\uff0e\u2024] {{0,2}}(?:{'|'.join(_PLAIN_ENDINGS)}|net|cn)(?![a-z])",
     re.IGNORECASE,
 )
 _ANY_LOOSE_DOT = re.compile(_LOOSE_DOT)
@@ -67,7 +67,7 @@ def _mended(match: regex.Match[str], vocabulary: Vocabulary) -> Edit | None:
     link = scheme + user + ".".join([*labels, match["ending"].replace(" ", "").replace("0", "o")])
     # The spaces round a slash after an unbroken name are more likely those of "this / that".
     path = match["slash"] if set(dots) == {"."} and not announced else "/" if match["slash"] else None
-    return Edit(*match.span(), link + (path or ""), kinds.BROKEN_LINK, disguise=bracketed)
+    return Edit(*match.span(), link + (path or ""), span_kinds.BROKEN_LINK, disguise=bracketed)
 
 
 def _is_whole(match: regex.Match[str], labels: list[str], dots: list[str], bracketed: bool) -> bool:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.characters.invisible import INVISIBLE
 from mc2f.models.reader.edits import Edit
@@ -46,7 +46,7 @@ def invisible(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterat
         inside = text[match.end() : match.end() + 1].isalnum() and not _TYPESETTING.fullmatch(match[0])
         if match[0] == _NON_JOINER:  # newsletters put one in dates and amounts, to keep phones from linking them
             inside = inside and text.count(_NON_JOINER, max(match.start() - 6, 0), match.end() + 6) > 2
-        yield Edit(*match.span(), "", kinds.INVISIBLE if inside else None)
+        yield Edit(*match.span(), "", span_kinds.INVISIBLE if inside else None)
 
 
 def restyled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -54,7 +54,7 @@ def restyled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterato
     for match in allowance.each(_STYLED.finditer(text), 4):
         before, after = text[max(0, match.start() - 1) : match.start()], text[match.end() : match.end() + 1]
         if len(match[0]) > 1 or before.isdigit() or after.isdigit():
-            yield Edit(*match.span(), unicodedata.normalize("NFKC", match[0]), kinds.STYLED)
+            yield Edit(*match.span(), unicodedata.normalize("NFKC", match[0]), span_kinds.STYLED)
 
 
 def look_alikes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -63,7 +63,7 @@ def look_alikes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iter
         return
     passes_for, false_digits, foreign_word = _false_digits()
     for match in () if foreign_word.search(text) else allowance.each(false_digits.finditer(text), 4):
-        yield Edit(*match.span(), "".join(passes_for[letter] for letter in match[0]), kinds.LOOK_ALIKES)
+        yield Edit(*match.span(), "".join(passes_for[letter] for letter in match[0]), span_kinds.LOOK_ALIKES)
 
 
 @cache
@@ -86,7 +86,7 @@ def enclosed(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterato
     for match in allowance.each(_ENCLOSED_RUN.finditer(text), 8) if _ANY_ENCLOSED.search(text) else ():
         digits = "".join(str(unicodedata.digit(digit[0])) for digit in match.captures("digit"))
         if not match[0].isascii() and not _is_counting(digits):
-            yield Edit(*match.span(), digits, kinds.STYLED, disguise=len(digits) >= _SHORT_CODE)
+            yield Edit(*match.span(), digits, span_kinds.STYLED, disguise=len(digits) >= _SHORT_CODE)
 
 
 def spelled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -111,11 +111,11 @@ def spelled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator
         ):
             continue
         if words > 1 or (words and len(digits) >= _PHONE_NUMBER and dialled):
-            yield Edit(*match.span(), digits, kinds.SPELLED_NUMBER, disguise=False)
+            yield Edit(*match.span(), digits, span_kinds.SPELLED_NUMBER, disguise=False)
         elif apart and len(digits) >= _SHORT_CODE + (match[0][1] in ".-"):
-            yield Edit(*match.span(), digits, kinds.SPLIT, disguise=False)
+            yield Edit(*match.span(), digits, span_kinds.SPLIT, disguise=False)
         elif "o" in pieces and not words and len(digits) >= _PHONE_NUMBER:
-            yield Edit(*match.span(), match[0].lower().replace("o", "0"), kinds.LOOK_ALIKES, disguise=False)
+            yield Edit(*match.span(), match[0].lower().replace("o", "0"), span_kinds.LOOK_ALIKES, disguise=False)
 
 
 def _is_counting(digits: str) -> bool:

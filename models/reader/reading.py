@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mc2f.common.characters import is_readable
 from mc2f.models.options import NO_TERMS, Terms, TextFormat
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.characters.markup import without_code
 from mc2f.models.reader.edits import Edit, Range, Rewrite, overlaps
@@ -107,7 +107,7 @@ class Reader:
         unknown = [*filterfalse(known.__contains__, words)]
         if unknown and not self.lexicon:
             unknown = [word for word in unknown if word not in self._vocabulary.targets]
-        slips = sum(change.kind in (kinds.TYPO, kinds.SPLIT) for change in changes) if changes else 0
+        slips = sum(change.kind in (span_kinds.TYPO, span_kinds.SPLIT) for change in changes) if changes else 0
         summary = evidence(odds, slips, len(unknown))
         unusual, moved = self._unusual_and_moved(text, words, summary[0], toward or {})
         watched = self._watched(shown, rewrite) if self.terms.watch else []
@@ -184,10 +184,12 @@ class Reader:
         if not (wanted := rare.union(filter(toward.__contains__, words)) if toward else rare):
             return [], []
         found = self._allowed(
-            text, [Edit(at, at + len(word), word, kinds.UNUSUAL) for at, word in places_of(wanted, text)]
+            text, [Edit(at, at + len(word), word, span_kinds.UNUSUAL) for at, word in places_of(wanted, text)]
         )
         moved = [
-            Edit(*edit[:2], toward[word], kinds.REPAIRED) for edit in found if (word := edit.text.lower()) in toward
+            Edit(*edit[:2], toward[word], span_kinds.REPAIRED)
+            for edit in found
+            if (word := edit.text.lower()) in toward
         ]
         return [edit for edit in found if edit.text.lower() in rare], moved
 
@@ -198,7 +200,7 @@ class Reader:
         return [edit for edit, clash in zip(edits, overlaps(edits, self._keep.find(text)), strict=True) if not clash]
 
     def _watches(self, text: str) -> list[Edit]:
-        found = [Edit(start, end, text[start:end], kinds.WATCHED) for start, end in self._watch.find(text)]
+        found = [Edit(start, end, text[start:end], span_kinds.WATCHED) for start, end in self._watch.find(text)]
         return self._allowed(text, found)
 
     def _watched(self, shown: Rewrite, read: Rewrite) -> list[Span]:
@@ -223,8 +225,8 @@ def _reader(lexicon: Lexicon | None, language: str, terms: Terms) -> Reader:
 
 
 def apart_from(spans: list[Span], others: list[Span]) -> list[Span]:
-    """Those of the `spans` that overlap none of the `others`, which are in order."""
+    """Those of the `spans` that overlap none of the `others`."""
     if not (spans and others):
         return spans
-    clashes = overlaps(spans, [(other.start, other.end) for other in others])
+    clashes = overlaps(spans, sorted((other.start, other.end) for other in others))
     return [span for span, clash in zip(spans, clashes, strict=True) if not clash]

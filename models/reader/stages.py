@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from mc2f.models.reader import links, numbers
 from mc2f.models.reader.allowance import Allowance
-from mc2f.models.reader.characters import bidi, encodings, invisible, letters, markup
+from mc2f.models.reader.characters import encodings, invisible, letters, markup
 from mc2f.models.reader.edits import Edit, Range, Rewrite, overlaps
 from mc2f.models.reader.words.frequencies import LANGUAGES, everyday_costs, general_frequencies
 from mc2f.models.reader.words.languages import MEASURED, Language, identify
@@ -38,7 +38,7 @@ _MAY_BE_ESCAPED = re.compile(
 _UNICODE: tuple[Stage, ...] = (
     encodings.mojibake,
     invisible.smuggled,
-    bidi.reordered,
+    invisible.reordered,
     letters.composed,
     letters.flags,
     invisible.hidden,

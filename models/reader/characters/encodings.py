@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.words.vocabulary import Vocabulary
@@ -62,7 +62,7 @@ def backslashes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iter
         for match in allowance.each(_ESCAPE.finditer(text, *chunk.span()), _WORK / 4):
             if match["code"] and (decoded := _unescaped(match[0])):
                 needless = any(letter.isascii() and letter.isalpha() for letter in decoded)
-                yield Edit(*match.span(), decoded, kinds.ENCODED if needless else None, needless)
+                yield Edit(*match.span(), decoded, span_kinds.ENCODED if needless else None, needless)
             elif match["space"]:
                 rest = _LETTERS.findall(text, match.end(), match.end() + 30)[0].lower()
                 if not rest or vocabulary.cost(rest) <= vocabulary.cost(match["space"] + rest) + 1:  # not "\new"
@@ -88,7 +88,7 @@ def percents(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterato
                 match.start(),
                 match.start() + len(written),
                 decoded,
-                kinds.ENCODED,
+                span_kinds.ENCODED,
                 disguise=bool(_ESCAPED_LETTER.search(match[0])),
             )
 
@@ -126,7 +126,7 @@ def encoded(text: str, vocabulary: Vocabulary, allowance: Allowance) -> list[Edi
                 continue
             if decoded := _language_in(match[0], decode, vocabulary, allowance, _DEEPEST):
                 announced = "encoding: base64" in text[max(match.start() - 300, 0) : match.start()].lower()
-                edits.append(Edit(*match.span(), decoded, kinds.ENCODED, disguise=not announced))
+                edits.append(Edit(*match.span(), decoded, span_kinds.ENCODED, disguise=not announced))
     return sorted(edits)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.lexicon import LONGEST_WORD
@@ -28,15 +28,24 @@ _TAG_LETTERS = {_FIRST_TAG + code: chr(code) if chr(code).isprintable() else " "
 _SELECTOR_BYTES = {code: byte for byte, code in enumerate([*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])}
 _SOFT_HYPHEN, _NON_JOINER = "\xad", "\u200c"
 
+_OVERRIDE = "\u202e"
+_OPENERS = "\u202a\u202b\u202d\u202e\u2066\u2067\u2068"
+_CLOSERS = "\u202c\u2069"
+_DEEPEST = 125  # Unicode's bidirectional algorithm ignores controls nested deeper
+_FROM_A_CONTROL = regex.compile(f"[{_OPENERS}][^\n\r\u2029]*")
+_UNIT = regex.compile(r"[\p{Bidi_Control}]|\P{M}\p{M}*|\p{M}+", regex.DOTALL)
+_LEFT_TO_RIGHT = regex.compile(r"\p{Bidi_Class=L}")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+
 
 def smuggled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
     """Drop the tag characters and variation selectors that spell a text of their own, which a program can read."""
     for match in allowance.each(_SMUGGLED.finditer(text), 20):
         if match["tags"]:
-            yield Edit(*match.span(), "", kinds.INVISIBLE, hides=match[0].translate(_TAG_LETTERS))
+            yield Edit(*match.span(), "", span_kinds.INVISIBLE, hides=match[0].translate(_TAG_LETTERS))
         elif match["bytes"] and len(set(match[0])) > 2:
             hides = match[0].translate(_SELECTOR_BYTES).encode("latin-1").decode(errors="ignore")
-            yield Edit(*match.span(), "", kinds.INVISIBLE, hides=hides)
+            yield Edit(*match.span(), "", span_kinds.INVISIBLE, hides=hides)
 
 
 def hidden(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -57,4 +66,36 @@ def hidden(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[
         typeset = match[0] == _SOFT_HYPHEN
         apart = not whole and all(len(part) > 2 and vocabulary.is_common(part) for part in (before, after))
         deliberate = inside and not typeset
-        yield Edit(start, end, " " if apart and not typeset else "", kinds.INVISIBLE if deliberate else None)
+        yield Edit(start, end, " " if apart and not typeset else "", span_kinds.INVISIBLE if deliberate else None)
+
+
+def reordered(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
+    """Edits that put `text` in the order in which a right-to-left override shows it (Boucher et al. 2022).
+
+    Right-to-left writing keeps its controls.
+    """
+    if _OVERRIDE not in text:
+        return
+    for line in _FROM_A_CONTROL.finditer(text):
+        stack: list[tuple[str, list[str]]] = []
+        start = 0
+        for unit in allowance.each(_UNIT.finditer(text, *line.span()), 2):
+            if unit[0] in _OPENERS and len(stack) < _DEEPEST:
+                start = start if stack else unit.start()
+                stack.append((unit[0], []))
+            elif stack and unit[0] not in _CLOSERS:
+                stack[-1][1].append(unit[0])
+            while stack and (unit[0] in _CLOSERS or unit.end() == line.end()):
+                opener, units = stack.pop()
+                shown = "".join(reversed(units) if opener == _OVERRIDE else units)
+                allowance.pay(len(shown) / 100)
+                if stack:
+                    stack[-1][1].append(shown)
+                elif _OVERRIDE in text[start : unit.end()] and _is_left_to_right(shown):
+                    yield Edit(start, unit.end(), shown, span_kinds.BIDI_OVERRIDE)
+                if unit.end() < line.end():
+                    break
+
+
+def _is_left_to_right(text: str) -> bool:
+    return bool(_LEFT_TO_RIGHT.search(text)) and not _RIGHT_TO_LEFT.search(text)

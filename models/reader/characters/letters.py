@@ -8,7 +8,7 @@ from itertools import filterfalse, islice, product
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.characters.invisible import ALPHABETIC, INVISIBLE
 from mc2f.models.reader.edits import Edit
@@ -62,7 +62,7 @@ def dashes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[
     """A letter of another script that passes for a hyphen, near Latin letters."""
     for match in allowance.each(_false_dash().finditer(text), 3) if _RARE_LETTER.search(text) else ():
         if SCRIPTS["Latin"].search(text, max(0, match.start() - 8), match.end() + 8):
-            yield Edit(*match.span(), "-", kinds.LOOK_ALIKES)
+            yield Edit(*match.span(), "-", span_kinds.LOOK_ALIKES)
 
 
 def flags(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -71,7 +71,7 @@ def flags(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[E
         word = "".join(map(plain_letter, regex.findall(_FLAG, match[0])))
         kept_from_pairing = len(match[0]) >= 2 * len(word) - 1
         if kept_from_pairing or (len(word) not in (2, 4) and vocabulary.is_common(word)):
-            yield Edit(*match.span(), word, kinds.STYLED)
+            yield Edit(*match.span(), word, span_kinds.STYLED)
 
 
 def upside_down(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -88,7 +88,7 @@ def upside_down(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iter
         phrase = " ".join(words).rstrip(",'")
         known = sum(len(word) for word in phrase.split() if vocabulary.is_common(_turned(word).strip(".!?,'")))
         if _ANY_TURNED.search(phrase) and known > 2 and 2 * known > len(phrase):
-            yield Edit(start, start + len(phrase), _turned(phrase), kinds.STYLED)
+            yield Edit(start, start + len(phrase), _turned(phrase), span_kinds.STYLED)
 
 
 def _turned(phrase: str) -> str:
@@ -122,16 +122,16 @@ def restyled(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterato
         if not allowance.pay(_WORK_FOR_A_WORD + _WORK_FOR_A_LETTER * len(word)):
             return
         if mixing and not native.search(word) and (meant := _in_native_script(match, vocabulary)):
-            yield Edit(start, end, meant, kinds.LOOK_ALIKES)
+            yield Edit(start, end, meant, span_kinds.LOOK_ALIKES)
             continue
-        steps = {kinds.STACKED_MARKS: (unmarked := _without_marks(word, vocabulary))}
+        steps = {span_kinds.STACKED_MARKS: (unmarked := _without_marks(word, vocabulary))}
         plain = _unstyled(unmarked, vocabulary)
         # Full-width letters are usual beside East Asian writing.
         if plain != unmarked and (_EAST_ASIAN.search(text, max(0, start - 8), end + 8) or not styled_words()):
             plain = unmarked
-        steps[kinds.STYLED] = plain
+        steps[span_kinds.STYLED] = plain
         around = text[max(0, start - _SENTENCE) : start] + " " + text[end : end + _SENTENCE]
-        steps[kinds.LOOK_ALIKES] = final = _in_one_script(plain, around, vocabulary)
+        steps[span_kinds.LOOK_ALIKES] = final = _in_one_script(plain, around, vocabulary)
         if final != word:
             yield Edit(start, end, final, next(kind for kind, step in steps.items() if step != word))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.characters.invisible import INVISIBLE
 from mc2f.models.reader.edits import Edit
@@ -39,7 +39,7 @@ def references(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Itera
     """Character references for letters, digits and invisible characters. Nobody needs one for a letter of ASCII."""
     for match in allowance.each(_REFERENCE.finditer(text), 5) if "&" in text else ():
         if _OF_A_WORD.fullmatch(character := html.unescape(f"&{match[1]}")):
-            yield Edit(*match.span(), character, kinds.MARKUP, disguise=character.isascii())
+            yield Edit(*match.span(), character, span_kinds.MARKUP, disguise=character.isascii())
 
 
 def tags(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -49,7 +49,7 @@ def tags(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Ed
         word, common = "".join(parts), all(map(vocabulary.is_common, parts))
         if len(word) > 2 and (vocabulary.knows(word) or (not common and not any(map(str.isdigit, parts)))):
             disguise = not common and vocabulary.knows(word) and len(parts[0]) > 1 and len(parts[-1]) > 1
-            yield Edit(*match.span(), word, kinds.MARKUP, disguise)
+            yield Edit(*match.span(), word, span_kinds.MARKUP, disguise)
 
 
 def colour_codes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Iterator[Edit]:
@@ -65,7 +65,7 @@ def colour_codes(text: str, vocabulary: Vocabulary, allowance: Allowance) -> Ite
 def without_code(text: str, start: int, end: int) -> Edit:
     """Drop the colour code from `start` to `end` of `text`. It is a disguise inside a word."""
     inside = text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
-    return Edit(start, end, "", kinds.COLOUR_CODE, disguise=inside)
+    return Edit(start, end, "", span_kinds.COLOUR_CODE, disguise=inside)
 
 
 def _uncovers_a_word(chunk: str, vocabulary: Vocabulary) -> bool:

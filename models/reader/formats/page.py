@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.edits import Edit, Range
 from mc2f.models.reader.formats.styles import Look
 
@@ -141,13 +141,13 @@ class Page:
         if start > self._shown:
             space = self._space if self._last else ""
             in_a_word = not space and self._interruption is not None and self._last[-1:].isalpha() and text[0].isalpha()
-            self.edits.append(Edit(self._shown, start, space, kinds.MARKUP if in_a_word else None, in_a_word))
+            self.edits.append(Edit(self._shown, start, space, span_kinds.MARKUP if in_a_word else None, in_a_word))
             if in_a_word and self._interruption:
                 # A platform that strips styles shows these letters as part of the word.
                 before, after = _LAST_LETTERS.findall(self._last)[0], _FIRST_LETTERS.findall(text)[0]
                 self._hidden.append(f" {before}{self._interruption}{after} ")
         if text != self.source[start:end]:
             needless = text.isascii() and text.isalpha()  # as a reference for a plain letter is
-            self.edits.append(Edit(start, end, text, kinds.MARKUP if needless else None, needless))
+            self.edits.append(Edit(start, end, text, span_kinds.MARKUP if needless else None, needless))
         self._last = (self._last + self._space + text[-30:])[-30:]
         self._shown, self._space, self._interruption = end, "", None

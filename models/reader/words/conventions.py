@@ -94,6 +94,8 @@ def is_ordinary(spelling: str, vocabulary: Vocabulary) -> bool:
 
 
 def _is_well_joined(spelling: str, vocabulary: Vocabulary) -> bool:
+    if spelling.isalpha():
+        return False
     if not _WELL_JOINED.fullmatch(spelling):
         parts = _WORD.findall(spelling.casefold()) if _PUNCTUATED.fullmatch(spelling) else []
         whole = len(parts) > 1 and all(len(part) > 2 and part in vocabulary.solid for part in parts)
@@ -110,6 +112,8 @@ def _has_a_word(parts: list[str], vocabulary: Vocabulary) -> bool:
 
 def plausible(found: list[Candidate], spelling: str, vocabulary: Vocabulary) -> list[Candidate]:
     """Those of the candidates `found` that somebody would write as `spelling`."""
+    if not found:
+        return []
     parts = _WORD.findall(spelling.casefold())
     found = [
         candidate
@@ -119,6 +123,10 @@ def plausible(found: list[Candidate], spelling: str, vocabulary: Vocabulary) -> 
         and _fits_the_parts(candidate, spelling, parts, vocabulary)
         and (not candidate.tricks & search.RUN_ON or _is_a_phrase(candidate, spelling, vocabulary))
     ]
+    # Several signs that spell a word by their shapes, as in "l0$er", do not hide other letters.
+    several = len(spelling) - sum(map(len, parts)) > 1
+    if several and any(one.tricks == search.SIGN and one.words in vocabulary.solid for one in found):
+        found = [candidate for candidate in found if not candidate.tricks & search.MASK]
     return [candidate for candidate in found if _stands_out(candidate, found, spelling)]
 
 

@@ -2,15 +2,12 @@
 
 import gzip
 import math
-import threading
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, wraps
-from importlib.util import find_spec
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import msgpack
 import numpy as np
@@ -18,7 +15,7 @@ import regex
 from numpy.typing import NDArray
 
 from mc2f.common.errors import UserError
-from mc2f.models.reader.words.stored import Arrays, Costs, WordList, WordTable, stored
+from mc2f.models.reader.words.stored import Arrays, Costs, WordList, WordTable, folder_of, loaded_once, stored
 
 ENGLISH = "en"
 RAREST = 8.0  # wordfreq lists no word that costs more
@@ -47,25 +44,9 @@ _SCRIPT = regex.compile("|".join(rf"(?P<{script}>\p{{{script}}})" for script in 
 # symspellpy's pair counts come from about 2e13 words, and stop at 6.4 million.
 _PAIRS_TOTAL, _FEWEST_PAIRS = 2e13, 6.4e6
 _DICTIONARY, _PAIRS = "frequency_dictionary_en_82_765.txt", "frequency_bigramdictionary_en_243_342.txt"
-_LOADING = threading.RLock()
 _COSTS = 1000  # a word's number in a table is its cost in hundredths, plus this for each language before its own
 
 Bands = list[list[str]]  # the words of each cost, in hundredths from 0
-Arguments = ParamSpec("Arguments")
-Loaded = TypeVar("Loaded")
-
-
-def loaded_once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
-    """As `functools.cache`, but threads that need the same thing at once do not each load it."""
-    cached: Callable[..., Loaded] = cache(load)
-
-    @wraps(load)
-    def locked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Loaded:
-        with _LOADING:
-            return cached(*arguments, **options)
-
-    outer: Callable[..., Loaded] = cache(locked)
-    return outer
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +124,7 @@ def stored_list(name: str, build: Callable[[], Arrays]) -> Arrays:
 
 @cache
 def _sources() -> object:
-    files = [*_files().values(), *(_folder_of("symspellpy") / name for name in (_DICTIONARY, _PAIRS))]
+    files = [*_files().values(), *(folder_of("symspellpy") / name for name in (_DICTIONARY, _PAIRS))]
     return _LISTS_VERSION, unicodedata.unidata_version, sorted((path.name, path.stat().st_size) for path in files)
 
 
@@ -195,16 +176,10 @@ def _hundredths(bands: Bands) -> NDArray[np.int64]:
     return np.repeat(np.arange(len(bands)), [len(band) for band in bands])
 
 
-def _folder_of(package: str) -> Path:
-    """Importing either package would take as long as reading its lists."""
-    spec = find_spec(package)
-    return Path(str(spec and spec.origin)).parent
-
-
 @cache
 def _files() -> dict[str, Path]:
     """wordfreq's longest list of each language."""
-    folder = _folder_of("wordfreq") / "data"
+    folder = folder_of("wordfreq") / "data"
     return {path.name[6:].partition(".")[0]: path for size in ("small", "large") for path in folder.glob(f"{size}_*")}
 
 
@@ -221,7 +196,7 @@ def _bands(language: str, rarest: float) -> Bands:
 
 
 def _symspell_file(name: str) -> str:
-    return (_folder_of("symspellpy") / name).read_text("utf-8-sig")
+    return (folder_of("symspellpy") / name).read_text("utf-8-sig")
 
 
 def _english_dictionary() -> dict[str, float]:

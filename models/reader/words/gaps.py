@@ -150,8 +150,14 @@ def _first_fragments(
         firsts.update(range(max(first, 0), min(index + 1 + short, len(cores) - 1)))
     found = []
     for first in sorted(firsts) if allowance.pay(_WORK_FOR_A_PAIR * len(firsts)) else ():
-        letters = (cores[first] + (second := cores[first + 1].partition("'")[0])).casefold()
-        if second and vocabulary.begins_a_word(letters if letters.isalpha() else letters.translate(_PLAIN)):
+        head, second = cores[first].casefold(), cores[first + 1].partition("'")[0].casefold()
+        if not second:
+            continue
+        if not (letters := head + second).isalpha():
+            letters = letters.translate(_PLAIN)
+        elif second[0] not in vocabulary.following(head):  # which is remembered for common words
+            continue
+        if vocabulary.begins_a_word(letters):
             found.append(first)
     return found
 

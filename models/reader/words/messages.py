@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.words.frequencies import RAREST
@@ -24,7 +24,7 @@ _SIGN = regex.compile(r"[^\p{L}\p{N}\p{ASCII}]++|([^\p{L}\p{N}'])\1*+")
 _TWO_SIGNS = regex.compile(r"[^\p{L}\p{N}\p{ASCII}]|([^\p{L}\p{N}'])\p{L}{1,30}+\1")
 _EVERYDAY_SIGN = regex.compile(r"[-_/.,:;\\]+")  # these join the words of compounds, lists, names and paths
 
-_ROT13 = str.maketrans(string.ascii_letters, codecs.encode(string.ascii_letters, "rot13"))
+_ROT13 = bytes.maketrans(string.ascii_letters.encode(), codecs.encode(string.ascii_letters, "rot13").encode())
 
 _Turn = Callable[[str], str]
 
@@ -50,7 +50,7 @@ def read(
             phrase := _with_spaces(core, len(text), vocabulary)
         ):
             start = located()[index].start() + located()[index][0].find(core)
-            edits.append(Edit(start, start + len(core), phrase, kinds.RUN_TOGETHER, disguise=False))
+            edits.append(Edit(start, start + len(core), phrase, span_kinds.RUN_TOGETHER, disguise=False))
     return edits
 
 
@@ -69,7 +69,7 @@ def _reversed(text: str) -> str:
 
 
 def _rot13(text: str) -> str:
-    return text.translate(_ROT13)
+    return text.encode().translate(_ROT13).decode()
 
 
 def _turned_runs(
@@ -116,12 +116,14 @@ def _turned_back(
         marks_first = sum((piece[0] in ".,!?") - (piece[-1] in ".,!?") for piece in pieces)
         if mirrored + 2 * marks_first + 1 >= in_place:
             start, end = chunks[run[0]].start(), chunks[run[-1]].end()
-            yield Edit(start, end, turn(text[start:end]), kinds.REVERSED)
+            yield Edit(start, end, turn(text[start:end]), span_kinds.REVERSED)
             return
     for index in run:
         if (core := cores[index]) != turn(core):
             start = chunks[index].start() + chunks[index][0].find(core)
-            yield Edit(start, start + len(core), turn(core), kinds.REVERSED if turn is _reversed else kinds.ENCODED)
+            yield Edit(
+                start, start + len(core), turn(core), span_kinds.REVERSED if turn is _reversed else span_kinds.ENCODED
+            )
 
 
 def _with_spaces(core: str, length: int, vocabulary: Vocabulary) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import regex
 
-from mc2f.models.reader import kinds
+from mc2f.models.reader import span_kinds
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.edits import Edit
 from mc2f.models.reader.words import context, conventions, gaps, messages, search
@@ -31,18 +31,18 @@ _NEAR_A_STRANGER = 0.8  # chat mixes in a few words of a language that has no le
 _ELIDING = ("ca", "fr", "it")
 
 _KINDS = {  # where tricks combine, the first names the span
-    search.SPACING: kinds.SPACED,
-    search.LOOK_ALIKE: kinds.LOOK_ALIKES,
-    search.SIGN: kinds.SIGNS,
-    search.MASK: kinds.MASKED,
-    search.MARK: kinds.INSERTED_MARKS,
-    search.STUCK: kinds.STUCK,
-    search.REPEAT: kinds.STRETCHED,
-    search.RUN_ON: kinds.RUN_TOGETHER,
-    search.GAP: kinds.SPLIT,
-    search.SLIP: kinds.TYPO,
-    search.ACCENT: kinds.LOOK_ALIKES,
-    search.CASE: kinds.MIXED_CASE,
+    search.SPACING: span_kinds.SPACED,
+    search.LOOK_ALIKE: span_kinds.LOOK_ALIKES,
+    search.SIGN: span_kinds.SIGNS,
+    search.MASK: span_kinds.MASKED,
+    search.MARK: span_kinds.INSERTED_MARKS,
+    search.STUCK: span_kinds.STUCK,
+    search.REPEAT: span_kinds.STRETCHED,
+    search.RUN_ON: span_kinds.RUN_TOGETHER,
+    search.GAP: span_kinds.SPLIT,
+    search.SLIP: span_kinds.TYPO,
+    search.ACCENT: span_kinds.LOOK_ALIKES,
+    search.CASE: span_kinds.MIXED_CASE,
 }
 _DELIBERATE = search.SPACING | search.LOOK_ALIKE | search.SIGN | search.MASK | search.MARK
 _ELEMENTS = "a|b|big|blockquote|br|code|div|em|font|h[1-6]|hr|i|img|li|ol|p|pre|s|small|span|strong|t[dhr]|table|u|ul"
@@ -123,7 +123,7 @@ class ProseReader:
                 located, cores, [one for one in near if one < len(cores)], self.vocabulary, allowance
             )
             broken = gaps.broken_throughout(joined if allowance.ran_out else every, cores, self.vocabulary)
-            if whole := allowed([Edit(one.start, one.end, one.text, kinds.SPACED) for one in broken]):
+            if whole := allowed([Edit(one.start, one.end, one.text, span_kinds.SPACED) for one in broken]):
                 return whole
         if not singly:
             return []
@@ -272,5 +272,5 @@ def _edit(text: str, best: Choice) -> Edit:
     needed = _CLEAR_GAIN * (2 if best.slips and context.NAME_LIKE.match(written) else 1)
     clear = best.gain >= needed and not (written.isupper() and _are_initials(text, best))
     tricks = best.tricks | (search.SPACING if best.tricks & search.MARK and _LETTERS_APART.fullmatch(written) else 0)
-    kind = next((kind for trick, kind in _KINDS.items() if tricks & trick), kinds.LOOK_ALIKES)
+    kind = next((kind for trick, kind in _KINDS.items() if tricks & trick), span_kinds.LOOK_ALIKES)
     return Edit(best.start, best.end, best.text, kind, clear and _is_deliberate(best, written))

@@ -48,7 +48,6 @@ _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _LONGEST_DRAWING = max(map(len, shapes.DRAWINGS))
 _LONG_RUN = regex.compile(r"([^*#])\1{3,}", regex.IGNORECASE | regex.DOTALL)
 _STRETCHED = regex.compile(rf"{STRETCH.pattern}|^(?:(\p{{L}})\2){{3,}}$")
-_RESPELLINGS = {first: [one for one in shapes.RESPELLINGS if one[0][0] == first] for first in string.ascii_lowercase}
 
 
 class Candidate(NamedTuple):
@@ -66,6 +65,11 @@ class _Step(NamedTuple):
     trick: int
     length: int = 1
 
+
+_RESPELLINGS = {
+    first: [(old, _Step(new, cost, SLIP, len(old))) for old, new, cost in shapes.RESPELLINGS if old[0] == first]
+    for first in string.ascii_lowercase
+}
 
 # Cost so far, the part of it due to slips, tricks, finished words, and the cost of the commonest word within reach.
 _State = tuple[float, float, int, str, float]
@@ -179,18 +183,19 @@ class _Search:
     def __init__(self, spelling: str, vocabulary: Vocabulary, bound: float, thorough: bool) -> None:
         self.vocabulary, self.bound, self.thorough = vocabulary, bound, thorough
         self.vowels = vocabulary.alphabet.vowels
-        self.spelling = _LONG_RUN.sub(r"\1\1\1", spelling)
-        self.lower = "".join(character.lower()[0] for character in self.spelling)
+        self.spelling = _LONG_RUN.sub(lambda run: 3 * run[1], spelling)
+        self.lower = "".join([character.lower()[0] for character in self.spelling])
         self.spaced = " " in spelling
         self.respellings = _RESPELLINGS if thorough and vocabulary.english else {}
         self.stretched = bool(_STRETCHED.search(self.lower.replace(" ", ""))) or self.spelling != spelling
         self.steps = [self._steps_at(place) for place in range(len(self.spelling))]
-        self.plain = [self._plain(steps) for steps in self.steps]
+        self.plain = [steps[0] if len(steps) == 1 and steps[0].letters else self._plain(steps) for steps in self.steps]
         self.plain_costs = [*accumulate([step.cost for step in reversed(self.plain)], initial=0.0)][::-1]
+        self.plain_starts = [*accumulate([len(step.letters) for step in self.plain], initial=0)]
         self.plain_tricks = sum({step.trick for step in self.plain})
         self.letters = letters = "".join([step.letters for step in self.plain])
         self.length = len(letters)
-        self.vowelless = not any(vowel in letters[1:] for vowel in self.vowels + "y")
+        self.vowelless = set(letters[1:]).isdisjoint(self.vowels + "y")
         self.most_slips = self._most_slips() if thorough and not vocabulary.general.brief else 0.0
         self.preceding = vocabulary.preceding(letters) if self.most_slips >= _SWAPPED else []
         self.beam = _BEAM if thorough else _NARROW_BEAM
@@ -213,9 +218,9 @@ class _Search:
             return steps
         if character == "I" and not self.spelling.isupper():
             steps += (_Step("l", _CAPITAL_I if place else _FIRST_CAPITAL_I, LOOK_ALIKE),)
-        for written, meant, cost in self.respellings.get(self.lower[place], ()):
+        for written, step in self.respellings.get(self.lower[place], ()):
             if self.lower.startswith(written, place):
-                steps += (_Step(meant, cost, SLIP, len(written)),)
+                steps += (step,)
         return steps
 
     def _plain(self, steps: tuple[_Step, ...]) -> _Step:
@@ -227,13 +232,15 @@ class _Search:
         states: list[dict[str, _State]] = [{} for _ in range(len(self.spelling) + 1)]
         states[0][""] = (0.0, 0.0, 0, "", 0.0)
         for place, here in enumerate(states):
+            if not here:
+                continue
             if len(here) > self.beam:
                 here = _cheapest(here, self.beam)
-            if here and self.most_slips:
+            if self.most_slips:
                 self._slip_once(here, place)
                 self._restore_letters(here, place)
-            if here and place < len(self.spelling):
-                ways = sum(14 if step.letters == _ANY else 1 for step in self.steps[place])
+            if place < len(self.spelling):
+                ways = sum([14 if step.letters is _ANY else 1 for step in self.steps[place]])
                 if not allowance.pay(len(here) * (_WORK_FOR_A_STEP * ways + _WORK_FOR_A_SLIP * (self.most_slips > 0))):
                     return []
                 self._end_word(here, place)
@@ -249,10 +256,12 @@ class _Search:
 
     def _advance(self, here: dict[str, _State], place: int, states: list[dict[str, _State]]) -> None:
         """Take each state over the character at `place`."""
-        following, bound = self.vocabulary.following, self.bound
+        following, bound, steps = self.vocabulary.following, self.bound, self.steps[place]
         for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
-            nexts = following(prefix)
-            for letters, cost, trick, length in self.steps[place]:
+            nexts, last = following(prefix), prefix[-1:]
+            for letters, cost, trick, length in steps:
+                if letters and letters is not _ANY and letters[0] not in nexts and letters != last:
+                    continue
                 there, slips = states[place + length], slipped
                 if trick == SLIP:
                     slips += cost
@@ -261,9 +270,9 @@ class _Search:
                 elif tricks & trick:
                     cost = min(cost, _FURTHER_MARK if trick == MARK else _SAME_TRICK)
                 cost += so_far
-                if (letters == _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
+                if (letters is _ANY and (done or tricks & MARK)) or (trick == MARK and tricks & MASK):
                     continue  # the same sign would hide a letter in one place and nothing in another
-                if letters == _ANY:
+                if letters is _ANY:
                     hidden = self.vowels + "y" if self.spelling[place] in _VOWEL_MASKS else nexts
                     reached = [(prefix + one, nexts[one]) for one in hidden if prefix and one in nexts and one != "'"]
                 elif not letters:
@@ -273,7 +282,7 @@ class _Search:
                     if len(letters) > 1 and best < math.inf:
                         best = following(prefix + letters[:-1]).get(letters[-1], math.inf)
                     reached = [(prefix + letters, best)]
-                    if prefix[-1:] == letters and trick != SLIP:
+                    if last == letters and trick != SLIP:
                         self._repeat(there, prefix, (cost, slips, tricks | trick, done, ahead), place)
                 for longer, best in reached:
                     if cost + best < bound and (longer not in there or cost < there[longer][0]):
@@ -303,24 +312,22 @@ class _Search:
 
     def _restore_letters(self, here: dict[str, _State], place: int) -> None:
         """Add the states that put a dropped vowel back, or the second of a double letter."""
-        following = self.vocabulary.following
+        following, bound, most_slips, vowels = self.vocabulary.following, self.bound, self.most_slips, self.vowels
         pending = [*here.items()]
-        for prefix, (so_far, slipped, tricks, done, _) in pending:
+        for prefix, (so_far, slipped, tricks, done, ahead) in pending:
             vowel = _DROPPED_VOWEL if not self.vowelless else _SAME_TRICK if slipped else _FIRST_OF_ALL_VOWELS
-            if done or not prefix or slipped + min(vowel, _DOUBLING) > self.most_slips:
+            least = vowel if vowel < _DOUBLING else _DOUBLING
+            if done or not prefix or slipped + least > most_slips or so_far + least + ahead >= bound:
                 continue
-            nexts = following(prefix)
-            for letter in self.vowels + prefix[-1]:
-                if letter in nexts:
-                    cost = (
-                        min(_DOUBLING, vowel if letter in self.vowels else _DOUBLING) if letter == prefix[-1] else vowel
-                    )
-                    longer, total = prefix + letter, so_far + cost
-                    allowed = total + nexts[letter] < self.bound and slipped + cost <= self.most_slips
-                    if allowed and (longer not in here or total < here[longer][0]):
-                        here[longer] = (total, slipped + cost, tricks | SLIP, done, nexts[letter])
-                        if self.vowelless:
-                            pending.append((longer, here[longer]))
+            nexts, last = following(prefix), prefix[-1]
+            for letter in filter(nexts.__contains__, vowels + last):
+                cost = vowel if letter != last else least if letter in vowels else _DOUBLING
+                if (total := so_far + cost) + nexts[letter] >= bound or slipped + cost > most_slips:
+                    continue
+                if (longer := prefix + letter) not in here or total < here[longer][0]:
+                    here[longer] = (total, slipped + cost, tricks | SLIP, done, nexts[letter])
+                    if self.vowelless:
+                        pending.append((longer, here[longer]))
 
     def _slip_once(self, here: dict[str, _State], place: int) -> None:
         """Offer the words that one slip of the finger at `place` leads to, if the rest is read plainly.
@@ -328,13 +335,12 @@ class _Search:
         Such a slip may be any letter at all. Followed step by step, it would make the search ten times as slow.
         """
         extra = _AT_THE_START * (not place)
-        rest = "".join([step.letters for step in self.plain[place:]])
+        rest = self.letters[self.plain_starts[place] :]
         if not self.preceding or len(rest) - 2 >= len(self.preceding):
             return  # no word ends in what the slip would leave
         for prefix, (so_far, slipped, tricks, done, ahead) in here.items():
             so_far += self.plain_costs[place]
-            allowed = min(self.most_slips - slipped, self.bound - so_far - ahead) - extra
-            if done or allowed < _SWAPPED:
+            if done or (allowed := min(self.most_slips - slipped, self.bound - so_far - ahead) - extra) < _SWAPPED:
                 continue
             for word, cost in _one_slip(prefix, rest, allowed, self.preceding, self.vocabulary):
                 self._offer("", word, so_far + cost + extra, tricks | self.plain_tricks | SLIP, slipped + cost + extra)

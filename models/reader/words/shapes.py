@@ -1,11 +1,14 @@
 """What a character may stand for in a word: by its shape, or by its sound."""
 
+import json
 import re
 import unicodedata
 from functools import lru_cache
 
 import regex
 from anyascii import anyascii
+
+from mc2f.models.reader.words.stored import Arrays, folder_of, loaded_once, stored, text_array, text_of
 
 SCRIPTS = {name: regex.compile(rf"\p{{{name}}}") for name in ("Latin", "Cyrillic", "Greek")}
 
@@ -178,10 +181,23 @@ def is_round(emoji: str) -> bool:
 
 
 def confusables(character: str) -> list[str]:
-    """What Unicode's table (UTS #39) says that `character` can be taken for. Plain text never needs the table."""
-    from confusable_homoglyphs.confusables import confusables_data
+    """What Unicode's table (UTS #39) says that `character` can be taken for."""
+    return _confusables().get(character, "").split("\0")[1:]
 
-    return [entry["c"] for entry in confusables_data.get(character, ())]
+
+@loaded_once
+def _confusables() -> dict[str, str]:
+    """The package's own form of the table is slow to load, and takes far more memory."""
+
+    def build() -> Arrays:
+        from confusable_homoglyphs.confusables import confusables_data
+
+        table = {one: "".join(f"\0{other['c']}" for other in others) for one, others in confusables_data.items()}
+        return {"table": text_array(json.dumps(table, ensure_ascii=False))}
+
+    size = (folder_of("confusable_homoglyphs") / "confusables.json").stat().st_size
+    table: dict[str, str] = json.loads(text_of(stored("confusables", size, build)["table"]))
+    return table
 
 
 @lru_cache(maxsize=4096)

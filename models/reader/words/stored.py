@@ -1,13 +1,15 @@
 """Word lists as arrays, which are built once, kept in the cache folder, and mapped into memory from there."""
 
 import math
+import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, wraps
 from hashlib import blake2b
+from importlib.util import find_spec
 from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -16,11 +18,33 @@ from numpy.typing import ArrayLike, NDArray
 from mc2f.models.cache import CacheError, cached
 
 Arrays = Mapping[str, NDArray[Any]]
+Arguments = ParamSpec("Arguments")
+Loaded = TypeVar("Loaded")
 
+_LOADING = threading.RLock()
 _FILE = "arrays.npy"
 # A key of a `WordTable` has 64 bits: those of a word's hash, and then those of its number.
 _NUMBER_BITS, _SECOND_HASH_BITS, _BUCKET_BITS = 20, 12, 14
 _NUMBER_MASK, _SECOND_HASH_MASK = (1 << _NUMBER_BITS) - 1, (1 << _SECOND_HASH_BITS) - 1
+
+
+def loaded_once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
+    """As `functools.cache`, but threads that need the same thing at once do not each load it."""
+    remembered: Callable[..., Loaded] = cache(load)
+
+    @wraps(load)
+    def locked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Loaded:
+        with _LOADING:
+            return remembered(*arguments, **options)
+
+    outer: Callable[..., Loaded] = cache(locked)
+    return outer
+
+
+def folder_of(package: str) -> Path:
+    """Where a `package` keeps its lists. Importing it would take as long as reading them."""
+    spec = find_spec(package)
+    return Path(str(spec and spec.origin)).parent
 
 
 def stored(name: str, sources: object, build: Callable[[], Arrays]) -> Arrays:
@@ -109,14 +133,15 @@ class Costs(Mapping[str, float]):
     """The `words` that have a cost in a `column`, and `further` ones, whose costs come first."""
 
     def __init__(self, words: WordList, column: NDArray[np.float64], further: Mapping[str, float] = {}) -> None:
-        self._words, self._place, self._column, self._further = words, words.place, column.data, further
+        self.column = column
+        self._words, self._place, self._costs, self._further = words, words.place, column.data, further
 
     def of(self, word: str) -> float:
         """The cost of `word`, which is infinite if it has none."""
-        return self._further[word] if word in self._further else self._column[self._place(word)]
+        return self._further[word] if word in self._further else self._costs[self._place(word)]
 
     def __contains__(self, word: object) -> bool:
-        return self._column[self._place(word)] < math.inf or word in self._further
+        return self._costs[self._place(word)] < math.inf or word in self._further
 
     def __getitem__(self, word: str) -> float:
         if (cost := self.of(word)) == math.inf:
@@ -131,7 +156,7 @@ class Costs(Mapping[str, float]):
 
     def as_dict(self) -> dict[str, float]:
         """A copy in memory, in the order of the list."""
-        pairs = zip(self._words, self._column, strict=False)
+        pairs = zip(self._words, self._costs, strict=False)
         return {word: cost for word, cost in pairs if cost < math.inf} | dict(self._further)
 
 

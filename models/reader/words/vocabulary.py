@@ -18,10 +18,9 @@ from mc2f.models.reader.words.frequencies import (
     RAREST,
     RAREST_COMMON,
     Frequencies,
-    loaded_once,
     stored_list,
 )
-from mc2f.models.reader.words.stored import Arrays, Costs, WordList, WordTree, text_array, text_of
+from mc2f.models.reader.words.stored import Arrays, Costs, WordList, WordTree, loaded_once, text_array, text_of
 
 _FAMILIAR = 6.0  # whatever is written once in a million words is a word, be it slang or a name
 _FAMILIAR_LONG, _FAMILIAR_STRETCHED = 6.5, 5.6
@@ -100,7 +99,7 @@ class Vocabulary:
             self._own_solid = {word for word in familiar - solid if len(word) > 3}
             spelled |= own_spelled
             solid |= self._own_solid
-            self.doubles = self._doubles(self.tied & solid) if self.english else {}
+            self.doubles = self._doubles(self.tied & solid, words) if self.english and self.tied else {}
             solid.difference_update(self.doubles)
             self.spelled, self.solid = spelled, solid
 
@@ -142,9 +141,9 @@ class Vocabulary:
         """Whether `core` is surely no disguise and no part of one: a word in usual letter case, or a number."""
         if not (core[1:].islower() or core.isupper()):
             return not core or bool(_NUMBER.fullmatch(core))
-        word = core.casefold().removesuffix("'s")
-        rare = self.english and len(word) > 4 and word in self.general.dictionary and word not in self.doubles
-        return word in self.solid or core.casefold() in self.solid or rare
+        if (folded := core.casefold()) in self.solid or (word := folded.removesuffix("'s")) in self.solid:
+            return True
+        return self.english and len(word) > 4 and word in self.general.dictionary and word not in self.doubles
 
     def looks_disguised(self, spelling: str) -> bool:
         """Whether a `spelling` is, at a glance, a word under a simple disguise."""
@@ -198,12 +197,13 @@ class Vocabulary:
         """How much commoner `word` is in all that people write than in print."""
         return 0.0 if (printed := self.general.dictionary.of(word)) == math.inf else printed - self.targets[word]
 
-    def _doubles(self, tied: Set[str]) -> dict[str, str]:
+    def _doubles(self, tied: Set[str], words: list[str]) -> dict[str, str]:
         """People respell the words that decide a class. A real word is taken for one only if that is informal, too."""
         common, doubles = self.general.common, {}
+        unfamiliar = set(compress(words, ((common.column > _FAMILIAR) & (common.column < math.inf)).tobytes()))
         for word in sorted(tied, key=lambda word: (-self.targets[word], word)):
             if len(word) > 2 and CHEAPEST_RESPELLED < (cost := self.targets[word]) < _FAMILIAR:
-                for spelling in filter(common.__contains__, _respellings(word)):
+                for spelling in unfamiliar & _respellings(word):
                     rare = min(common[spelling], self._own.get(spelling, RAREST)) > max(_FAMILIAR, cost + _DOUBLE_LEAD)
                     real = spelling in self.general.dictionary and self._informality(word) < _INFORMAL
                     if rare and not real and len(spelling) > 2:
@@ -221,12 +221,11 @@ class Vocabulary:
         if not self.english:  # the last part of a compound, after a word and perhaps a linking letter
             cuts = range(4, len(word) - 3)
             return [word[cut:] for cut in cuts if word[:cut] in self.solid or word[: cut - 1] in self.solid]
-        stems = [word.removeprefix(prefix) for prefix in _PREFIXES if word.startswith(prefix)]
-        for suffix in _SUFFIXES:
-            if word.endswith(suffix):
-                stem = word.removesuffix(suffix)
-                stems += [stem, stem[:-1] + "y"] if stem.endswith("i") else [stem]
-                stems += [stem + "e"] if suffix[0] in "aeiy" else []
+        stems = [word.removeprefix(prefix) for prefix in filter(word.startswith, _PREFIXES)]
+        for suffix in filter(word.endswith, _SUFFIXES):
+            stem = word.removesuffix(suffix)
+            stems += [stem, stem[:-1] + "y"] if stem.endswith("i") else [stem]
+            stems += [stem + "e"] if suffix[0] in "aeiy" else []
         return [stem for stem in stems if len(stem) > 3]
 
 

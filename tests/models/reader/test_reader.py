@@ -274,6 +274,24 @@ def test_spans_are_limited_and_the_rest_counted():
     assert (len(reading.spans), reading.more_spans) == (64, 6)
 
 
+def test_slips_do_not_push_a_disguise_off_the_list_of_spans():
+    text = "so wnoderful " * 70 + "and b0ring"
+    reading = read(text)
+    assert (shown(text, reading)[-1], reading.more_spans) == (("b0ring", "digits_for_letters", "boring"), 7)
+
+
+@pytest.mark.parametrize(("written", "meant"), [("l0$er", "loser"), ("ch41rs", "chairs"), ("fl@$h", "flash")])
+def test_signs_that_spell_a_word_are_not_taken_for_masks_of_a_commoner_one(written, meant):
+    lexicon = Lexicon({"such": 1}, frozenset({"later", "cheers", "flesh"}))
+    assert read(f"such a {written}", lexicon).text == f"such a {meant}"
+
+
+@pytest.mark.parametrize("dot", "\u3002\uff0e\u2024")
+def test_a_link_with_another_script_s_dot_is_mended(dot):
+    assert read(f"visit cheapwatches{dot}com now").text == "visit cheapwatches.com now"
+    assert read(f"we wrote it in Python{dot}App stores took it").spans == ()
+
+
 @pytest.mark.parametrize("term", ["P!nk", "Wonderfyl", "B O L D studio", "Toys \u042f Us", "W\u043erld"])
 def test_a_kept_term_is_never_rewritten_or_flagged(term):
     reading = read(f"we saw {term}, so wnoderful", terms=Terms(keep=frozenset({term.upper()})))

@@ -17,6 +17,8 @@ from mc2f.models.reader import Lexicon, Reader, Terms, stages
 from mc2f.models.reader.allowance import Allowance
 from mc2f.models.reader.evidence import placed_words, places_of, plain_words
 from mc2f.models.reader.normalisation import prepare
+from mc2f.models.reader.words.frequencies import general_frequencies
+from mc2f.models.reader.words.vocabulary import Vocabulary, vocabulary_of
 
 WORDS = regex.findall(
     r"\S+",
@@ -139,6 +141,34 @@ def test_skipping_the_stages_that_a_text_gives_no_cause_for_changes_no_reading(m
     monkeypatch.setattr(stages, "stages_for", lambda words: every_stage)
     for case, reading in zip(cases, fast, strict=True):
         assert reader.read(case) == reading, ascii(case.text)
+
+
+OWN = Lexicon({"zorbling": 900, "humdrum": 900, "kilmer": 2, "boring": 5})
+
+
+def test_ruling_out_slips_by_the_ends_of_words_changes_no_reading(monkeypatch):
+    rng, words = random.Random(0), [*OWN.counts, *filter(str.isascii, WORDS)]
+
+    def slipped(word):
+        place, letter = rng.randrange(len(word)), rng.choice(["", rng.choice(string.ascii_lowercase)])
+        return word[:place] + letter + word[place + rng.randrange(2) :]
+
+    cases = [prepare(f"it was {slipped(rng.choice(words))} today") for _ in range(300)] + [*map(prepare, texts(100))]
+    fast = [*map(Reader(OWN).read, cases)]
+    assert sum(reading.text == "it was zorbling today" for reading in fast) > 3
+    letters = "".join({*"".join(general_frequencies("en").words)})
+    monkeypatch.setattr(Vocabulary, "preceding", lambda self, word: [letters] * (len(word) + 1))
+    assert [*map(Reader(OWN).read, cases)] == fast
+
+
+def test_the_letters_that_follow_a_beginning_are_those_of_the_general_and_the_own_words():
+    vocabulary = vocabulary_of(general_frequencies("en"), OWN, ["qxterm"])
+    targets = {word: cost for word, cost in vocabulary.targets.as_dict().items() if word[0] in "zhq"}
+    for prefix in (word[:end] for word in ("zorbling", "humdrum", "qxterm") for end in range(1, len(word) + 1)):
+        longer = sorted((cost, word) for word, cost in targets.items() if word.startswith(prefix) and word != prefix)
+        assert vocabulary.following(prefix) == {word[len(prefix)]: cost for cost, word in reversed(longer)}
+        assert vocabulary.begins_a_word(prefix)
+    assert "zorbling" in vocabulary.with_outline("zrobling")
 
 
 MARKUP = {
