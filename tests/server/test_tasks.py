@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from mc2f.models.reader import READER_VERSION
-from mc2f.server.api.protocols.classify import ClassifyReply
+from mc2f.server.api.protocols.vllm import ClassifyReply
 from tests import toy
 from tests.running import serving
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from mc2f.server.api.protocols import classify, detectors, explain, moderations, perspective, predict
+from mc2f.server.api.protocols import explain, guardrails, moderations, perspective, tei, vllm
 from mc2f.server.api.route import Route
 
 ROUTES: tuple[Route[Any], ...] = (
-    classify.ROUTE,
+    vllm.ROUTE,
     moderations.ROUTE,
-    predict.ROUTE,
+    tei.ROUTE,
     perspective.ANALYZE,
     perspective.SUGGEST,
-    detectors.ROUTE,
+    guardrails.ROUTE,
     explain.ROUTE,
 )

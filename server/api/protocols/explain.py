@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from mc2f.server.api.protocols.classify import item
+from mc2f.server.api.protocols.vllm import item
 from mc2f.server.api.replies import Reply
 from mc2f.server.api.requests import RequestBody, Text
 from mc2f.server.api.route import Route

@@ -60,7 +60,7 @@ async def suggestscore(call: Call[SuggestCommentScoreRequest]) -> Reply:
     attributes = _judged(body, call.version, drop=False)
 
     def by_label(verdict: Verdict) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         for name, labels in attributes.items():
             given = body.attribute_scores[name]
             value = (

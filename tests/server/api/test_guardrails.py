@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests import toy
 from tests.running import CONTENTS
 
 pytestmark = pytest.mark.slow
@@ -71,7 +72,7 @@ def test_the_callers_threshold_and_safe_labels_decide_but_cancel_no_hold(gateway
 def test_a_threshold_under_the_models_own_gets_no_early_verdict(gateway):
     def early(**params):
         before = gateway.metric('mc2f_early_texts_total{model="screened"}')
-        detections(gateway, [f"the {word} of this story" for word in ("music", "plot", "city")], "screened", **params)
+        detections(gateway, [text for text, labels in toy.comments(40) if not labels], "screened", **params)
         return gateway.metric('mc2f_early_texts_total{model="screened"}') > before
 
     assert (early(threshold=0.01), early(threshold=0.5)) == (False, True)
