@@ -13,14 +13,14 @@ def sentences(text: str, text_format: str = TextFormat.TEXT) -> list[tuple[int, 
 
     The space and the markup between two sentences belong to neither.
     """
-    shown = text if text_format == TextFormat.TEXT else _blanked(text, text_format)
+    shown = text if text_format == TextFormat.TEXT else without_markup(text, text_format)
     words = Words.of(shown)
     starts = list(accumulate(map(len, words.words), initial=len(shown) - sum(map(len, words.words))))
     return [(starts[each.start], starts[each.start] + len(words.text(each))) for each in words.sentences()]
 
 
-def _blanked(text: str, text_format: str) -> str:
-    """The `text` with blanks over its markup, so that each word keeps its place. A block still ends its line."""
+def without_markup(text: str, text_format: str) -> str:
+    """A `text` with blanks over the markup of its `text_format`. Words keep their places, and a block ends a line."""
     characters, page = list(text), page_of(text, text_format, Allowance.for_text(text))
     for edit in page.edits if page else ():
         if not (edit.text.strip() or edit.kind):  # others stand inside a word, or for a character
