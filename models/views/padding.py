@@ -1,13 +1,15 @@
 """Seeing through padding: harmless words that are added to dilute what a text says.
 
 A text's short passages are scored first. Their scores only locate the harm, since a passage out of context would raise
-too many false alarms. The views are the text without its long runs of inert passages, and the strongest passage.
+too many false alarms. The views are the text without the inert sentences at its ends, and the strongest passage.
+Padding leaves a message whole, so what remains is what its writer would have sent. Splicing the lively parts of an
+honest text together would make up a harsher one, so inside a text only a long inert stretch is dropped.
 
 Where no label is harmful, nothing tells padding from content. Only a long text on which the classifier is unsure is
 then searched, for a sentence that stands out from all the others.
 """
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -16,11 +18,10 @@ from mc2f.models.views.passages import Words
 
 PASSAGE_WORDS = 6
 
-_SHORTEST_RUN = 10  # inert words in a row; fewer are the ordinary filler of a sentence
+_SHORTEST_RUN, _SHORTEST_INNER_RUN = 8, 30  # inert words that count as padding: at the ends, and in between
 _SENTENCE_WORDS = 18  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
-# How far above the innocent quarter of a text's passages an inert one may lie, in log-odds. The second is tried if the
-# first finds no padding: a polite phrase such as "all the best to you" scores a little higher than its neighbours.
-_INERT_DISTANCES = 1.25, 2.5
+_INERT_SHARE = 0.8  # a passage is inert if it lies this share as far under the threshold as an innocent text does
+_INERT_DISTANCE = 1.0  # or this near to the text's most innocent passage, in log-odds
 
 # A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
 # of 0.01, and up to `_LONG` words, they leave it `_LEAST_LIFT` above the log-odds of an innocent text.
@@ -37,31 +38,35 @@ def may_be_padded(words: int, harm: float, lift: float) -> bool:
     return words > _LONG or lift > _LEAST_LIFT
 
 
-def without_padding(words: Words, passages: list[range], harm: Array) -> list[int]:
-    """The indices of the `words` that are in no long run of `passages` whose `harm` shows them to be inert."""
-    for distance in _INERT_DISTANCES:
-        if len(kept := _outside_runs(words, passages, _inert(harm, distance))) < len(words):
-            break
-    return kept
+def inert(harm: Array, innocent: float) -> list[bool]:
+    """Which of a text's passages with this `harm` say nothing harmful, if an `innocent` text has that much."""
+    return list((harm <= max(_INERT_SHARE * innocent, harm.min() + _INERT_DISTANCE)).tolist())
 
 
-def _inert(harm: Array, distance: float) -> list[bool]:
-    return list((harm <= np.sort(harm)[(len(harm) - 1) // 4] + distance).tolist())
-
-
-def _outside_runs(words: Words, passages: list[range], inert: list[bool]) -> list[int]:
-    filler = {word for passage, is_inert in zip(passages, inert, strict=True) if is_inert for word in passage}
+def without_padding(words: Words, passages: list[range], is_inert: list[bool]) -> list[int]:
+    """The indices of the `words` that are no padding, given for each of their `passages` whether it `is_inert`."""
+    lively = {word for passage, dull in zip(passages, is_inert, strict=True) if not dull for word in passage}
+    kept: list[int] = []
     for sentence in words.sentences():
-        if len(sentence) <= _SENTENCE_WORDS and not filler.issuperset(sentence):
-            filler.difference_update(sentence)
-    runs = (list(run) for _, run in groupby(range(len(words)), filler.__contains__))
-    return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] not in filler for word in run]
+        if own := [word for word in sentence if word in lively]:
+            sentence = words.until_run_on(sentence, own[-1] - PASSAGE_WORDS // 3)
+            own = [word for word in own if word in sentence]
+            kept += sentence if len(sentence) <= _SENTENCE_WORDS or not own else _trimmed(sentence, own)
+    gaps = (range(last + 1, first) for last, first in pairwise(kept))
+    kept = sorted([*kept, *(word for gap in gaps if len(gap) < _SHORTEST_INNER_RUN for word in gap)])
+    return kept if len(words) - len(kept) >= _SHORTEST_RUN else list(range(len(words)))
 
 
-def strongest_passage(passages: list[range], harm: Array) -> range:
-    """The one of the `passages` with the most `harm`, together with its neighbours unless they are inert."""
-    best, inert = int(harm.argmax()), _inert(harm, _INERT_DISTANCES[0])
-    near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not inert[index])]
+def _trimmed(sentence: range, lively: list[int]) -> list[int]:
+    """A long `sentence` may be several without their full stops. It loses its runs of words that are not `lively`."""
+    runs = (list(run) for _, run in groupby(sentence, set(lively).__contains__))
+    return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] in lively for word in run]
+
+
+def strongest_passage(passages: list[range], harm: Array, is_inert: list[bool]) -> range:
+    """The one of the `passages` with the most `harm`, together with its neighbours unless one `is_inert`."""
+    best = int(harm.argmax())
+    near = [best, *(index for index in (best - 1, best + 1) if 0 <= index < len(passages) and not is_inert[index])]
     return range(passages[min(near)].start, passages[max(near)].stop)
 
 

@@ -12,6 +12,8 @@ from mc2f.models.classifier.rows import spread_starts
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"(?:[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]{{1,30}})\s*")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*\s*$|\n")
+_CAPITALISED = regex.compile(r"\p{Lu}[\p{Ll}']*,?\s*")
+_FEWEST_WORDS = 5  # in a sentence that runs on from another
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,19 @@ class Words:
     def sentences(self) -> list[range]:
         ends = {index + 1 for index, word in enumerate(self.words) if _SENTENCE_END.search(word)}
         return [range(start, end) for start, end in pairwise(sorted({0, *ends, len(self)}))]
+
+    def until_run_on(self, sentence: range, earliest: int) -> range:
+        """The `sentence`, less another that follows it without a full stop and starts at `earliest` or later.
+
+        A capital shows that start, unless earlier ones show that the sentence holds names.
+        """
+        for index in sentence[1 : 1 - _FEWEST_WORDS]:
+            if _CAPITALISED.fullmatch(word := self.words[index]):
+                if index >= earliest:
+                    return range(sentence.start, index)
+                if word.strip() != "I" and not word.startswith("I'"):
+                    break
+        return sentence
 
     def passages(self, size: int) -> list[range]:
         """The sentences, in order. One that is much longer than `size` words is covered by passages of that size."""

@@ -50,15 +50,19 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
         main = _deciding(views, main, task)
         return Decision(views[main], main)
     names, rows = list(views), np.array(list(views.values()))
-    is_part = np.array([[view in _PARTS] for view in names])
-    is_mention = is_part & (task.log_odds(rows[~is_part[:, 0]]).max(axis=0) < _INNOCENT_WHOLE)
-    lost = np.maximum([[penalty(penalties, view, words)] for view in names], _MENTION_PENALTY * is_mention)
+    lost = np.maximum([[penalty(penalties, view, words)] for view in names], mention_penalties(views, task))
     rows[:, list(task.harmful)] -= lost[:, list(task.harmful)]
     if task.exclusive and task.blocks(views[View.AS_SENT]):
         main = View.AS_SENT  # there is only one label, and no other may take this one's place
     logits = task.raised(rows[names.index(main)], rows)
     strongest = task.harmful[int((logits - task.cuts(len(logits)))[list(task.harmful)].argmax())]
     return Decision(logits, names[int((rows[:, strongest] == logits[strongest]).argmax())])
+
+
+def mention_penalties(views: Mapping[View, Array], task: Task) -> Array:
+    """The least that each label of a `task` loses in each of a text's `views`: (views, labels)."""
+    wholes = task.log_odds(np.array([logits for view, logits in views.items() if view not in _PARTS]))
+    return _MENTION_PENALTY * np.outer([view in _PARTS for view in views], wholes.max(axis=0) < _INNOCENT_WHOLE)
 
 
 def _deciding(views: Mapping[View, Array], main: View, task: Task) -> View:

@@ -80,7 +80,7 @@ class Scorer:
     task: Task
     layers: int
     penalties: Penalties = field(default_factory=dict)
-    innocent: Array | float = 0.0
+    innocent: Array = field(default_factory=lambda: np.zeros(0))
     passage_depth: int | None = None
     exits: Exits | None = None
     as_sent: bool = False
@@ -148,9 +148,10 @@ class Scorer:
         outputs = yield Ask(rows, self.passage_depth or self.layers)
         estimates = np.array([output.logits for output in outputs])
         harms = self._searching.harm(estimates)
+        inert = padding.inert(harms, self._innocent_harm)
         parts = {
-            View.WITHOUT_PADDING: padding.without_padding(words, passages, harms),
-            View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms)),
+            View.WITHOUT_PADDING: padding.without_padding(words, passages, inert),
+            View.STRONGEST_PASSAGE: list(padding.strongest_passage(passages, harms, inert)),
         }
         views = {
             view: self.row_maker.windows([words.text(parts[view])], reading.moved)[0].rows
@@ -170,6 +171,10 @@ class Scorer:
         rows = [item.rows[0] for item in self.row_maker.windows(sentences, reading.moved)]
         best = padding.deciding_sentence(np.array([output.logits for output in (yield Ask(rows, self.layers))]))
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
+
+    @cached_property
+    def _innocent_harm(self) -> float:
+        return float((self.innocent - self._searching.cuts(len(self.innocent)))[list(self.task.harmful)].max())
 
     @cached_property
     def _searching(self) -> Task:

@@ -9,7 +9,14 @@ import numpy as np
 from mc2f.models.classifier.task import Task
 from mc2f.models.verdict import View
 from mc2f.models.views.passages import Words
-from mc2f.models.views.rule import ALWAYS_ENOUGH, BAND_STARTS, DEFAULT_PENALTIES, LONGEST_FITTED, band_of
+from mc2f.models.views.rule import (
+    ALWAYS_ENOUGH,
+    BAND_STARTS,
+    DEFAULT_PENALTIES,
+    LONGEST_FITTED,
+    band_of,
+    mention_penalties,
+)
 from mc2f.models.views.scoring import ScoredText
 
 # The views in the order in which they draw on the new labels that are allowed, and how much of the rest each may take.
@@ -66,10 +73,22 @@ def _lowest(texts: Sequence[ScoredText], share: float, task: Task) -> dict[View,
     """The lowest penalties with which at most that `share` of the `texts` is blocked."""
     # One text fewer, since new texts pass the highest score that was refused about that often.
     allowed, penalties = max(math.floor(share * len(texts)) - 1, 0), {}
-    blocked = np.zeros(len(texts), bool)
+    blocked, harms = np.zeros(len(texts), bool), [_harms(text, task) for text in texts]
     for view, draw in _DRAWS.items():
-        harm = np.array([task.harm(text.views[view]).max() if view in text.views else -np.inf for text in texts])
+        harm = np.array([own.get(view, -np.inf) for own in harms])
         refused = np.sort(harm[~blocked])[::-1][math.floor(draw * (allowed - blocked.sum())) :]
         penalties[view] = round(max(float(refused.max(initial=-np.inf)) + _CLEAR_OF_ROUNDING, 0.0), 3)
         blocked |= harm >= penalties[view]
     return penalties
+
+
+def _harms(text: ScoredText, task: Task) -> dict[View, float]:
+    """The harm in each view of a `text`, but for those that count as a mere mention whatever their penalty."""
+    views = {view: task.combine(rows) for view, rows in text.views.items()}
+    rows = np.array(list(views.values()))
+    least = mention_penalties(views, task) * np.isin(np.arange(rows.shape[1]), task.harmful)
+    return {
+        view: harm
+        for view, harm, left in zip(views, task.harm(rows), task.harm(rows - least), strict=True)
+        if left >= 0
+    }
