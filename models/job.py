@@ -6,7 +6,9 @@ it wants and is sent their outputs. A job runs the generators of its texts in ro
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import chain
+from threading import Lock
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +17,7 @@ from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import POOLED, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime, Paused
+from mc2f.models.runtimes.base import tokens_of
 from mc2f.models.screen.read_outs import Screen
 
 Result = TypeVar("Result")
@@ -38,13 +41,13 @@ class Output(NamedTuple):
 Steps = Generator[Ask, list[Output], Result]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Pass:
     """A `row` to take to a `depth`. Its length is its cost: the tokens that would take as long through all layers."""
 
     row: Row | Paused
     depth: int
-    cost: int = field(compare=False)
+    cost: int
 
     def __len__(self) -> int:
         return self.cost
@@ -53,72 +56,77 @@ class Pass:
 class EncoderJob(Generic[Result]):
     """The `steps` of some texts, for an encoder of so many `layers`. A server takes passes from many jobs at once.
 
-    `tokens_left` is the cost of the passes that wait in this round. It can rise again from 0, until the job is `done`
-    and `texts` has each generator's result. No row is taken through a layer twice.
+    A round takes rows to one `depth`, the least that any text wants. Texts that want more wait, so that few passes read
+    the weights of all layers. `tokens_left` is the cost of the passes that wait in this round. It can rise again from
+    0, until the job is `done` and `texts` has each generator's result. No row is taken through a layer twice.
     """
 
     def __init__(self, steps: Iterable[Steps[Result]], layers: int) -> None:
         self.texts: list[Result] = []
         self.done = False
-        self.tokens_left = 0
-        self._layers = layers
+        self.depth = self.tokens_left = 0
+        self.layers = layers
         self._running = dict(enumerate(steps))
         self._asks: dict[int, Ask] = {}
         self._results: dict[int, Result] = {}
-        self._outputs: dict[tuple[Row, int], Output] = {}
+        self._outputs: dict[int, dict[Row, Output]] = defaultdict(dict)  # by depth
         self._paused: dict[Row, Paused] = {}
         self._waiting: deque[Pass] = deque()
-        self._taken = 0
+        self._taken: set[Pass] = set()
+        self._lock = Lock()
         self._next_round()
 
     def take(self) -> Pass:
-        """The next pass to make."""
-        self._taken += 1
-        self.tokens_left -= self._waiting[0].cost
-        return self._waiting.popleft()
+        """The next pass to make. Threads may share the passes of a round."""
+        with self._lock:
+            self._taken.add(taken := self._waiting.popleft())
+            self.tokens_left -= taken.cost
+        return taken
 
     def take_all(self) -> list[Pass]:
         return [self.take() for _ in range(len(self._waiting))]
 
     def receive(self, passes: Sequence[Pass], made: Mapping[Pass, tuple[Output, Paused | None]]) -> None:
-        """Keep what was `made` of the `passes` that were taken last."""
-        if len(passes) != self._taken:  # so that a retry cannot leave a round with rows missing
-            raise RuntimeError("a job was given other passes than were taken from it")
-        self._taken = 0
-        for each in passes:
-            row = each.row.row if isinstance(each.row, Paused) else each.row
-            self._outputs[row, each.depth], paused = made[each]
-            if paused:
-                self._paused[row] = paused
-        self._next_round()
+        """Keep what was `made` of some `passes` that were taken. Those that a retry brings again are ignored."""
+        with self._lock:
+            for each in self._taken.intersection(passes):
+                self._outputs[each.depth][tokens_of(each.row)], paused = made[each]
+                if paused:
+                    self._paused[paused.row] = paused
+            self._taken.difference_update(passes)
+            self._next_round()
 
     def _next_round(self) -> None:
-        while self._running and not self._waiting:
+        while self._running and not (self._waiting or self._taken):
             for index, steps in list(self._running.items()):
-                ask = self._asks.pop(index, None)
-                try:
-                    outputs = ask and [self._outputs[row, ask.depth] for row in ask.rows]
-                    self._asks[index] = next(steps) if outputs is None else steps.send(outputs)
-                except StopIteration as end:
-                    self._results[index] = end.value
-                    del self._running[index]
-            wanted = dict.fromkeys((row, depth) for rows, depth in self._asks.values() for row in rows)
-            self._waiting.extend(self._pass(*key) for key in wanted if key not in self._outputs)
-            self._paused = {}  # the states that are still needed have gone into their passes
+                if (ask := self._asks.get(index)) is None or ask.depth == self.depth:
+                    try:
+                        outputs = ask and [self._outputs[ask.depth][row] for row in ask.rows]
+                        self._asks[index] = next(steps) if outputs is None else steps.send(outputs)
+                    except StopIteration as end:
+                        self._results[index] = end.value
+                        del self._running[index]
+                        self._asks.pop(index, None)
+            asks = self._asks.values()
+            self.depth = min((ask.depth for ask in asks), default=0)
+            wanted = dict.fromkeys(row for ask in asks if ask.depth == self.depth for row in ask.rows)
+            self._waiting.extend(self._pass(row) for row in wanted if row not in self._outputs[self.depth])
+            later = (row for ask in asks if ask.depth > self.depth for row in ask.rows)
+            self._paused = {row: self._paused[row] for row in later if row in self._paused}
             self.tokens_left = sum(each.cost for each in self._waiting)
         if not self._running:
             self.texts, self.done = [result for _, result in sorted(self._results.items())], True
 
-    def _pass(self, row: Row, depth: int) -> Pass:
-        paused = self._paused.get(row)
+    def _pass(self, row: Row) -> Pass:
+        paused, depth = self._paused.get(row), self.depth
         start = paused.depth if paused and paused.depth < depth else 0
-        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self._layers))
+        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self.layers))
 
 
 def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[EncoderJob[Result], Sequence[Pass]]) -> None:
     """Make a `batch` of passes on a `runtime`, and hand each job its outputs. Early ones come from the `screen`."""
     by_depth: dict[int, list[Pass]] = defaultdict(list)
-    for each in dict.fromkeys(each for passes in batch.values() for each in passes):
+    for each in chain.from_iterable(batch.values()):
         by_depth[each.depth].append(each)
     made: dict[Pass, tuple[Output, Paused | None]] = {}
     for depth, passes in by_depth.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain, groupby, pairwise
+from threading import Lock
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -113,6 +114,7 @@ class EncoderRuntime(ABC):
         self.layers, self.stops = layers, tuple(stops)
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
         self.head = head
+        self._turn = Lock()  # a pass that takes all cores would only get in the way of another
 
     def encode(self, rows: Batch) -> Features:
         """Features of any number of `rows`, in their order. Paused rows go on from where they are."""
@@ -153,10 +155,12 @@ class EncoderRuntime(ABC):
         raise NotImplementedError
 
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
-        return list(map(self.run, batches))
+        with self._turn:
+            return list(map(self.run, batches))
 
     def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Values]]:
-        return [self.run_until(batch, depth) for batch in batches]
+        with self._turn:
+            return [self.run_until(batch, depth) for batch in batches]
 
     def stages(self, start: int, end: int) -> list[tuple[int, int]]:
         """The stretches from stop to stop that lead from the depth `start` to the depth `end`."""

@@ -34,6 +34,7 @@ class QueuedRequest:
     answer: Future[list[Verdict]] = field(default_factory=Future)
     queued_at: float = field(default_factory=time.perf_counter)
     started: bool = False
+    finishing: bool = False
 
     @property
     def tokens_left(self) -> int:
@@ -54,7 +55,7 @@ def fail(answer: Future[list[Verdict]], error: BaseException) -> None:
 
 
 class RequestQueue:
-    """Any thread may add to it, and one worker takes from it. `rate` is the measured speed in tokens a second.
+    """Any thread may add to it, or take from it. `rate` is the measured speed in tokens a second.
 
     `batch_tokens` is the size of batch that keeps the model's runtime busy.
     """
@@ -64,6 +65,7 @@ class RequestQueue:
         self._settings = settings
         self._requests: list[QueuedRequest] = []
         self._errand: Callable[[], None] | None = None
+        self._ahead = 0  # the tokens of early passes that went ahead of waiting ones to full depth
         self._reserved = 0.0
         self._queued = 0.0
         self._seconds_a_character = 0.0
@@ -126,16 +128,23 @@ class RequestQueue:
         with self._changed:
             self._requests = [request for request in self._requests if not request.answer.done()]
             self._recount()
-            self._changed.wait_for(lambda: self._requests or self._errand, timeout)
+            self._changed.wait_for(lambda: self._errand or self._ready(), timeout)
             errand, self._errand = self._errand, None
         if errand:
             errand()
-        return bool(self._requests)
+        return bool(self._ready())
 
     def take(self, budget: int) -> dict[QueuedRequest, list[Pass]]:
-        """About `budget` tokens of rows: half for the requests that are nearest their end, the rest for the oldest."""
+        """About `budget` tokens of rows: half for the requests that are nearest their end, the rest for the oldest.
+
+        A pass to full depth reads all the weights, however few its rows. So such rows gather while early passes wait,
+        until those have had a whole budget.
+        """
         with self._changed:
-            oldest = [request for request in self._requests if not request.answer.done()]
+            ready = self._ready()
+            early = [request for request in ready if request.job.depth < request.job.layers]
+            late = [request for request in ready if request.job.depth >= request.job.layers]
+            oldest = late if late and (self._ahead >= budget or not early) else early
             shortest = sorted(oldest, key=lambda request: request.tokens_left)
             batch: dict[QueuedRequest, list[Pass]] = {}
             spent = 0
@@ -149,14 +158,30 @@ class RequestQueue:
                         request.expected_tokens -= row.cost
                     if spent >= limit:
                         break
+            self._ahead = self._ahead + spent if late and oldest is early else 0
             self._recount()
+            if self._ready():
+                self._changed.notify()
             return batch
+
+    def claim(self, requests: list[QueuedRequest]) -> list[QueuedRequest]:
+        """Those of the `requests` that are encoded, and that no other thread is finishing."""
+        with self._changed:
+            encoded = [request for request in requests if request.job.done and not request.finishing]
+            for request in encoded:
+                request.finishing = True
+            if self._ready():
+                self._changed.notify()
+            return encoded
 
     def clear(self) -> list[QueuedRequest]:
         """Empty the queue, and give what it held."""
         with self._changed:
             requests, self._requests, self._queued = self._requests, [], 0
             return requests
+
+    def _ready(self) -> list[QueuedRequest]:
+        return [request for request in self._requests if request.job.tokens_left and not request.answer.done()]
 
     def _check_room(self, tokens: float) -> None:
         if self._queued + self._reserved + self._weight(tokens) > self.capacity:

@@ -1,12 +1,12 @@
-"""The one thread that runs a model's encoder, on batches that it draws from many callers.
+"""The threads that run a model, on batches that they draw from many callers.
 
-While more rows wait, a second thread detects and purifies, so that the encoder does not stand still meanwhile.
+There are two, so that the encoder works on one batch while Python screens, detects and purifies the other.
 """
 
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import InvalidStateError
 from contextlib import suppress
 from itertools import islice
 
@@ -20,6 +20,7 @@ from mc2f.server.refusals import Refusal, unavailable
 
 IDLE_SECONDS = 0.2  # how long it waits for work before it looks round
 _STUCK_SECONDS = 120
+_THREADS = 2
 
 Batch = dict[QueuedRequest, list[Pass]]
 
@@ -29,32 +30,36 @@ class Worker:
 
     def __init__(self, queue: RequestQueue, share: Share, metrics: ModelMetrics) -> None:
         self._queue, self._share, self._metrics = queue, share, metrics
-        self._beat = time.monotonic()
         self._stopping = False
-        self._finisher = ThreadPoolExecutor(1, "finisher")
-        self._finishing: Future[None] | None = None
-        self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
-        self._thread.start()
+        self._stepping: list[None] = []  # one entry for each thread that has a batch
+        threads = [threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(_THREADS)]
+        self._beats = dict.fromkeys(threads, time.monotonic())
+        for thread in threads:
+            thread.start()
 
     @property
     def alive(self) -> bool:
-        return self._thread.is_alive() and time.monotonic() - self._beat < _STUCK_SECONDS
+        since = time.monotonic() - _STUCK_SECONDS
+        return all(thread.is_alive() and beat > since for thread, beat in self._beats.items())
 
     def stop(self) -> None:
-        self._stopping = True
-        self._thread.join(timeout=5 if self.alive else 0)
-        self._finisher.shutdown(wait=False)
+        end, self._stopping = time.monotonic() + (5 if self.alive else 0), True
+        for thread in self._beats:
+            thread.join(max(end - time.monotonic(), 0))
         self._refuse_all()
 
     def _work(self) -> None:
         try:
             while not self._stopping:
                 waiting = self._queue.wait(IDLE_SECONDS)
-                self._beat = time.monotonic()
+                self._beats[threading.current_thread()] = time.monotonic()
                 if waiting:
+                    self._stepping.append(None)
                     self._step()
+                    self._stepping.pop()
         except BaseException as error:
             log_failure(error)
+            self._stopping = True
             self._refuse_all()
 
     def _refuse_all(self) -> None:
@@ -62,10 +67,9 @@ class Worker:
             fail(request.answer, unavailable("without its inference worker"))
 
     def _step(self) -> None:
-        started, budget = time.perf_counter(), self._queue.batch_tokens
+        started, budget, sharing = time.perf_counter(), self._queue.batch_tokens, len(self._stepping)
         self._share.give_way()
-        if not (batch := self._queue.take(budget)):
-            self._wait_for_finisher()
+        batch = self._queue.take(budget)
         for request in batch:
             if not request.started:
                 request.started = True
@@ -74,22 +78,10 @@ class Worker:
             own = [request for request in batch if request.defender is defender]
             self._isolating(own, lambda requests: self._encode({request: batch[request] for request in requests}))
             self._share.give_way()
-            if encoded := [request for request in own if request.job.done]:
-                self._hand_over(encoded)
+            self._isolating(self._queue.claim(own), self._finish)
         if (tokens := sum(len(row) for rows in batch.values() for row in rows)) >= budget // 2:
-            self._queue.measured(tokens, time.perf_counter() - started)
-
-    def _hand_over(self, requests: list[QueuedRequest]) -> None:
-        """Finish encoded `requests`. The encoder gets at most one batch ahead, which bounds what waits."""
-        self._wait_for_finisher()
-        if self._queue.tokens:
-            self._finishing = self._finisher.submit(self._isolating, requests, self._finish)
-        else:
-            self._isolating(requests, self._finish)
-
-    def _wait_for_finisher(self) -> None:
-        if self._finishing:
-            self._finishing.result()
+            # The threads share the cores, so each has had only its part of the time.
+            self._queue.measured(tokens, (time.perf_counter() - started) / ((sharing + len(self._stepping)) / 2))
 
     def _isolating(self, requests: list[QueuedRequest], work: Callable[[list[QueuedRequest]], None]) -> None:
         """If work on a batch fails, find out whose fault it is by doing each request alone."""

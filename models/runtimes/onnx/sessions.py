@@ -115,7 +115,10 @@ class TracedRuntime(EncoderRuntime):
 
 
 class PackedRuntime(EncoderRuntime):
-    """Passes run side by side, a core each, which is faster than all cores sharing one. A lone row gets them all."""
+    """Passes run side by side, a core each, which is faster than all cores sharing one. A lone row gets them all.
+
+    Callers share the cores. Each cuts its rows into a pass for each core that is idle, so none waits for another's end.
+    """
 
     name = Runtime.ONNX
 
@@ -123,6 +126,7 @@ class PackedRuntime(EncoderRuntime):
         super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stops=layout.stops)
         self._cores = compute_threads()
         self.batch_tokens = _PASS_TOKENS * self._cores
+        self._under_way: list[Batch] = []
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
         self._sessions = {
             (start, threads): _session(graph_file(folder, start), Device.CPU, _packed_options(threads))
@@ -131,10 +135,11 @@ class PackedRuntime(EncoderRuntime):
         }
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        """Passes of about equal size, as many for each core, the longest rows first."""
+        """Passes of about equal size, at least one for each idle core, the longest rows first."""
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         ends = list(accumulate(len(rows[index]) for index in order))
-        passes = self._cores * math.ceil(ends[-1] / _PASS_TOKENS / self._cores)
+        idle = max(self._cores - len(self._under_way), 1)
+        passes = idle * math.ceil(ends[-1] / _PASS_TOKENS / idle)
         places = ((end - len(rows[index]) / 2) * passes // ends[-1] for index, end in zip(order, ends, strict=True))
         return [
             [index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])
@@ -151,9 +156,19 @@ class PackedRuntime(EncoderRuntime):
         return [[states[first:end] for first, end in _spans(batch)] for batch, (states,) in outputs]
 
     def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:
-        if self._cores == 1 or 2 * len(batches) <= self._cores:
-            return [self._pass(self._cores, end, batch) for batch in batches]
-        return list(self._lanes.map(partial(self._pass, 1, end), batches))
+        idle = self._cores - len(self._under_way)
+        if idle == self._cores and 2 * len(batches) <= idle:
+            return [self._counted(self._cores, end, batch) for batch in batches]
+        if len(batches) == 1 <= idle:
+            return [self._counted(1, end, batches[0])]
+        return list(self._lanes.map(partial(self._counted, 1, end), batches))
+
+    def _counted(self, threads: int, end: int, batch: Batch) -> list[NDArray[np.float32]]:
+        self._under_way.append(batch)
+        try:
+            return self._pass(threads, end, batch)
+        finally:
+            self._under_way.pop()
 
     def _pass(self, threads: int, end: int, batch: Batch) -> list[NDArray[np.float32]]:
         """The outputs of the last of the stages that bring a `batch` to the depth `end`."""

@@ -10,13 +10,13 @@ from mc2f.server.settings import Settings
 from tests import toy
 
 
-def put(queue, rows, later=0):
+def put(queue, rows, later=0, layers=1):
     """Queue a request of so many rows of ten tokens, which expects `later` rounds of so many tokens."""
 
     def steps():
         yield Ask([(number,) * 10 for number in range(rows)], 1)
 
-    request = QueuedRequest(None, EncoderJob([steps()], 1), 10 * rows + later)
+    request = QueuedRequest(None, EncoderJob([steps()], layers), 10 * rows + later)
     queue.put(request, queue.reserve(0))
     return request
 
@@ -65,6 +65,26 @@ def test_half_of_a_batch_goes_to_the_shortest_and_half_to_the_oldest(queue):
     oldest, _, *short = (put(queue, rows) for rows in (30, 20, 2, 2, 2, 2))
     taken = {request: len(rows) for request, rows in queue.take(100).items()}
     assert taken == {short[0]: 2, short[1]: 2, short[2]: 1, oldest: 5}
+
+
+def test_rows_for_full_depth_gather_while_early_ones_wait_but_only_for_one_budget(queue):
+    deep, early = put(queue, 2, layers=1), put(queue, 50, layers=2)
+    assert [list(queue.take(100)) for _ in range(3)] == [[early], [deep], [early]]
+
+
+def test_threads_share_a_round_and_only_one_finishes_the_request(defender, queue):
+    items = [defender.tokenize(text) for text, _ in toy.reviews(6)]
+    queue.put(request := QueuedRequest(defender, defender.begin(items)), None)
+    first, second = queue.take(1)[request], queue.take(1000)[request]
+    defender.encode({request.job: second})
+    assert (queue.wait(0), queue.claim([request])) == (False, [])
+    for passes in (first, first):  # a batch that failed elsewhere is tried again
+        defender.encode({request.job: passes})
+    while queue.wait(0):
+        defender.encode({request.job: queue.take(1000)[request]})
+    assert (queue.claim([request]), queue.claim([request])) == ([request], [])
+    found, right = (defender.resolve(each) for each in (defender.detect(request.job.texts), defender.assess(items)))
+    assert [verdict.probs for verdict in found] == [pytest.approx(verdict.probs) for verdict in right]
 
 
 def test_a_request_whose_caller_left_gives_no_rows_and_frees_its_room(queue):
