@@ -21,6 +21,7 @@ estimate = Screen.estimate
 def wait_while(name):
     while (FOLDER / name).exists():
         (FOLDER / f"{name}-reached").touch()
+        (FOLDER / f"{name}-thread-{threading.get_ident()}").touch()
         time.sleep(0.01)
 
 

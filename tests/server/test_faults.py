@@ -31,8 +31,8 @@ def faulty(toy_bundle, tmp_path_factory):
 
 @contextmanager
 def held(server):
-    """Keep the worker inside a batch. Yields a function that sends a request and waits until it is queued."""
-    hold, reached = server.faults / "hold", server.faults / "hold-reached"
+    """Keep both worker threads in a batch. Yields a function that sends a request and waits until it is queued."""
+    hold = server.faults / "hold"
 
     def queue(texts):
         before = server.metric("mc2f_queue_tokens")
@@ -41,11 +41,13 @@ def held(server):
         return future
 
     with ThreadPoolExecutor(16) as pool:
-        reached.unlink(missing_ok=True)
+        for mark in server.faults.glob("hold-thread-*"):
+            mark.unlink()
         hold.touch()
         try:
-            pool.submit(server.classify, "good")
-            until(reached.exists)
+            for threads in (1, 2):
+                pool.submit(server.classify, "good")
+                until(lambda threads=threads: len(list(server.faults.glob("hold-thread-*"))) == threads)
             yield queue
         finally:
             hold.unlink()
@@ -77,7 +79,7 @@ def test_callers_share_a_batch(faulty):
         batches = faulty.metric("mc2f_batch_rows_count")
         futures = [queue("good") for _ in range(8)]
     assert all(future.result().is_success for future in futures)
-    assert faulty.metric("mc2f_batch_rows_count") == batches + 2
+    assert faulty.metric("mc2f_batch_rows_count") == batches + 3
 
 
 def test_a_full_queue_refuses_work_while_the_worker_is_still_busy(faulty):
@@ -100,8 +102,8 @@ def test_waiting_requests_leave_connections_for_probes(faulty):
             return connection
 
         with held(faulty):
-            waiting = [send() for _ in range(35)]  # with the one that is held, 90% of the connections
-            until(lambda: faulty.metric("mc2f_queue_tokens") == 35 * 3)
+            waiting = [send() for _ in range(34)]  # with the two that are held, 90% of the connections
+            until(lambda: faulty.metric("mc2f_queue_tokens") == 34 * 3)
             assert {send().recv(12) for _ in range(20)} == {b"HTTP/1.1 429"}
             assert googles_status(faulty) == (429, "RESOURCE_EXHAUSTED")
             assert httpx.get(f"{faulty.url}/health/live", trust_env=False).is_success
@@ -130,7 +132,7 @@ def test_work_is_dropped_when_its_caller_has_gone(faulty):
             faulty.classify(LONG, timeout=0.5)
         until(lambda: faulty.metric('mc2f_requests_total{route="/classify",status="499"}'))
     faulty.classify("bad")
-    assert faulty.metric("mc2f_encoded_tokens_total") == tokens + 6
+    assert faulty.metric("mc2f_encoded_tokens_total") == tokens + 9  # the two that were held, and the last
 
 
 @pytest.mark.parametrize("text", ["good", "good " * 2000], ids=["short", "long"])
