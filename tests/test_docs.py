@@ -1,4 +1,4 @@
-"""The docs name only things that exist, and leave out no flag, metric or alert."""
+"""The docs name only things that exist, and leave out no flag, route, metric or alert."""
 
 import re
 from functools import cache
@@ -8,6 +8,7 @@ import pytest
 import typer
 
 from mc2f.cli import app
+from mc2f.server.api.protocols import ROUTES
 from mc2f.server.metrics import Metrics
 
 ROOT = Path(__file__).parents[1]
@@ -93,6 +94,10 @@ def test_the_manual_has_every_flag():
     missing = FLAGS - found(FLAG, *MANUAL)
     opposites = {f"--no-{flag[2:]}" for flag in FLAGS - missing} | {flag.replace("no-", "") for flag in FLAGS - missing}
     assert missing <= opposites
+
+
+def test_the_page_on_the_api_has_every_route():
+    assert {route.path for route in ROUTES} <= found(r"[ `](/[\w/:]+)`", ROOT / "docs/api.md")
 
 
 def test_the_docs_name_exactly_the_servers_metrics():
