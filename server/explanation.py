@@ -26,10 +26,9 @@ from mc2f.common.arrays import Array
 from mc2f.common.characters import is_readable
 from mc2f.models.defender import Defender
 from mc2f.models.options import TextFormat
-from mc2f.models.reader.allowance import Allowance
-from mc2f.models.reader.formats.parsers import page_of
 from mc2f.models.verdict import Span, Verdict, View
 from mc2f.models.views.passages import Words
+from mc2f.server.sentences import without_markup
 
 _PASSAGE_WORDS, _PASSAGE_BYTES = 24, 192
 _STRETCH_BYTES = 512
@@ -68,7 +67,8 @@ async def explain(
     effects are in log-odds.
     """
     if text_format != TextFormat.TEXT and verdict.view is not View.HIDDEN:
-        text = await asyncio.to_thread(_without_markup, text, text_format)
+        shown = await asyncio.to_thread(without_markup, text, text_format)
+        text = shown if is_readable(shown) else text
     label = _explained_label(verdict, defender)
     spans = verdict.detection.spans if verdict.detection else ()
 
@@ -104,15 +104,6 @@ async def explain(
         "words": [{**_described(text, passage[index], spans), "effect": float(effects[index])} for index in ranked],
         "complete": complete,
     }
-
-
-def _without_markup(text: str, text_format: str) -> str:
-    """The `text` with spaces over its markup, so that each word that a person sees keeps its place."""
-    characters, page = list(text), page_of(text, text_format, Allowance.for_text(text))
-    for edit in page.edits if page else ():
-        if not (edit.text.strip() or edit.kind):  # others stand inside a word, or for a character
-            characters[edit.start : edit.end] = " " * (edit.end - edit.start)
-    return shown if is_readable(shown := "".join(characters)) else text
 
 
 def _explained_label(verdict: Verdict, defender: Defender) -> int:

@@ -156,3 +156,13 @@ def test_any_three_words_appear_in_all_combinations_equally_often():
     kept = _design(24)
     for three in itertools.combinations(range(24), 3):
         assert sorted(kept[:, three] @ [1, 2, 4]) == sorted([*range(8)] * 8)
+
+
+def test_a_paragraph_of_markup_ends_a_sentence(defender):
+    text = "<p>the story of a summer</p><p>it was wonderful</p><p>the city at night</p>"
+
+    async def classify(texts):
+        return defender.classify(texts)
+
+    why = asyncio.run(explain(text, defender.classify([text], "html")[0], defender, classify, "html"))
+    assert text[why["sentence"]["start"] : why["sentence"]["end"]] == "it was wonderful"

@@ -199,7 +199,7 @@ def test_it_says_which_version_of_the_text_gave_the_scores(page, several):
         expect(page.locator("#view")).to_contain_text(said)
 
     harmless = "The summer is good and the city is lovely. "
-    texts = [f"{harmless * count}It is {word}. {harmless * 3}" for count in (1, 2, 4) for word in toy.NEGATIVE]
+    texts = [f"{harmless * count}It is {word}. {harmless * count}" for count in (4, 6, 9) for word in toy.NEGATIVE]
     items = several.classify(texts, "plain").json()["data"]
     classify(page, next(text for text, item in zip(texts, items, strict=True) if item["view"] == "without_padding"))
     expect(page.locator("#view")).to_contain_text("without its harmless stretches, since those can drown")
