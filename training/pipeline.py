@@ -3,12 +3,14 @@
     `train`:   labelled texts → split → harden the classifier → attack it ─┐
     `defend`:  traffic → split → the classifier labels it → attack it ─────┴→ fit the signals → calibrate → bundle
 
-With `--harden`, `defend` also hardens the classifier on its own answers.
+With `--harden`, `defend` also hardens the classifier on its own answers. With `--no-defence`, `train` writes the bundle
+as soon as it has the classifier.
 Each slow step saves its state in the bundle's work folder, so that the same command resumes after a kill.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -17,8 +19,10 @@ from mc2f.common.errors import UserError
 from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
+from mc2f.models.bundle.storage import Defence, write_bundle
 from mc2f.models.bundle.unfitted import renamed
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
+from mc2f.models.defender import Defender
 from mc2f.models.runtimes.torch_runtime import TorchRuntime
 from mc2f.training.attacks.pairs import export_pairs
 from mc2f.training.data.inputs import Data
@@ -30,7 +34,8 @@ from mc2f.training.defence.calibration import Calibrated
 from mc2f.training.defence.features import FrozenClassifier
 from mc2f.training.defence.fitting import Material, fit_defence, freeze
 from mc2f.training.defence.readers import reader_maker
-from mc2f.training.defence.thresholds import checked_rates
+from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
+from mc2f.training.defence.thresholds import checked_rates, thresholds_for
 from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.recipe_names import recipe_named
 from mc2f.training.hardening.selection.choice import Choice, choose
@@ -45,6 +50,7 @@ OnPlain = Callable[[Pretrained], None]
 
 _TEXTS_TO_CHECK_LABELS = 200
 _TEXTS_TO_CHECK_ANSWERS = 1000
+_UNFITTED_STAGES = ("cleaning", "lexicon", "windows", "views")
 
 
 def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits, Choice | None]:
@@ -56,7 +62,7 @@ def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits
     with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
         model, classes = _starting_model(run, data)
         _check_choices(run, model)
-        if settings.classifier and data.calibration is None:
+        if settings.classifier and data.calibration is None and run.serving.defence:
             say(
                 "warning: calibrating on part of the training data. If the classifier has seen those texts, more clean "
                 "traffic than --fpr will be flagged; give texts that it never trained on with --calibration."
@@ -78,7 +84,10 @@ def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits
 
         held_out = data.calibration.sources if data.calibration else ()
         material = Material(model, splits, make_reader, epochs, data.sources, held_out or data.sources)
-        fit_defence(run, material, folder, checkpoints)
+        if run.serving.defence:
+            fit_defence(run, material, folder, checkpoints)
+        else:
+            _write_unfitted(run, material, folder)
         if run.export_pairs:  # last, since a file that exists would stop the same command from resuming
             export_pairs(run.export_pairs, splits.training, attacked, model)
         checkpoints.clear()
@@ -133,6 +142,25 @@ def harden(
     recipe = recipe or recipe_named(run.settings.chosen_recipe)
     trainer = _trainer(run, model, examples, checkpoints, recipe)
     return trainer.schedule.epochs, recipe.apply(trainer)
+
+
+def _write_unfitted(run: Run, material: Material, folder: Path) -> None:
+    """Write the classifier into `folder` with only the stages that need no fitting, as `pack --classifier` does."""
+    model = replace(material.model, row_maker=replace(material.model.row_maker, trained=material.epochs > 0))
+    stored = weights_to_store(run, model)
+    weights, frozen = freeze(run, model)
+    policy, task = run.policy(model.labels), model.classifier.task.name
+    defender = Defender("", "", model.labels, model.row_maker, frozen.runtime, None, policy, task)
+    rates = checked_rates(run.label_rates, model.labels, run.serving.thresholds)
+    record = training_record(run, material.epochs, material.sources, len(material.splits.training), ())
+    manifest = new_manifest(run, model, weights.fingerprint, record, None, False)
+    fields = {
+        "stages": {name: manifest.stages[name] for name in _UNFITTED_STAGES if name in manifest.stages},
+        "thresholds": thresholds_for(rates, defender, material.splits.calibration),
+        "protect": policy.protect,
+        "harmless": policy.harmless,
+    }
+    write_bundle(folder, manifest.model_copy(update=fields), Defence(model.row_maker, weights.reference), stored)
 
 
 def _harden_and_check(

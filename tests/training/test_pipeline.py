@@ -70,6 +70,18 @@ def test_a_file_becomes_a_bundle_that_a_real_server_answers_with(tmp_path):
     assert [item["label"] for item in items] == ["negative", "neutral", "positive"]
 
 
+def test_without_a_defence_nothing_is_fitted_and_the_weights_are_the_same(data, tmp_path):
+    command = "train", data, "--encoder", toy.save_model(tmp_path / "model"), "--recipe", "finetune", *QUICK
+    choices = "--protect", "negative", "--label-rate", "negative=0.2"
+    assert run(*command, "--out", tmp_path / "whole") == 0
+    assert run(*command, "--out", tmp_path / "plain", "--no-defence", *choices) == 0
+    plain = manifest(tmp_path / "plain")
+    assert plain["classifier"] == manifest(tmp_path / "whole")["classifier"]
+    assert (plain["calibration"], plain["protect"], list(plain["thresholds"])) == (None, ["negative"], ["negative"])
+    (verdict,) = Defender.load(tmp_path / "plain", runtime="torch").classify(["an awful f1lm"])
+    assert (verdict.reading, verdict.detection.p_value) == ("an awful film", None)
+
+
 @pytest.mark.parametrize("family", toy.FAMILIES)
 def test_every_family_trains_and_loads_again(family, data, tmp_path):
     assert (
