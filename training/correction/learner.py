@@ -63,18 +63,19 @@ def learn(defender: Defender, space: Space, lessons: Sequence[Lesson], held: Arr
     """
     patcher, task = Patcher(defender.runtime.head, space, held), defender.task
     lessons = [Lesson(replace(item, full_depth=True), labels) for item, labels in lessons]
-    every = encode(defender, [row for item, _ in lessons for row in item.rows])
+    every = patcher.points(encode(defender, [row for item, _ in lessons for row in item.rows]))
     owners = [labels for item, labels in lessons for _ in item.rows]
+    opponents = {labels: np.array([owner != labels for owner in owners]) for labels in set(owners)}
     for round_ in _ROUNDS:
         patched = with_head(defender, patcher.head)
         if not (waiting := list(_unlearnt(patched, lessons))):
             break
         with progress("Learning the corrections", len(waiting)) as advance:
             for item, labels in waiting:
-                opponents = every[[owner != labels for owner in owners]]
                 reach = _own_reach(defender, patcher, item.rows[0]) if len(held) < ENOUGH_TO_HOLD else math.inf
                 for features, shift in _changes(_rows(patched, item), labels, patcher, task, round_):
-                    patcher.add(features, shift, min([reach, *patcher.distances(features, opponents).tolist()]))
+                    nearest = patcher.distances(features, every)[opponents[labels]].min(initial=reach)
+                    patcher.add(features, shift, nearest)
                 advance(1)
     return replace(patcher.head, weights={name: as_stored(value) for name, value in patcher.head.weights.items()})
 
@@ -100,7 +101,7 @@ def _own_reach(defender: Defender, patcher: Patcher, row: Row) -> float:
     halves = (sorted(random.sample(range(len(inner)), len(inner) // 2)) for _ in range(_HALVES))
     rows = [(*tokenizer.prefix, *(inner[place] for place in half), *tokenizer.suffix) for half in halves if half]
     features = encode(defender, [row, *rows])
-    return min(patcher.distances(features[0], features[1:]).tolist(), default=0)
+    return min(patcher.distances(features[0], patcher.points(features[1:])).tolist(), default=0)
 
 
 def with_head(defender: Defender, head: Head) -> Defender:

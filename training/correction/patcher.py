@@ -1,6 +1,7 @@
 """Placing patches: how far each may reach without changing other texts."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import Head, Patches
@@ -21,22 +22,27 @@ class Patcher:
     def __init__(self, head: Head, space: Space, others: Array) -> None:
         self.head = head
         self._patches = self.head.patches or _no_patches(space, len(head(space.mean)))
-        self._others = self._patches.points(others)
+        self._others = self.points(others)
 
-    def distances(self, features: Array, rows: Array) -> Array:
-        """From one row's `features` to each of the `rows`."""
-        distances: Array = np.linalg.norm(self._patches.points(rows) - self._patches.points(features), axis=1)
+    def points(self, rows: Array) -> Array:
+        """Where `rows` of features lie in the space of the patches. That costs far more than a distance there."""
+        points: Array = self._patches.points(rows)
+        return points
+
+    def distances(self, features: Array, points: Array) -> Array:
+        """From one row's `features` to each of the `points`."""
+        distances: Array = cdist(self.points(features)[None], points)[0]
         return distances
 
     def add(self, features: Array, shift: Array, reach: float) -> None:
         """Add `shift` to the logits of the row with these `features`, and of those within `reach`, but few others'."""
-        old, centre = self._patches, self._patches.points(features)
+        old = self._patches
         if len(self._others):
-            reach = min(reach, float(np.quantile(np.linalg.norm(self._others - centre, axis=1), _OTHERS_REACHED)))
+            reach = min(reach, float(np.quantile(self.distances(features, self._others), _OTHERS_REACHED)))
         self._patches = Patches(
             old.mean,
             old.whitening,
-            np.vstack([old.centres, centre]),
+            np.vstack([old.centres, self.points(features)]),
             np.append(old.radii, max(reach, _LEAST_RADIUS)),
             np.vstack([old.shifts, shift]),
         )

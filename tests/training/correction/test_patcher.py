@@ -24,5 +24,5 @@ def test_a_patch_moves_its_row_and_its_like_and_leaves_the_rest_bit_for_bit(tmp_
     assert (patched(features[1000:]) != head(features[1000:])).any(axis=1).sum() <= 8
 
     near = Patcher(head, space, features[:0])
-    near.add(rows[0], shift, near.distances(rows[0], rows[1:]).item())
+    near.add(rows[0], shift, near.distances(rows[0], near.points(rows[1:])).item())
     assert np.allclose(near.head(rows) - head(rows), [shift, 0 * shift], atol=1e-6)
