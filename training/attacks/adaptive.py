@@ -43,8 +43,20 @@ class Gradients:
         self._rankers: dict[tuple[Route | None, bool, Gradient], Ranker] = {}
 
     def rankers(self, route: Route, asked: Sequence[Gradient]) -> list[Ranker]:
-        """For each gradient that is `asked` for, a function that ranks swaps by it along a `route`."""
-        return [self._ranker(route, gradient) for gradient in asked]
+        """For each gradient that is `asked` for, a function that ranks swaps by it along a `route`.
+
+        Where no stage of the route acts on a text, its gradient is that of other routes too, and is taken in a batch.
+        """
+        if len(self._rankers) > _REMEMBERED_GRADIENTS:
+            self._rankers.clear()
+        boxes = {each: self.box(route, each.draft.text) for each in asked}
+        defended = {each for each, box in boxes.items() if isinstance(box, _DefendedBox)}
+        keys = {each: (route if each in defended else None, self._moves(route) is not None, each) for each in asked}
+        new = [each for each in boxes if keys[each] not in self._rankers]
+        batches = [[each for each in new if each not in defended], *([each] for each in new if each in defended)]
+        for batch in filter(None, batches):
+            self._rankers.update(zip((keys[each] for each in batch), boxes[batch[0]].rankers(batch), strict=True))
+        return [self._rankers[keys[each]] for each in asked]
 
     def box(self, route: Route, text: str) -> WhiteBox:
         """What a `text` passes through. A stage of the `route` counts only if it acts on the text."""
@@ -53,16 +65,6 @@ class Gradients:
             if item.needs_solve or (route is Route.DETECTOR and item.detection and item.detection.flagged):
                 return _DefendedBox(self._classifier, self._row_maker(route), self._defender, route, item)
         return WhiteBox(self._classifier, self._row_maker(route))
-
-    def _ranker(self, route: Route, gradient: Gradient) -> Ranker:
-        """Routes that differ in no stage that acts on the text share its gradient."""
-        box = self.box(route, gradient.draft.text)
-        key = route if isinstance(box, _DefendedBox) else None, self._moves(route) is not None, gradient
-        if key not in self._rankers:
-            if len(self._rankers) >= _REMEMBERED_GRADIENTS:
-                del self._rankers[next(iter(self._rankers))]
-            (self._rankers[key],) = box.rankers([gradient])
-        return self._rankers[key]
 
     @cached_property
     def _classifier(self) -> Classifier:

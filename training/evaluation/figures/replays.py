@@ -41,7 +41,7 @@ class Pairs:
         if ORIGINAL not in data.extra:
             raise UserError(f"{name} has no column {ORIGINAL!r}; add it, or give attacked texts alone with --replay")
         given = labels_by_text(data) or [("",)] * len(data.texts)
-        self._name, self._labelling, self._texts = name, labelling, data.texts
+        self._labelling, self._texts = labelling, data.texts
         self._originals = [original if original.strip() else "" for original in data.extra[ORIGINAL]]
         self._labels = [None if "" in labels else labelling.of("", labels).labels for labels in given]
 
