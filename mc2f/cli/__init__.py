@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import os
 import sys
 
 import typer
@@ -30,6 +31,8 @@ for command in (classify, defend, train, calibrate, correct, evaluate, geometry,
 
 
 def main() -> None:
+    # Otherwise torch's threads spin while they wait for each other, which takes the cores from those that work.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="mc2f")
     except (UserError, EncoderError, OSError) as error:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option, echo
 
+from mc2f.cli.claims import claim
 from mc2f.cli.flags import attack as attacking
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
-from mc2f.cli.outputs import claim
 from mc2f.common.errors import UserError
 from mc2f.common.kinds import REPORT
 from mc2f.common.progress import say

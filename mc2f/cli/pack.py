@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Context, Option, echo
 
+from mc2f.cli.claims import claim
 from mc2f.cli.flags.common import BundleArgument, OverwriteOption
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import SourceFlags
-from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option, echo
 
+from mc2f.cli.claims import claim
 from mc2f.cli.flags import common as shared
 from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
-from mc2f.cli.outputs import claim
 from mc2f.common.kinds import BUNDLE, PAIRS
 from mc2f.models.options import ModelSpec, TaskName
 from mc2f.training.hardening.recipe_names import DEFAULT_RECIPE, NO_RECIPE, RECIPES
