@@ -1,4 +1,4 @@
-"""How far corrections reach, and what else they change, by the number of texts to hold. See docs/corrections.md."""
+"""How far corrections reach, and what else they change, by the number of texts to hold. See docs/measurements.md."""
 
 import argparse
 import random
