@@ -237,7 +237,7 @@ def _evaluating_traffic(setup: Setup, count: int) -> Cost:
 
 
 def _geometry(setup: Setup, count: int) -> Cost:
-    options = "--bundle", _with_graph(setup.bundle), "--sentence-encoder", setup.encoder, "--limit", count
+    options = "--bundle", _with_graph(setup.bundle), "--attack", "deepwordbug", "--limit", count
     return _command(setup, "geometry", setup.labelled_file(count), *options)
 
 
@@ -295,7 +295,7 @@ FEATURES = {
     "train": Feature("`train`", _training, 180),
     "train-plain": Feature(f"`train {' '.join(_PLAIN)}`", partial(_training, options=_PLAIN), 180),
     "defend": Feature("`defend`", _defending, 150),
-    "geometry": Feature("`geometry`", _geometry, 20),
+    "geometry": Feature("`geometry --attack deepwordbug`", _geometry, 30),
 }
 
 
