@@ -15,6 +15,7 @@ from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
 from mc2f.common.errors import UserError
+from mc2f.common.imports import without_collection
 from mc2f.common.kinds import REPORT
 from mc2f.common.progress import say
 from mc2f.models.options import Device, ModelSpec, TaskName
@@ -175,12 +176,13 @@ def evaluate(
     }
     swaps = read_synonyms(synonyms) if synonyms else None
 
-    from mc2f.common.checkpoints import digest
-    from mc2f.training.attacks.driver import Rules
-    from mc2f.training.evaluation import procedure
-    from mc2f.training.evaluation.design import Design, Files
-    from mc2f.training.evaluation.labelling import labels_in, split_label_map
-    from mc2f.training.evaluation.subject import Subject
+    with without_collection():
+        from mc2f.common.checkpoints import digest
+        from mc2f.training.attacks.driver import Rules
+        from mc2f.training.evaluation import procedure
+        from mc2f.training.evaluation.design import Design, Files
+        from mc2f.training.evaluation.labelling import labels_in, split_label_map
+        from mc2f.training.evaluation.subject import Subject
 
     label_map, names = shared.parse_label_map(source.label_map), dict[str, str]()
     if source.classifier:

@@ -27,7 +27,7 @@ Results = dict[Run, list[Result]]
 
 STATE_VERSION = 3, READER_VERSION
 _FIRST_TEXTS = 4
-_TEXTS_AT_ONCE = 28
+_TEXTS_AT_ONCE = 50  # with fewer, the judge and the last rounds of a search get batches that are too small
 _ROUNDING = 1e-2  # how far a probability may move when only the batch differs
 _GOALS = {
     suites.STEALTHY: goals.unflagged,
