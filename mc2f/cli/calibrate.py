@@ -7,7 +7,6 @@ from typer import Argument, Context, Option, echo
 
 from mc2f.cli.claims import claim
 from mc2f.cli.flags import common as shared
-from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
@@ -21,8 +20,8 @@ def calibrate(
     data: Annotated[list[Path], Argument(help="Clean texts like your traffic, or an audit file; no labels needed.")],
     out: Annotated[Path, Option(help="Folder for the new bundle.")],
     fpr: Annotated[float | None, Option(help="Share of clean texts to flag.", show_default="the bundle's")] = None,
-    label_rate: fitting.LabelRateOption = None,
-    model_name: fitting.ModelNameOption = None,
+    label_rate: shared.LabelRateOption = None,
+    model_name: shared.ModelNameOption = None,
     overwrite: shared.OverwriteOption = False,
     *,
     table: tables.TableFlags,
@@ -30,7 +29,7 @@ def calibrate(
 ) -> None:
     """Make a copy of a bundle with thresholds from your own clean traffic."""
     claim(ctx, "out", BUNDLE)
-    serving, rates = model.spec(bundle), fitting.parse_label_rates(label_rate)
+    serving, rates = model.spec(bundle), shared.parse_fractions(label_rate, "--label-rate")
 
     from mc2f.models.defender import Defender
     from mc2f.training import summary

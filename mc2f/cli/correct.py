@@ -8,7 +8,6 @@ from typer import Argument, Context, Option, echo
 
 from mc2f.cli.claims import claim
 from mc2f.cli.flags import common as shared
-from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
@@ -34,7 +33,7 @@ def correct(
     validation: Annotated[
         Path | None, Option(help="Texts on which to report what changed; labels are optional.")
     ] = None,
-    model_name: fitting.ModelNameOption = None,
+    model_name: shared.ModelNameOption = None,
     overwrite: shared.OverwriteOption = False,
     *,
     table: tables.LabelledTableFlags,

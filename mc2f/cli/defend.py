@@ -8,7 +8,6 @@ from typer import Argument, Context, Option, echo
 
 from mc2f.cli.claims import claim
 from mc2f.cli.flags import common as shared
-from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
@@ -26,19 +25,19 @@ def defend(
     classifier: Annotated[str, Argument(help="A Hugging Face sequence classifier: its id, or its folder.")],
     traffic: Annotated[list[Path], Argument(help="Files of ordinary texts, or an audit file. No labels are needed.")],
     out: Annotated[Path, Option(help="Folder for the bundle.")],
-    revision: fitting.RevisionOption = None,
+    revision: shared.RevisionOption = None,
     task: Annotated[TaskName | None, Option(help="What its logits mean.", show_default="as its config says")] = None,
     label_map: Annotated[
         list[str] | None, Option(metavar="OLD=NEW,...", help="Other names for labels, as in LABEL_0=ham,LABEL_1=spam.")
     ] = None,
-    fpr: fitting.FprOption = Settings.fpr,
-    label_rate: fitting.LabelRateOption = None,
+    fpr: shared.FprOption = Settings.fpr,
+    label_rate: shared.LabelRateOption = None,
     harden: Annotated[bool, Option("--harden", help="Also train it to keep its own answers under rewrites.")] = False,
-    max_clean_loss: fitting.MaxCleanLossOption = None,
-    pair_count: fitting.PairCountOption = None,
-    flow_steps: fitting.FlowStepsOption = _FLOW_STEPS,
+    max_clean_loss: shared.MaxCleanLossOption = None,
+    pair_count: shared.PairCountOption = None,
+    flow_steps: shared.FlowStepsOption = _FLOW_STEPS,
     synonyms: shared.SynonymsOption = None,
-    model_name: fitting.ModelNameOption = None,
+    model_name: shared.ModelNameOption = None,
     seed: shared.SeedOption = Settings.seed,
     overwrite: shared.OverwriteOption = False,
     *,
@@ -59,7 +58,7 @@ def defend(
         seed=seed,
         max_clean_loss=max_clean_loss,
     )
-    serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
+    serving, rates = model.spec(out), shared.parse_fractions(label_rate, "--label-rate")
 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as in `train`
     from mc2f.tables import read_synonyms

@@ -10,7 +10,6 @@ from typer import Argument, Context, Exit, Option, echo
 from mc2f.cli.claims import claim
 from mc2f.cli.flags import attack as attacking
 from mc2f.cli.flags import common as shared
-from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags, SourceFlags
@@ -125,7 +124,7 @@ def evaluate(
         list[Path] | None,
         Option(help="A review's answers on that traffic. Repeatable.", show_default="those beside an audit file"),
     ] = None,
-    model_name: fitting.ModelNameOption = None,
+    model_name: shared.ModelNameOption = None,
     *,
     gate: GateFlags,
     table: tables.LabelledTableFlags,

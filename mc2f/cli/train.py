@@ -8,7 +8,6 @@ from typer import Argument, Context, Option, echo
 
 from mc2f.cli.claims import claim
 from mc2f.cli.flags import common as shared
-from mc2f.cli.flags import fitting
 from mc2f.cli.flags import table as tables
 from mc2f.cli.flags.groups import with_groups
 from mc2f.cli.flags.model import ModelFlags
@@ -33,7 +32,7 @@ def train(
     out: Annotated[Path, Option(help="Folder for the bundle.")],
     encoder: Annotated[str | None, Option(metavar=_MODEL, help="Language model to start from.")] = None,
     classifier: Annotated[str | None, Option(metavar=_MODEL, help="Trained Hugging Face classifier to harden.")] = None,
-    revision: fitting.RevisionOption = None,
+    revision: shared.RevisionOption = None,
     task: Annotated[
         TaskName | None, Option(help="What the head's logits mean.", show_default="by the classifier, or the labels")
     ] = None,
@@ -46,15 +45,15 @@ def train(
         Path | None, Option(help="Clean texts that the classifier never trained on.", show_default=_HELD_OUT)
     ] = None,
     label_map: shared.LabelMapOption = None,
-    fpr: fitting.FprOption = Settings.fpr,
-    label_rate: fitting.LabelRateOption = None,
+    fpr: shared.FprOption = Settings.fpr,
+    label_rate: shared.LabelRateOption = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the texts.", show_default="by the data")] = None,
     learning_rate: Annotated[
         float | None, Option(help="The classifier's peak rate.", show_default="by its width")
     ] = None,
-    max_clean_loss: fitting.MaxCleanLossOption = None,
-    pair_count: fitting.PairCountOption = None,
-    flow_steps: fitting.FlowStepsOption = Settings.flow_steps,
+    max_clean_loss: shared.MaxCleanLossOption = None,
+    pair_count: shared.PairCountOption = None,
+    flow_steps: shared.FlowStepsOption = Settings.flow_steps,
     compact: Annotated[
         bool, Option("--compact", help="Store only 4-bit changes to a hub classifier's weights.")
     ] = False,
@@ -65,7 +64,7 @@ def train(
         ),
     ] = None,
     synonyms: shared.SynonymsOption = None,
-    model_name: fitting.ModelNameOption = None,
+    model_name: shared.ModelNameOption = None,
     seed: shared.SeedOption = Settings.seed,
     overwrite: shared.OverwriteOption = False,
     *,
@@ -92,7 +91,7 @@ def train(
         compact=compact,
         max_clean_loss=max_clean_loss,
     )
-    serving, rates = model.spec(out), fitting.parse_label_rates(label_rate)
+    serving, rates = model.spec(out), shared.parse_fractions(label_rate, "--label-rate")
 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, which spares it many page faults
     from mc2f.models.classifier.pretrained import task_of

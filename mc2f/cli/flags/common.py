@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mc2f.common.errors import UserError
+from mc2f.training.settings import MAX_CLEAN_LOSS
 
 _DEFAULT_BUNDLE = "$MC2F_BUNDLE, or else builtin:sentiment"
 _BUNDLE = "A bundle's folder, or a shipped one: builtin:sentiment or builtin:abuse."
@@ -21,6 +22,32 @@ LabelMapOption = Annotated[
 SynonymsOption = Annotated[
     Path | None, Option(help="Table of word swaps: a word and its space-separated neighbours on each row.")
 ]
+
+# Those of the commands that fit or calibrate a defence.
+FprOption = Annotated[float, Option(help="Share of clean texts to flag.")]
+LabelRateOption = Annotated[
+    list[str] | None,
+    Option(metavar="LABEL=R", help="Set this label's threshold so that at most this share of ordinary texts gets it."),
+]
+ModelNameOption = Annotated[
+    str | None, Option(help="Whose records to use, if an audit or review file holds those of several models.")
+]
+RevisionOption = Annotated[str | None, Option(help="The classifier's branch, tag or commit.", show_default="main")]
+PairCountOption = Annotated[
+    int | None,
+    Option(
+        "--pair-count",
+        "--counterparts",
+        min=0,
+        help="Successful attacks to fit the defence to.",
+        show_default="up to 2000, within a budget of work",
+    ),
+]
+MaxCleanLossOption = Annotated[
+    float | None,
+    Option(metavar="POINTS", help="Most clean accuracy that hardening may cost.", show_default=f"{MAX_CLEAN_LOSS:g}"),
+]
+FlowStepsOption = Annotated[int, Option(min=1, help="Most steps in fitting flow and metric.")]
 
 
 def parse_pairs(entries: Iterable[str] | None, usage: str) -> dict[str, str]:
