@@ -21,6 +21,7 @@ x-server: &server
   # To serve ./bundles/NAME, set MC2F_BUNDLE=/bundles/NAME. Docker must not create the folder, or root would own it.
   volumes:
     - &bundles {type: bind, source: ./bundles, target: /bundles, read_only: true, bind: {create_host_path: false}}
+    - &cache cache:/tmp/mc2f # so that a restart does not build the ONNX graph and the word lists again
   networks:
     default:
       aliases: [mc2f-metrics]
@@ -56,6 +57,7 @@ services:
       MC2F_AUDIT_FILE: /audit/audit.jsonl
     volumes:
       - *bundles
+      - *cache
       - ./k8s/overlays/two-models/config:/etc/mc2f:ro # the folder: a mounted file would miss an editor's new copy
       - audit:/audit
 
@@ -102,3 +104,4 @@ services:
 
 volumes:
   audit:
+  cache:
