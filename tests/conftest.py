@@ -8,6 +8,7 @@ from filelock import FileLock
 # The models here are tiny: a second thread gains nothing, and costs a great deal on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MC2F_JUDGE", "rules")  # the default judge is a download of 1.6 GB
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # compiling UMAP takes a minute, longer than these few points need
 
 
 @pytest.hookimpl(trylast=True)
