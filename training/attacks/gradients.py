@@ -108,7 +108,8 @@ class WhiteBox:
 
     def _objective(self, ids: Tensor, mask: Tensor, shift: Tensor, labels: Tensor) -> Tensor:
         """What the attacker wants to raise in each row."""
-        return self._classifier.task.margin(self._classifier(ids, mask, shift), labels)
+        margins: Tensor = self._classifier.task.margin(self._classifier(ids, mask, shift), labels)
+        return margins
 
 
 @contextmanager

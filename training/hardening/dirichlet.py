@@ -86,7 +86,8 @@ class Dirichlet(Recipe):
         def loss(logits: Tensor) -> Tensor:
             points = classifier.word_embeddings(corners)
             shift = (logits.softmax(dim=-1)[..., None] * points).sum(dim=-2) - points[..., 0, :]
-            return classifier.task.loss(classifier(ids, mask, shift), batch.targets) / 2
+            whole: Tensor = classifier.task.loss(classifier(ids, mask, shift), batch.targets)
+            return whole / 2
 
         yield loss(logits)
         if logits.grad is None:
