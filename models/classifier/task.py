@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -55,7 +56,17 @@ class Task(ABC):
 
     def harm(self, rows: Array) -> Array:
         """How far each of the `rows` lies past the threshold of its strongest harmful label, in log-odds: (rows,)."""
-        return np.asarray((self.log_odds(rows) - self.cuts(rows.shape[1]))[:, list(self.harmful)].max(axis=1))
+        return np.asarray((self.log_odds(rows) - self._harmful_cuts(rows.shape[1])).max(axis=1))
+
+    def _harmful_cuts(self, labels: int) -> Array:
+        """The `cuts` of so many `labels`, with those of the harmless ones out of reach. Each text needs them."""
+        if labels not in self._known_cuts:
+            self._known_cuts[labels] = np.where(np.isin(range(labels), self.harmful), self.cuts(labels), np.inf)
+        return self._known_cuts[labels]
+
+    @cached_property
+    def _known_cuts(self) -> dict[int, Array]:
+        return {}
 
     def cuts(self, labels: int) -> Array:
         """The threshold of each of so many `labels`, in log-odds."""
@@ -164,6 +175,8 @@ class MultiLabel(Task):
         return np.exp(-np.logaddexp(0, -logits))
 
     def given(self, logits: Array) -> tuple[int, ...]:
+        if not self.thresholds and max(logits.tolist()) < -1:  # as for most texts
+            return ()
         probabilities = self.probabilities(logits).tolist()
         reached = [label for label, value in enumerate(probabilities) if value >= self.thresholds.get(label, 0.5)]
         return tuple(sorted(reached, key=lambda label: -logits[label]))
