@@ -13,6 +13,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -85,6 +86,12 @@ def geodesics(defended: Defender) -> dict[str, Defender]:
     }
 
 
+def _curve(honest: Array, harmful: Array) -> list[tuple[float, float]]:
+    """The shares of the `honest` and of the `harmful` scores that lie over a threshold, up to 5% of the first."""
+    cuts = np.sort(honest)[::-1][: len(honest) // 20 + 1]
+    return [(round((honest > cut).mean(), 4), round((harmful > cut).mean(), 4)) for cut in cuts]
+
+
 @app.command()
 def abuse(
     label: str,
@@ -95,6 +102,7 @@ def abuse(
     bundle: str | None = None,
     classifier: str | None = None,
     scale: float = 1,
+    curves: Annotated[Path | None, typer.Option("--json", help="A file for catches against false alarms.")] = None,
 ) -> None:
     """The figures for one `label` of a bundle or a bare classifier, at a threshold of 0.5."""
     defended = Defender.from_classifier(classifier, defence=True) if classifier else Defender.load(bundle)
@@ -152,6 +160,14 @@ def abuse(
     won_back("an honest comment as padding", buried)
     won_back("300 polite words", [padded(text, 300, generator) for text in hits[::8]])
 
+    if curves:
+        kinds = {"Abusive comments": texts[abusive], "Respelled": pairs.texts, "Padded": paddings}
+        systems = {"classifier alone": (plain, old), "defended": (defended, new)}
+        drawn = {
+            kind: {name: _curve(alarms, scores(system, each)) for name, (system, alarms) in systems.items()}
+            for kind, each in kinds.items()
+        }
+        curves.write_text(json.dumps({"curves": drawn}))
     if defended.exits:
         for name, each in {
             "ordinary": [*forum, *middling, *texts],
