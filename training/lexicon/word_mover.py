@@ -4,7 +4,8 @@ An attacker swaps a telling word for one of its neighbours. So any word is eithe
 that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
 words' mean, as far as they are likely.
 
-Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning.
+Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning. A link of WordNet also counts by
+how usual the shared sense is for the word that moves: an honest writer seldom means "triumph" by "wallow".
 """
 
 import math
@@ -23,7 +24,7 @@ from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
 from mc2f.training.lexicon.word_counts import Shares, Usage
 
-SWAP_ODDS = 0.5  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
+SWAP_ODDS = 0.7  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
 
 _FEWEST_USES = 2
 _USES_TO_COMPARE = 5  # with fewer, the classes of the texts that hold a word are mostly chance
@@ -31,7 +32,9 @@ _PRIOR_LINKS, _PRIOR_AGREEMENT = 100, 0.25  # what a thesaurus is taken to show 
 _LEAST_APPEAL = 0.3  # an attacker also swaps neutral words, for ones that speak for another class
 _MOST_SOURCES = 16
 _LEAST_SHARE = 0.1
-_LEAST_SHARE_IN_PIECES = 0.3  # a word in pieces has no embedding to move from, so it goes all the way or stays
+_LEAST_SHARE_IN_PIECES = 0.3  # a word in pieces starts from their mean, which keeps little of its meaning
+# A link's weight by the rank of its sense among the moved word's, the last for all rarer ones, and if it has no rank.
+_SENSE_WEIGHTS, _UNRANKED_WEIGHT = (1.5, 1.2, 0.6, 0.1), 0.6
 _FEWEST_TRIALS = 30
 _TOLERANCE = 0.1  # nats a trial
 
@@ -73,10 +76,10 @@ def choose_moves(words: Words, tokenizer: Tokenizer, embeddings: Tensor, odds: f
             continue
         likeliest = sorted(safe, key=lambda source: -safe[source])[:_MOST_SOURCES]
         pulls = np.array([safe[source] for source in likeliest])
-        mixed, weights = [tokens[source] for source in likeliest], pulls / pulls.sum()
-        if word in tokens:
-            mixed, weights = [*mixed, *own], np.append(share * weights, 1 - share)
-        start, end = _unit(table[own].mean(axis=0)), weights @ table[mixed]
+        mixed, middle = [*(tokens[source] for source in likeliest), *own], table[own].mean(axis=0)
+        stretch = norms[own].mean() / max(float(np.linalg.norm(middle)), 1e-12)  # a mean is shorter than its pieces
+        weights = np.append(share * pulls / pulls.sum(), [(1 - share) * stretch / len(own)] * len(own))
+        start, end = _unit(middle), (weights := weights / weights.sum()) @ table[mixed]
         if (length := np.linalg.norm(end)) and not wordnet.is_name(word):
             angle = math.acos(min(max(start @ end / length, -1), 1))
             moves[word] = Move(likeliest[0], mixed, (weights * (weights @ norms[mixed]) / length).tolist(), angle)
@@ -131,8 +134,14 @@ def _sources(words: Words, common: Sequence[str], odds: float) -> Sources:
         for thesaurus, fidelity in zip(words.thesauri, faithful, strict=True):
             for word in (near := [word.lower() for word in thesaurus(source)]):
                 if word.isalpha() and word != source and word not in opposites:
-                    sources[word][source] += swaps / len(near) * fidelity
+                    usual = _sense_weight(word, source) if thesaurus is wordnet.synonyms else 1
+                    sources[word][source] += swaps / len(near) * fidelity * usual
     return {word: sources[word] for word in sorted(sources) if len(word) > 2 and not is_stop(word)}
+
+
+def _sense_weight(word: str, source: str) -> float:
+    rank = wordnet.sense_rank(word, source)
+    return _UNRANKED_WEIGHT if rank is None else _SENSE_WEIGHTS[min(rank, len(_SENSE_WEIGHTS) - 1)]
 
 
 def _unsafe_sources(words: Words, sources: Sources) -> set[str]:

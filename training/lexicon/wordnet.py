@@ -32,6 +32,13 @@ def synonyms(word: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(form for *_, form in ranked if form not in barred))[:_MOST_SYNONYMS]
 
 
+def sense_rank(word: str, other: str) -> int | None:
+    """The rank of the commonest sense of a lower-case `word` that it shares with an `other`, or None if it has none."""
+    wanted = _lemmas(other)
+    ranks = (rank for part, lemma in _lemmas(word) for rank, each in _related(lemma, part) if (part, each) in wanted)
+    return min(ranks, default=None)
+
+
 def antonyms(word: str) -> set[str]:
     """The words of every sense that is the opposite of one of a lower-case `word`'s."""
     return {
@@ -79,13 +86,16 @@ def _lemmas(word: str) -> tuple[tuple[str, str], ...]:
     return tuple((part, lemma) for part, lemma in guesses if lemma in _index(part))
 
 
-def _related(lemma: str, part: str) -> Iterator[tuple[int, str]]:
+@lru_cache(maxsize=_REMEMBERED)
+def _related(lemma: str, part: str) -> list[tuple[int, str]]:
     """Words with the rank of their sense. An adjective's near-synonyms are in "similar to" synsets, not in its own."""
+    related = list[tuple[int, str]]()
     for rank, sense in enumerate(_senses(lemma, part)):
         similar = sorted(sense.similar_tos(), key=lambda each: each.offset()) if rank < _COMMON_SENSES else []
         for order, synset in [(rank, sense), *((rank + 1, each) for each in similar)]:
             words = synset.lemma_names()
-            yield from ((order, other) for other in words if other.isalpha() and other.islower() and other != lemma)
+            related += ((order, other) for other in words if other.isalpha() and other.islower() and other != lemma)
+    return related
 
 
 def _inflected(other: str, word: str, lemma: str, part: str) -> tuple[str, ...]:

@@ -69,7 +69,13 @@ def test_int8_agrees_with_torch_and_does_not_depend_on_the_batch(shipped):
 
 @pytest.mark.parametrize(
     "text",
-    ["The pacing is execrable.", "It is all rather overblown.", "Lindqvist carries it.", "They merely flounder."],
+    [
+        "The pacing is execrable.",
+        "It is all rather overblown.",
+        "Lindqvist carries it.",
+        "They merely flounder.",
+        "The two leads just wallow.",
+    ],
 )
 def test_a_rare_word_or_a_name_keeps_the_label_that_the_classifier_gives_it(shipped, text):
     (defended,), (bare,) = shipped.classify([text]), shipped.undefended().classify([text])

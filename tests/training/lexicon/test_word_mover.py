@@ -56,8 +56,17 @@ def test_without_held_out_text_words_move_only_toward_neutral_ones():
 
 def test_a_word_without_a_token_goes_to_the_mean_of_its_sources_at_their_length():
     moves = moves_of([("big house", 0), ("big house", 1)] * 20, {"big": ["whopping"], "house": ["whopping"]})
-    expected = dict.fromkeys(WHOLE, 0) | {"big": math.sqrt(2), "house": math.sqrt(2)}
-    assert destination(moves, "whopping") == pytest.approx(expected, abs=1e-3)
+    end = destination(moves, "whopping")
+    assert (end["big"], math.hypot(*end.values())) == pytest.approx((end["house"], 2), abs=1e-3)
+    assert 0 < end["[UNK]"] < 0.02  # the chance that it is meant as written
+    assert {word for word, share in end.items() if share} == {"big", "house", "[UNK]"}
+
+
+def test_a_word_does_not_move_toward_one_that_shares_only_a_rare_sense_of_it():
+    assert [wordnet.sense_rank(word, "house") for word in ("mansion", "sign", "pig")] == [0, 4, None]
+    words = Words(Usage.of([("house", 0), ("house", 1)] * 3), frozenset(), [wordnet.synonyms], lambda _: 0)
+    moved = choose_moves(words, tokenizer(), EMBEDDINGS).toward
+    assert ("sign" in wordnet.synonyms("house"), "sign" in moved, "mansion" in moved) == (True, False, True)
 
 
 def test_a_word_with_a_token_moves_less_the_more_honest_writers_use_it():
