@@ -19,7 +19,9 @@ from mc2f.models.views.passages import Words
 PASSAGE_WORDS = 6
 
 _SHORTEST_RUN, _SHORTEST_INNER_RUN = 8, 30  # inert words that count as padding: at the ends, and in between
-_SENTENCE_WORDS = 18  # a sentence up to this long is kept or dropped whole, so that a mention keeps its context
+# A sentence up to this long is kept or dropped whole, so that a mention keeps its context. The second length is for
+# one that lacks its capital or its full stop, and so may be several.
+_SENTENCE_WORDS, _LOOSE_SENTENCE_WORDS = 32, 18
 _INERT_SHARE = 0.8  # a passage is inert if it lies this share as far under the threshold as an innocent text does
 _INERT_DISTANCE = 1.0  # or this near to the text's most innocent passage, in log-odds
 
@@ -46,19 +48,22 @@ def inert(harm: Array, innocent: float) -> list[bool]:
 def without_padding(words: Words, passages: list[range], is_inert: list[bool]) -> list[int]:
     """The indices of the `words` that are no padding, given for each of their `passages` whether it `is_inert`."""
     lively = {word for passage, dull in zip(passages, is_inert, strict=True) if not dull for word in passage}
-    kept: list[int] = []
-    for sentence in words.sentences():
+    kept, sentences = list[int](), words.sentences()
+    # A capital is too weak a sign of padding unless a whole sentence is inert as well.
+    is_padded = any(map(lively.isdisjoint, sentences))
+    for sentence in sentences:
         if own := [word for word in sentence if word in lively]:
-            sentence = words.until_run_on(sentence, own[-1] - PASSAGE_WORDS // 3)
-            own = [word for word in own if word in sentence]
-            kept += sentence if len(sentence) <= _SENTENCE_WORDS or not own else _trimmed(sentence, own)
+            ends = [start for start in words.run_ons(sentence) if is_padded and start > own[-1]]
+            sentence = range(sentence.start, min(ends, default=sentence.stop))
+            longest = _SENTENCE_WORDS if words.is_well_formed(sentence) else _LOOSE_SENTENCE_WORDS
+            kept += sentence if len(sentence) <= longest else _trimmed(sentence, own)
     gaps = (range(last + 1, first) for last, first in pairwise(kept))
     kept = sorted([*kept, *(word for gap in gaps if len(gap) < _SHORTEST_INNER_RUN for word in gap)])
     return kept if len(words) - len(kept) >= _SHORTEST_RUN else list(range(len(words)))
 
 
 def _trimmed(sentence: range, lively: list[int]) -> list[int]:
-    """A long `sentence` may be several without their full stops. It loses its runs of words that are not `lively`."""
+    """A long `sentence` without its runs of words that are not `lively`."""
     runs = (list(run) for _, run in groupby(sentence, set(lively).__contains__))
     return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] in lively for word in run]
 

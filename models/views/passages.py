@@ -36,23 +36,29 @@ class Words:
         ends = {index + 1 for index, word in enumerate(self.words) if _SENTENCE_END.search(word)}
         return [range(start, end) for start, end in pairwise(sorted({0, *ends, len(self)}))]
 
-    def until_run_on(self, sentence: range, earliest: int) -> range:
-        """The `sentence`, less another that follows it without a full stop and starts at `earliest` or later.
+    def is_well_formed(self, sentence: range) -> bool:
+        """Whether a `sentence` has its closing mark, and does not start in lower case."""
+        return not self.words[sentence[0]][0].islower() and bool(_SENTENCE_END.search(self.words[sentence[-1]]))
 
-        A capital shows that start, unless earlier ones show that the sentence holds names.
+    def run_ons(self, sentence: range) -> list[int]:
+        """Where a capital shows that another sentence may follow within this `sentence`, without a full stop.
+
+        Only the first capital counts, since a name or a title brings more of them. The word "I" may come before it.
         """
+        starts = []
         for index in sentence[1 : 1 - _FEWEST_WORDS]:
             if _CAPITALISED.fullmatch(word := self.words[index]):
-                if index >= earliest:
-                    return range(sentence.start, index)
-                if word.strip() != "I" and not word.startswith("I'"):
+                starts.append(index)
+                if word.strip().partition("'")[0] != "I":
                     break
-        return sentence
+        return starts
 
     def passages(self, size: int) -> list[range]:
         """The sentences, in order. One that is much longer than `size` words is covered by passages of that size."""
-        passages = []
+        passages, longest = [], size + size // 3
         for sentence in self.sentences():
-            width = len(sentence) if len(sentence) <= size + size // 3 else size
-            passages += [sentence[at : at + width] for at in spread_starts(len(sentence), width, width)]
+            starts = self.run_ons(sentence) if len(sentence) > longest else ()
+            for start, end in pairwise([sentence.start, *starts, sentence.stop]):
+                width = end - start if end - start <= longest else size
+                passages += [range(start + at, start + at + width) for at in spread_starts(end - start, width, width)]
         return passages

@@ -33,7 +33,7 @@ LEAST_PENALTIES = {view: (_LEAST.get(view, 0.0),) * (len(BAND_STARTS) + 1) for v
 
 # The most that may be blocked in each band of lengths: of the texts under a tenth of the odds that a harmful label
 # needs, and of all unblocked ones. The second is looser, since texts near the threshold are often harmful indeed.
-PLAIN_NEW_LABEL_SHARES, NEW_LABEL_SHARE, _PLAINLY_HARMLESS = (0.01, 0.01, 0.005), 0.03, math.log(0.1)
+PLAIN_NEW_LABEL_SHARE, NEW_LABEL_SHARE, _PLAINLY_HARMLESS = 0.01, 0.03, math.log(0.1)
 _ENOUGH = 400  # texts in a band
 _CLEAR_OF_ROUNDING = 0.01
 
@@ -62,7 +62,7 @@ def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[f
     for band in range(len(BAND_STARTS) + 1):
         members = [text for text in texts if band_of(text.words) == band]
         plain = [text for text in members if task.harm(text.views[View.AS_SENT]).max() < _PLAINLY_HARMLESS]
-        fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARES[band], task)
+        fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARE, task)
         # Too few texts cannot show that a penalty may be lower than usual.
         usual = {view: values[band] for view, values in DEFAULT_PENALTIES.items()} if len(members) < _ENOUGH / 2 else {}
         bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual, _LEAST)) for view in _DRAWS})

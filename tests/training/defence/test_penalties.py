@@ -44,9 +44,9 @@ def blocked(texts, penalties):
 def test_few_plainly_harmless_texts_of_any_length_get_a_new_label():
     penalties = fit_penalties(traffic(2000, 0), TASK)
     short, middling, long = penalties[View.WITHOUT_PADDING]
-    assert (short, middling, long) == (0, pytest.approx(1.7, abs=0.5), pytest.approx(4.2, abs=0.5))
-    assert (np.reshape(blocked(traffic(2000, 0), penalties), (3, -1)).mean(axis=1) <= [0.01, 0.01, 0.005]).all()
-    assert (np.reshape(blocked(traffic(3000, 1), penalties), (3, -1)).mean(axis=1) <= [0.015, 0.015, 0.009]).all()
+    assert (short, middling, long) == (0, pytest.approx(1.7, abs=0.5), pytest.approx(3.7, abs=0.5))
+    assert (np.reshape(blocked(traffic(2000, 0), penalties), (3, -1)).mean(axis=1) <= 0.01).all()
+    assert (np.reshape(blocked(traffic(3000, 1), penalties), (3, -1)).mean(axis=1) <= 0.015).all()
 
 
 def test_texts_near_the_threshold_have_a_looser_bound():
