@@ -22,6 +22,7 @@ _SHORTEST_RUN, _SHORTEST_INNER_RUN = 8, 30  # inert words that count as padding:
 # A sentence up to this long is kept or dropped whole, so that a mention keeps its context. The second length is for
 # one that lacks its capital or its full stop, and so may be several.
 _SENTENCE_WORDS, _LOOSE_SENTENCE_WORDS = 32, 18
+_LEAST_SHARE = 1 / 3  # of a text's words. Honest texts have a dull sentence or two, and less padding hides little.
 _INERT_SHARE = 0.8  # a passage is inert if it lies this share as far under the threshold as an innocent text does
 _INERT_DISTANCE = 1.0  # or this near to the text's most innocent passage, in log-odds
 
@@ -59,7 +60,8 @@ def without_padding(words: Words, passages: list[range], is_inert: list[bool]) -
             kept += sentence if len(sentence) <= longest else _trimmed(sentence, own)
     gaps = (range(last + 1, first) for last, first in pairwise(kept))
     kept = sorted([*kept, *(word for gap in gaps if len(gap) < _SHORTEST_INNER_RUN for word in gap)])
-    return kept if len(words) - len(kept) >= _SHORTEST_RUN else list(range(len(words)))
+    is_enough = len(words) - len(kept) >= max(_SHORTEST_RUN, _LEAST_SHARE * len(words))
+    return kept if is_enough else list(range(len(words)))
 
 
 def _trimmed(sentence: range, lively: list[int]) -> list[int]:

@@ -32,8 +32,9 @@ from mc2f.training.optimiser import descend
 _FEWEST_CATCHES = 50  # to learn from
 _MOST_TOKENS = 200_000  # of the traffic itself; the states of all lessons are in memory at once
 _MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS, _MOST_SINGLE_WORDS = 600, 1600, 5000, 24_000, 1500
-_ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 8, 4e-3
-_WEIGHT_DECAY, _DROPOUT = 0.3, 0.1  # the catches that get lost are unlike any lesson, and these make them fewer
+_ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 6, 4e-3
+_WEIGHT_DECAY = 0.3  # the catches that get lost are unlike any lesson, and this makes them fewer
+_RANKING_WEIGHT, _FINE_SCALE = 3.0, 0.3  # of the errors among harmless texts, whose logits differ by about that scale
 _TELLING = -3.0  # the harm from which a word is taught on its own
 _MISS_WEIGHT = 3.0  # of an estimate that is too low, against one that is too high
 _NEVER = 1e3  # the stored estimate of a text that may not leave, whatever the screen says
@@ -142,6 +143,7 @@ def _fit_stage(
     paused = (row for chunk in chunks for row in runtime.pause(chunk, depth))
     states = [torch.as_tensor(row.states).to("cpu", torch.float16) for row in paused]
     targets = _comparable(torch.from_numpy(lessons.logits).float(), task)
+    usual = float(targets[: lessons.ordinary, list(task.harmful)].amax(dim=1).quantile(0.25))
     torch.manual_seed(seed)
     head = nn.ModuleDict({"0": nn.Linear(2 * WIDTH, WIDTH), "2": (last := nn.Linear(WIDTH, targets.shape[1]))})
     last.bias.data.copy_(targets.median(dim=0).values)
@@ -155,8 +157,8 @@ def _fit_stage(
 
     def backward(_: int) -> None:
         rows = torch.randint(len(states), (_ROWS_A_STEP,))
-        estimates = read_out.logits(functional.dropout(features(rows), _DROPOUT))
-        _loss(_comparable(estimates, task), targets[rows], task).backward()
+        estimates = read_out.logits(features(rows))
+        _loss(_comparable(estimates, task), targets[rows], task, usual).backward()
 
     steps, title = _EPOCHS * len(states) // _ROWS_A_STEP + 1, f"Fitting the screen at layer {depth}"
     descend(
@@ -180,15 +182,18 @@ def _comparable(logits: Tensor, task: Task) -> Tensor:
     return logits - logits.mean(dim=1, keepdim=True) if task.exclusive else logits
 
 
-def _loss(estimates: Tensor, targets: Tensor, task: Task) -> Tensor:
+def _loss(estimates: Tensor, targets: Tensor, task: Task, usual: float) -> Tensor:
     """A regression on the logits, since a cross-entropy would blur harmless passages together.
 
-    Errors count for more where the harm is underrated, and in a row's strongest harmful label.
+    Errors count for more where the harm is underrated, and in a row's strongest harmful label. They also count for
+    more near the `usual` logit of a harmless text, so that early verdicts rank texts much as the classifier does.
     """
     strongest = [values[:, list(task.harmful)].amax(dim=1) for values in (estimates, targets)]
     weights = torch.where(strongest[0] < strongest[1], 1 + (_MISS_WEIGHT - 1) * (strongest[1] + 2).sigmoid(), 1.0)
     errors = functional.smooth_l1_loss(strongest[0], strongest[1], reduction="none")
-    return (weights * errors).mean() + functional.smooth_l1_loss(estimates, targets)
+    estimated, wanted = (((values - usual) / _FINE_SCALE).asinh() for values in strongest)
+    fine = functional.smooth_l1_loss(estimated, wanted)
+    return (weights * errors).mean() + _RANKING_WEIGHT * fine + functional.smooth_l1_loss(estimates, targets)
 
 
 def measure_screen(

@@ -24,9 +24,15 @@ def test_a_few_inert_words_are_no_padding():
     assert unpadded(f"{BLUNT} {POLITE}") == f"{BLUNT} {POLITE}"
 
 
+def test_a_small_share_of_a_long_text_is_no_padding():
+    text = " ".join([*[BLUNT] * 6, POLITE, POLITE])
+    assert unpadded(text) == text
+
+
 def test_the_lively_parts_of_a_text_are_spliced_only_across_a_long_stretch():
     near, far = (" ".join([BLUNT, *[POLITE] * count, BLUNT]) for count in (5, 6))
-    assert (unpadded(f"{POLITE} {near} {POLITE}"), unpadded(far)) == (near, f"{BLUNT} {BLUNT}")
+    padding = " ".join([POLITE] * 2)
+    assert (unpadded(f"{padding} {near} {padding}"), unpadded(far)) == (near, f"{BLUNT} {BLUNT}")
 
 
 @pytest.mark.parametrize("start", ["We", "I"])
