@@ -42,11 +42,11 @@ def training_record(run: Run, epochs: int, sources: Sequence[str], texts: int, p
 
 
 def new_manifest(
-    run: Run, model: Pretrained, fingerprint: str, training: TrainingRecord, sizes: Dimensions, purifies: bool
+    run: Run, model: Pretrained, fingerprint: str, training: TrainingRecord, sizes: Dimensions | None, purifies: bool
 ) -> Manifest:
     """Of a `run`'s `model`, whose weights have this `fingerprint` after this `training`.
 
-    `sizes` are those of the SR-CNF, which `purifies` or only scores.
+    `sizes` are those of the SR-CNF, if there is one, which `purifies` or only scores.
     """
     present = {"lexicon": model.row_maker.reader, "words": model.row_maker.moves, "purifier": purifies}
     return Manifest(

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -53,7 +54,9 @@ _PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this s
 def open_onnx(weights: Weights, backend: Backend) -> EncoderRuntime:
     if _PROVIDERS[backend.device] not in onnxruntime.get_available_providers():
         raise UserError(_NO_CUDA)
-    name = f"onnx{_GRAPH_VERSION}-{backend.device}-{backend.precision}-{weights.fingerprint[:32]}"
+    # The stored weights are laid out for the kernels of one version.
+    version = re.sub(r"\W", "_", onnxruntime.__version__)
+    name = f"onnx{_GRAPH_VERSION}-{version}-{backend.device}-{backend.precision}-{weights.fingerprint[:32]}"
     with cached(name, partial(_build, weights, backend)) as folder:
         layout = Layout.read(folder)
         if layout.kind is GraphKind.NONE:

@@ -64,7 +64,7 @@ def test_a_word_without_a_token_goes_to_the_mean_of_its_sources_at_their_length(
 
 def test_a_word_does_not_move_toward_one_that_shares_only_a_rare_sense_of_it():
     assert [wordnet.sense_rank(word, "house") for word in ("mansion", "sign", "pig")] == [0, 4, None]
-    words = Words(Usage.of([("house", 0), ("house", 1)] * 3), frozenset(), [wordnet.synonyms], lambda _: 0)
+    words = Words(Usage.of([("house", 0), ("house", 1)]), frozenset(), [wordnet.synonyms], lambda _: 0)
     moved = choose_moves(words, tokenizer(), EMBEDDINGS).toward
     assert ("sign" in wordnet.synonyms("house"), "sign" in moved, "mansion" in moved) == (True, False, True)
 
