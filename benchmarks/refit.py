@@ -15,8 +15,8 @@ from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.tables import TableOptions, read_dataset, read_synonyms
 from mc2f.training.data.inputs import Data
 from mc2f.training.data.traffic import Traffic
-from mc2f.training.defence.fitting import Material, fit_defence
 from mc2f.training.defence.readers import reader_maker
+from mc2f.training.defence.steps import Material, fit_defence
 from mc2f.training.run import Run
 from mc2f.training.settings import Settings
 

@@ -25,7 +25,7 @@ from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, measure
 from mc2f.models.detection.rules import is_foreign, with_moves, with_rules
 from mc2f.models.detection.signals import Signals
-from mc2f.models.job import EncoderJob, Pass, advance, finish
+from mc2f.models.encoder_job import EncoderJob, Pass, advance, finish
 from mc2f.models.loading import load_model
 from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms, TextFormat, choice
 from mc2f.models.policy import Policy
@@ -36,7 +36,7 @@ from mc2f.models.screen.read_outs import Screen
 from mc2f.models.verdict import Action, Detection, Enforced, Verdict, View
 from mc2f.models.views.purified import purify_texts
 from mc2f.models.views.rule import DEFAULT_PENALTIES, Decision, Penalties, decide
-from mc2f.models.views.scoring import ScoredText, Scorer
+from mc2f.models.views.scorer import ScoredText, Scorer
 
 Job = EncoderJob[ScoredText]
 

@@ -19,6 +19,7 @@ from mc2f.common.errors import UserError
 from mc2f.common.kinds import BUNDLE
 from mc2f.common.outputs import staged_folder
 from mc2f.common.progress import say
+from mc2f.models.bundle.manifest import UNFITTED_STAGES
 from mc2f.models.bundle.storage import Defence, write_bundle
 from mc2f.models.bundle.unfitted import renamed
 from mc2f.models.classifier.pretrained import Pretrained, load_classifier, load_encoder
@@ -32,9 +33,9 @@ from mc2f.training.data.splits import Labelled, Splits, in_turns
 from mc2f.training.data.traffic import Traffic, split_traffic
 from mc2f.training.defence.calibration import Calibrated
 from mc2f.training.defence.features import FrozenClassifier
-from mc2f.training.defence.fitting import Material, fit_defence, freeze
 from mc2f.training.defence.readers import reader_maker
 from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
+from mc2f.training.defence.steps import Material, fit_defence, freeze
 from mc2f.training.defence.thresholds import checked_rates, thresholds_for
 from mc2f.training.hardening.recipe import Recipe
 from mc2f.training.hardening.recipe_names import recipe_named
@@ -50,7 +51,6 @@ OnPlain = Callable[[Pretrained], None]
 
 _TEXTS_TO_CHECK_LABELS = 200
 _TEXTS_TO_CHECK_ANSWERS = 1000
-_UNFITTED_STAGES = ("cleaning", "lexicon", "windows", "views")
 
 
 def train(run: Run, data: Data, on_plain: OnPlain | None = None) -> tuple[Splits, Choice | None]:
@@ -155,7 +155,7 @@ def _write_unfitted(run: Run, material: Material, folder: Path) -> None:
     record = training_record(run, material.epochs, material.sources, len(material.splits.training), ())
     manifest = new_manifest(run, model, weights.fingerprint, record, None, False)
     fields = {
-        "stages": {name: manifest.stages[name] for name in _UNFITTED_STAGES if name in manifest.stages},
+        "stages": {name: manifest.stages[name] for name in UNFITTED_STAGES if name in manifest.stages},
         "thresholds": thresholds_for(rates, defender, material.splits.calibration),
         "protect": policy.protect,
         "harmless": policy.harmless,

@@ -17,7 +17,7 @@ from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.tables import Dataset, TableOptions, read_dataset
 from mc2f.training.data.labels import examples_of, new_classes
 from mc2f.training.data.splits import Example, Labelled, Splits, distinct, interleaved, make_splits
-from mc2f.training.defence.fitting import Material, fit_defence
+from mc2f.training.defence.steps import Material, fit_defence
 from mc2f.training.pipeline import harden
 from mc2f.training.run import Run
 from mc2f.training.settings import Preset, Settings

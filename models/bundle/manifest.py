@@ -36,6 +36,7 @@ STAGES = {
     "detector": 1,
     "purifier": 1,
 }
+UNFITTED_STAGES = ("cleaning", "lexicon", "windows", "views")
 FEATURE_VERSIONS = dict.fromkeys(FEATURES, 1)
 
 

@@ -213,10 +213,10 @@ def _write_weights(folder: Path, weights: StoredWeights) -> None:
 
     from mc2f.models.classifier import pretrained
 
-    if weights and isinstance(weights, dict):
-        save_file(weights, folder / DELTAS)
-    elif weights:
+    if weights is not None and not isinstance(weights, dict):
         pretrained.save_weights(weights, folder)
+    elif weights:
+        save_file(weights, folder / DELTAS)
 
 
 def _seal(folder: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Self
 
 from mc2f.common.errors import UserError
 from mc2f.common.progress import waiting
-from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, ClassifierRecord, Manifest
+from mc2f.models.bundle.manifest import FORMAT_VERSION, STAGES, UNFITTED_STAGES, ClassifierRecord, Manifest
 from mc2f.models.bundle.storage import Bundle, Defence, write_bundle
 from mc2f.models.cache import CacheError, cached
 from mc2f.models.classifier.hub import pinned_revision, read_config
@@ -74,7 +74,7 @@ class Unfitted:
                 window=model.row_maker.window,
                 fingerprint=weights.fingerprint,
             ),
-            stages={name: STAGES[name] for name in ("cleaning", "lexicon", "windows", "views")},
+            stages={name: STAGES[name] for name in UNFITTED_STAGES},
         )
         return cls(manifest, Defence(model.row_maker.with_reader(Reader()), weights.reference), weights)
 

@@ -21,6 +21,8 @@ from safetensors.numpy import save
 from mc2f.models.classifier.tokenizer import Tokenizer
 from mc2f.models.reader.evidence import placed_words
 
+_ARRAYS = ("tokens", "weights", "starts", "lengths")
+
 
 class Move(NamedTuple):
     """A word is read as the sum of the embeddings of some `tokens`, each times its weight.
@@ -74,14 +76,14 @@ class Moves:
         return sha256(save({"tokens": self.tokens, "weights": self.weights, "starts": self.starts})).hexdigest()
 
     def save(self, path: Path) -> None:
-        arrays = {"tokens": self.tokens, "weights": self.weights, "starts": self.starts, "lengths": self.lengths}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         words = json.dumps({"first_token": self.first_token, "toward": self.toward}, separators=(",", ":"))
         path.write_bytes(save(arrays, {"words": words}))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with safe_open(path, "np") as file:
-            arrays = {name: file.get_tensor(name) for name in ("tokens", "weights", "starts", "lengths")}
+            arrays = {name: file.get_tensor(name) for name in _ARRAYS}
             return cls(**json.loads(file.metadata()["words"]), **arrays)
 
 

@@ -120,7 +120,8 @@ class TrainableHead(nn.Module):
     def of(cls, head: Head) -> Self:
         """A copy of the `head`, in float32."""
         weights = {name: torch.tensor(value, dtype=torch.float32) for name, value in head.weights.items()}
-        layers = [nn.Linear(*weights[f"{name}.weight"].T.shape, f"{name}.bias" in weights) for name in head.layers]
+        shapes = {name: weights[f"{name}.weight"].shape for name in head.layers}
+        layers = [nn.Linear(inputs, outputs, f"{name}.bias" in weights) for name, (outputs, inputs) in shapes.items()]
         copy = cls(*layers, activation=head.activation)
         copy.add_patches(weights)
         copy.load_state_dict(weights)

@@ -14,7 +14,7 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals
 from mc2f.models.reader import Reading
 from mc2f.models.verdict import Detection
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mc2f.common.arrays import Array, Named, Values, library_of, prefixed, withi
 from mc2f.models.classifier.head import FEATURES, MIDDLE, POOLED, Features
 from mc2f.models.classifier.task import Task
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.models.views.scoring import ScoredText, is_compared
+from mc2f.models.views.scorer import ScoredText, is_compared
 
 FEWEST_ATTACKS = 20
 _SUMMARY_PENALTY = 1e-3  # against 1 on each of the many features of the middle layer

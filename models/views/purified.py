@@ -8,7 +8,7 @@ import numpy as np
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import POOLED, Head
 from mc2f.models.manifold.srcnf import Manifold
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 
 
 class Geodesic(NamedTuple):

@@ -62,7 +62,7 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
 def mention_penalties(views: Mapping[View, Array], task: Task) -> Array:
     """The least that each label of a `task` loses in each of a text's `views`: (views, labels)."""
     wholes = task.log_odds(np.array([logits for view, logits in views.items() if view not in _PARTS]))
-    return _MENTION_PENALTY * np.outer([view in _PARTS for view in views], wholes.max(axis=0) < _INNOCENT_WHOLE)
+    return np.outer([_MENTION_PENALTY * (view in _PARTS) for view in views], wholes.max(axis=0) < _INNOCENT_WHOLE)
 
 
 def _deciding(views: Mapping[View, Array], main: View, task: Task) -> View:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from mc2f.models.reader import READER_VERSION
 from mc2f.server.api.replies import refusals
 from mc2f.server.api.service import Service
-from mc2f.server.inference.model import Version
+from mc2f.server.inference.served_model import Version
 
 
 class Model(BaseModel):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
-from mc2f.server.inference.model import ServedModel
+from mc2f.server.inference.served_model import ServedModel
 from mc2f.server.refusals import Refusal
 
 Body = TypeVar("Body", bound="RequestBody")

@@ -18,10 +18,10 @@ from mc2f.server.api.replies import Reply
 from mc2f.server.api.requests import Body, PipelineRequest, parse
 from mc2f.server.audit import Audit, Decision
 from mc2f.server.history import ServerHistory
-from mc2f.server.inference.model import ServedModel, Version
 from mc2f.server.inference.order import Order
 from mc2f.server.inference.reader_processes import Readers
 from mc2f.server.inference.registry import Registry
+from mc2f.server.inference.served_model import ServedModel, Version
 from mc2f.server.inference.verdicts import Answered, Manner
 from mc2f.server.keys import Keys
 from mc2f.server.refusals import PERSPECTIVE, Refusal, caller_left, overloaded, too_large, unavailable

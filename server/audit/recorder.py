@@ -19,7 +19,7 @@ from mc2f.server.settings import Settings
 from mc2f.tables.audit import Kept
 
 if TYPE_CHECKING:  # these load torch, which `review` and `erase` do without
-    from mc2f.server.inference.model import Version
+    from mc2f.server.inference.served_model import Version
     from mc2f.server.metrics import Metrics
 
 FLUSH_SECONDS = 5

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mc2f.models.defender import Defender, Job
-from mc2f.models.job import Pass
+from mc2f.models.encoder_job import Pass
 from mc2f.models.verdict import Verdict
 from mc2f.server.refusals import overloaded
 from mc2f.server.settings import Settings

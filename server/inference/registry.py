@@ -14,7 +14,7 @@ from mc2f.common.errors import EncoderError, UserError
 from mc2f.models.options import ModelSpec
 from mc2f.models.runtimes.gpu.device import release_memory
 from mc2f.server.config import ModelEntry, read_config
-from mc2f.server.inference.model import ServedModel, Version, without_policy
+from mc2f.server.inference.served_model import ServedModel, Version, without_policy
 from mc2f.server.inference.sharing import Share
 from mc2f.server.inference.watching import Watcher, checksum
 from mc2f.server.inference.worker import IDLE_SECONDS

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 
 from mc2f.models.defender import Assessment, Defender
-from mc2f.models.job import Pass
+from mc2f.models.encoder_job import Pass
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue, fail
 from mc2f.server.inference.sharing import Share
 from mc2f.server.logs import log_failure

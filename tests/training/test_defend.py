@@ -9,7 +9,7 @@ from mc2f.common import checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.training.attacks.pairs import Budget, PairAttack
 from mc2f.training.data.splits import distinct_texts
-from mc2f.training.defence import fitting
+from mc2f.training.defence import steps
 from tests import toy
 from tests.running import run
 
@@ -78,7 +78,7 @@ def test_hardening_from_traffic_holds_the_classifier_to_its_own_answers(task, to
 
 
 def test_harder_attacks_are_tried_before_going_without_a_probe(toy_classifier, swaps, tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(fitting._DEFEND_BUDGET, "cpu", Budget(successes=3))
+    monkeypatch.setitem(steps._DEFEND_BUDGET, "cpu", Budget(successes=3))
     data = write(tmp_path / "traffic.csv", traffic(200, 1))
     assert run("defend", toy_classifier, data, "--out", tmp_path / "out", "--synonyms", swaps, *QUICK) == 0
     assert "Only 3 attacks succeeded; trying again" in capsys.readouterr().err

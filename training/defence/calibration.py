@@ -21,7 +21,7 @@ from mc2f.models.detection.detector import Detector, check_calibration_size, mea
 from mc2f.models.options import OnFlag, TextFormat
 from mc2f.models.reader.normalisation import identity
 from mc2f.models.verdict import Verdict
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 from mc2f.training.data.splits import Labelled, distinct_texts
 from mc2f.training.data.traffic import Traffic, ordinary
 from mc2f.training.defence.features import score_all

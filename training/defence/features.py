@@ -14,10 +14,10 @@ from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.rows import RowMaker
 from mc2f.models.classifier.task import Task
 from mc2f.models.defender import Defender
-from mc2f.models.job import EncoderJob, finish
+from mc2f.models.encoder_job import EncoderJob, finish
 from mc2f.models.reader import Reader
 from mc2f.models.runtimes import EncoderRuntime
-from mc2f.models.views.scoring import ScoredText, Scorer
+from mc2f.models.views.scorer import ScoredText, Scorer
 from mc2f.training.data.splits import Labelled
 
 _TEXTS_AT_ONCE = 256

@@ -17,7 +17,7 @@ from mc2f.models.views.rule import (
     band_of,
     mention_penalties,
 )
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 
 # The views in the order in which they draw on the new labels that are allowed, and how much of the rest each may take.
 _DRAWS = {

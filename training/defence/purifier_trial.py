@@ -13,7 +13,7 @@ from mc2f.models.defender import Defender
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.verdict import View
 from mc2f.models.views.purified import purify_texts
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 from mc2f.training.data.sign_test import beyond_chance
 
 SHARES = 0.05, 0.15, 0.3

@@ -24,7 +24,7 @@ from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, w
 from mc2f.models.screen.read_outs import FLOW, WIDTH, ReadOut, Screen
 from mc2f.models.views.padding import PASSAGE_WORDS
 from mc2f.models.views.passages import Words
-from mc2f.models.views.scoring import ScoredText, screened_rows
+from mc2f.models.views.scorer import ScoredText, screened_rows
 from mc2f.training.defence.manifold import fit_density
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.optimiser import descend

@@ -12,7 +12,7 @@ from mc2f.server.api.replies import Reply
 from mc2f.server.api.requests import RequestBody
 from mc2f.server.api.route import Route
 from mc2f.server.api.service import Call
-from mc2f.server.inference.model import ServedModel
+from mc2f.server.inference.served_model import ServedModel
 from mc2f.server.refusals import Refusal
 
 

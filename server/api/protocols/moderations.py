@@ -10,7 +10,7 @@ from mc2f.server.api.replies import READING, WOULD_BE, EnforcedLabels, ErrorDeta
 from mc2f.server.api.requests import PipelineRequest
 from mc2f.server.api.route import Route
 from mc2f.server.api.service import Call
-from mc2f.server.inference.model import Version
+from mc2f.server.inference.served_model import Version
 from mc2f.server.refusals import Refusal
 
 

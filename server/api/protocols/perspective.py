@@ -17,7 +17,7 @@ from mc2f.server.api.protocols.perspective_messages import (
 from mc2f.server.api.replies import Reply, actions_header
 from mc2f.server.api.route import Route
 from mc2f.server.api.service import Call
-from mc2f.server.inference.model import Version
+from mc2f.server.inference.served_model import Version
 from mc2f.server.refusals import Refusal
 from mc2f.server.sentences import sentences
 

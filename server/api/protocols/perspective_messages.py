@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_camel
 
 from mc2f.server.api.requests import RequestBody
-from mc2f.server.inference.model import ServedModel, Version
+from mc2f.server.inference.served_model import ServedModel, Version
 
 # Perspective's names for the labels of toxic-bert and of Detoxify's other models.
 _RENAMED = {

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from mc2f.models.job import Ask, EncoderJob
+from mc2f.models.encoder_job import Ask, EncoderJob
 from mc2f.models.policy import Policy
 from mc2f.server.inference.queue import QueuedRequest, RequestQueue
 from mc2f.server.refusals import Refusal

@@ -12,7 +12,7 @@ from mc2f.models.reader import Reader
 from mc2f.models.reader.normalisation import prepare
 from mc2f.models.verdict import View
 from mc2f.models.views.rule import DEFAULT_PENALTIES, band_of, decide
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 from mc2f.training.defence.penalties import fit_penalties, joined_texts
 
 TASK, READING = OneLogit((0,)), Reader().read(prepare("a text"))

@@ -12,7 +12,7 @@ from mc2f.common.progress import say
 from mc2f.models.detection.signals import SIGNALS, LowLikelihood, Signals, Windows
 from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.reader.normalisation import identity
-from mc2f.models.views.scoring import ScoredText
+from mc2f.models.views.scorer import ScoredText
 from mc2f.training.attacks.pairs import Pair
 from mc2f.training.data.splits import Labelled
 from mc2f.training.defence.features import FrozenClassifier

@@ -11,7 +11,7 @@ from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import Row, RowMaker, TextRows
 from mc2f.models.classifier.task import Task
-from mc2f.models.job import Ask, Output, Steps
+from mc2f.models.encoder_job import Ask, Output, Steps
 from mc2f.models.reader import Reading
 from mc2f.models.screen.exits import Early, Exits
 from mc2f.models.verdict import View

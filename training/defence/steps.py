@@ -33,7 +33,7 @@ from mc2f.training.defence.readers import ReaderMaker
 from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.defence.screening import fit_screen
-from mc2f.training.defence.signals import fit_manifolds, fit_signals
+from mc2f.training.defence.signal_fitting import fit_manifolds, fit_signals
 from mc2f.training.defence.thresholds import checked_rates
 from mc2f.training.defence.word_mover_trial import fit_moves, tried_words
 from mc2f.training.lexicon.thesaurus import thesauri_with
