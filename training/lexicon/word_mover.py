@@ -4,8 +4,8 @@ An attacker swaps a telling word for one of its neighbours. So any word is eithe
 that list it, with odds that follow from how often each is used. Its embedding moves along the great circle toward those
 words' mean, as far as they are likely.
 
-Every thesaurus counts, by its *fidelity*: how well its swaps keep the meaning. A link of WordNet also counts by
-how usual the shared sense is for the word that moves: an honest writer seldom means "triumph" by "wallow".
+Every thesaurus counts, by the square of its *fidelity*: how well its swaps keep the meaning. A link of WordNet also
+counts by how usual the shared sense is for the word that moves: an honest writer seldom means "triumph" by "wallow".
 """
 
 import math
@@ -24,7 +24,7 @@ from mc2f.training.lexicon.stop_words import is_stop
 from mc2f.training.lexicon.thesaurus import Thesaurus
 from mc2f.training.lexicon.word_counts import Shares, Usage
 
-SWAP_ODDS = 0.7  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
+SWAP_ODDS = 1.0  # of a word's being swapped. Higher odds stop more attacks, and turn more honest texts.
 
 _FEWEST_USES = 2
 _USES_TO_COMPARE = 5  # with fewer, the classes of the texts that hold a word are mostly chance
@@ -135,7 +135,7 @@ def _sources(words: Words, common: Sequence[str], odds: float) -> Sources:
             for word in (near := [word.lower() for word in thesaurus(source)]):
                 if word.isalpha() and word != source and word not in opposites:
                     usual = _sense_weight(word, source) if thesaurus is wordnet.synonyms else 1
-                    sources[word][source] += swaps / len(near) * fidelity * usual
+                    sources[word][source] += swaps / len(near) * fidelity**2 * usual
     return {word: sources[word] for word in sorted(sources) if len(word) > 2 and not is_stop(word)}
 
 
