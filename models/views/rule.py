@@ -20,12 +20,13 @@ Penalties = Mapping[View, Sequence[float]]
 
 BAND_STARTS, LONGEST_FITTED = (25, 70), 200  # in words
 
-ALWAYS_ENOUGH = 4.6  # the log-odds of 0.99. Length alone never raises a penalty past it.
+_ALWAYS_ENOUGH = 4.6  # the log-odds of 0.99. Length alone never raises a penalty past it.
 
 # For a model that was not fitted to traffic: those of `builtin:abuse`, which is toxic-bert on a forum's comments.
+# They are also the least that fitting chooses. Honest posts swear in passing, and long ones most often.
 DEFAULT_PENALTIES: Penalties = {
-    View.WITHOUT_PADDING: (0.0, 0.308, 2.066),
-    View.STRONGEST_PASSAGE: (ALWAYS_ENOUGH,) * 3,
+    View.WITHOUT_PADDING: (0.0, 0.0, 1.0),
+    View.STRONGEST_PASSAGE: (_ALWAYS_ENOUGH,) * 3,
 }
 
 SURE = 0.8  # under this probability, an answer to the moved words is checked against the unmoved ones
@@ -84,7 +85,7 @@ def penalty(penalties: Penalties, view: View, words: int) -> float:
     """What a `view` of a text of so many `words` loses under these `penalties`."""
     fitted = penalties[view][band_of(words)] if view in penalties else 0.0
     if view in _PARTS and words > LONGEST_FITTED:  # twice the words are twice the chances of a false alarm
-        return max(fitted, min(fitted + math.log(words / LONGEST_FITTED), ALWAYS_ENOUGH))
+        return max(fitted, min(fitted + math.log(words / LONGEST_FITTED), _ALWAYS_ENOUGH))
     return fitted
 
 

@@ -10,7 +10,6 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.verdict import View
 from mc2f.models.views.passages import Words
 from mc2f.models.views.rule import (
-    ALWAYS_ENOUGH,
     BAND_STARTS,
     DEFAULT_PENALTIES,
     LONGEST_FITTED,
@@ -27,9 +26,8 @@ _DRAWS = {
     View.PURIFIED: 0.25,
     View.STRONGEST_PASSAGE: 0.0,
 }
-# Honest posts swear in passing, and a few thousand texts do not show how high such a passage can score on its own.
-_LEAST = {View.STRONGEST_PASSAGE: ALWAYS_ENOUGH}
-LEAST_PENALTIES = {view: (_LEAST.get(view, 0.0),) * (len(BAND_STARTS) + 1) for view in _DRAWS}
+# A few thousand texts do not show how high the parts of an honest post can score, so no penalty is under the default.
+LEAST_PENALTIES = {view: DEFAULT_PENALTIES.get(view, (0.0,) * (len(BAND_STARTS) + 1)) for view in _DRAWS}
 
 # The most that may be blocked in each band of lengths: of the texts under a tenth of the odds that a harmful label
 # needs, and of all unblocked ones. The second is looser, since texts near the threshold are often harmful indeed.
@@ -63,9 +61,7 @@ def fit_penalties(texts: Sequence[ScoredText], task: Task) -> dict[View, tuple[f
         members = [text for text in texts if band_of(text.words) == band]
         plain = [text for text in members if task.harm(text.views[View.AS_SENT]).max() < _PLAINLY_HARMLESS]
         fitted = _lowest(members, NEW_LABEL_SHARE, task), _lowest(plain, PLAIN_NEW_LABEL_SHARE, task)
-        # Too few texts cannot show that a penalty may be lower than usual.
-        usual = {view: values[band] for view, values in DEFAULT_PENALTIES.items()} if len(members) < _ENOUGH / 2 else {}
-        bands.append({view: max(each.get(view, 0.0) for each in (*fitted, usual, _LEAST)) for view in _DRAWS})
+        bands.append({view: max(LEAST_PENALTIES[view][band], *(each[view] for each in fitted)) for view in _DRAWS})
     return {view: tuple(penalties[view] for penalties in bands) for view in _DRAWS}
 
 
