@@ -14,6 +14,7 @@ from mc2f.models.runtimes import Backend, Weights, open_runtime, resolve_backend
 from mc2f.models.runtimes.gpu import device
 from mc2f.models.runtimes.layers import Layers
 from mc2f.models.runtimes.onnx import sessions as onnx
+from mc2f.models.runtimes.onnx.export import export
 from tests import toy
 from tests.models.runtimes.pauses import check_pauses
 
@@ -109,7 +110,7 @@ def test_half_precision_needs_the_reference_and_thresholds_that_allow_for_roundi
 def traced(exact, tmp_path_factory):
     """The graph for a GPU. It is made beforehand, since torch cannot trace while a GPU is pretended."""
     folder = tmp_path_factory.mktemp("graph")
-    onnx.export(exact.bundle.weights, Backend(Device.CUDA, Runtime.ONNX, Precision.FP32), folder)
+    export(exact.bundle.weights, Backend(Device.CUDA, Runtime.ONNX, Precision.FP32), folder)
     return folder
 
 
