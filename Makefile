@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-# A worker for each core. It takes a whole file at a time, so that the file's servers start once.
-PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# Three workers keep two cores busy, since many tests wait for a server. Each takes a whole file at a time,
+# so that the file's servers start once.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: serve test pytest quick fuzz lint bundle abuse bench gpu
 

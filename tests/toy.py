@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrai
 
 from mc2f.common.checkpoints import Checkpoints
 from mc2f.models.classifier.pretrained import load_classifier
+from mc2f.models.classifier.rows import pad
 from mc2f.models.options import ModelSpec
 from mc2f.tables import Dataset
 from mc2f.training import pipeline
@@ -112,15 +113,26 @@ def save_trained_model(folder, task="single-label", layers=1):
             Labelled(text, tuple(names.index(label) for label in labels if label in names))
             for text, labels in comments(1600, seed=100)
         ]
-    model, checkpoints = load_classifier(str(folder)), Checkpoints(folder, "toy")
-    Trainer(model, examples, Schedule(8 if task == "multi-label" else 4, 5e-3 / layers, 0), checkpoints).run(clean_loss)
-    checkpoints.clear()
+    # With two labels, training often ends where they are not told apart, and rounding decides which seeds do that.
+    for seed in range(20):
+        model, checkpoints = load_classifier(str(folder)), Checkpoints(folder, "toy")
+        schedule = Schedule(8 if task == "multi-label" else 4, 5e-3 / layers, seed)
+        Trainer(model, examples, schedule, checkpoints).run(clean_loss)
+        checkpoints.clear()
+        if task != "multi-label" or _has_learnt(model, examples[:300]):
+            break
     whole = AutoModelForSequenceClassification.from_pretrained(folder)
     whole.bert.load_state_dict(model.classifier.encoder.backbone.state_dict(), strict=False)
     for layer, trained in zip((whole.bert.pooler.dense, whole.classifier), model.classifier.head.layers, strict=True):
         layer.load_state_dict(trained.state_dict())
     whole.save_pretrained(folder)
     return folder
+
+
+@torch.no_grad()
+def _has_learnt(model, examples):
+    logits = model.classifier.eval()(*pad([model.row_maker(text).rows[0] for text, _ in examples]))
+    return [tuple(row.nonzero()[:, 0].tolist()) for row in logits > 0] == [labels for _, labels in examples]
 
 
 def save_bundle(folder, classifier):

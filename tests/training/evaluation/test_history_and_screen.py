@@ -61,7 +61,7 @@ def test_the_attack_on_the_screen_finds_a_blind_spot_that_is_planted(screened_bu
                 missed = np.array([token in each.row for each in paused])
                 return np.where(missed[:, None], -20, logits), np.where(missed, 1e3, likelihoods)
 
-            monkeypatch.setattr(network, "estimate", blinded)
+            monkeypatch.setitem(vars(network), "estimate", blinded)
         attacks = catalogue(SWAPS, MaskedWords("", "cpu"), Similarity("", None))
         design = Design(attacks=["unfiltered"], limit=8)
         return evaluate(replace(subject, forum=None), data, attacks, Judge(), design, Gate(), out)["screen"]

@@ -7,7 +7,7 @@ import torch
 from sklearn.metrics.pairwise import rbf_kernel
 from torch.nn.functional import cross_entropy
 
-from mc2f.models.classifier.head import Head
+from mc2f.models.classifier.network import TrainableHead
 from mc2f.models.classifier.pretrained import load_classifier
 from mc2f.models.classifier.rows import pad
 from mc2f.models.classifier.task import MultiLabel
@@ -189,7 +189,7 @@ def test_subspace_defense_leaves_a_plain_head_that_reads_only_the_subspace(model
             loss.backward()
         assert min(classifier.head.down.grad.norm(), classifier.head.up.grad.norm()) > 0
         projected = classifier(*batch.clean)
-    assert type(classifier.head) is Head
+    assert type(classifier.head) is TrainableHead
     assert torch.linalg.matrix_rank(classifier.head.layers[0].weight) == 3
     assert torch.allclose(classifier(*batch.clean), projected, atol=1e-4)
 
