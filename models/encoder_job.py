@@ -65,7 +65,7 @@ class EncoderJob(Generic[Result]):
         self.texts: list[Result] = []
         self.done = False
         self.depth = self.tokens_left = 0
-        self.layers = layers
+        self._layers = layers
         self._running = dict(enumerate(steps))
         self._asks: dict[int, Ask] = {}
         self._results: dict[int, Result] = {}
@@ -75,6 +75,10 @@ class EncoderJob(Generic[Result]):
         self._taken: set[Pass] = set()
         self._lock = Lock()
         self._next_round()
+
+    @property
+    def at_full_depth(self) -> bool:
+        return self.depth >= self._layers
 
     def take(self) -> Pass:
         """The next pass to make. Threads may share the passes of a round."""
@@ -120,7 +124,7 @@ class EncoderJob(Generic[Result]):
     def _pass(self, row: Row) -> Pass:
         paused, depth = self._paused.get(row), self.depth
         start = paused.depth if paused and paused.depth < depth else 0
-        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self.layers))
+        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self._layers))
 
 
 def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[EncoderJob[Result], Sequence[Pass]]) -> None:

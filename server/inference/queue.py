@@ -16,6 +16,7 @@ from mc2f.server.settings import Settings
 
 # No request counts for more of the queue than this, so that the largest legal one gets in and leaves room for others.
 _LARGEST_SHARE = 0.6
+_BACKGROUND_SECONDS = 0.5
 _RATE_MEMORY = 0.9
 _CHARACTERS_A_TOKEN = 3  # a low guess, so that a full queue refuses a request before reading it rather than after
 _READING_MEMORY = 100_000  # the characters over which the reader's speed is averaged
@@ -26,15 +27,21 @@ class QueuedRequest:
     """A request's `job`, whose rows are encoded a few at a time and in order. Cancelling `answer` drops the rest.
 
     A job's later rounds become known only after its first. Until it is done, `expected_tokens` holds their room.
+    Nobody waits for one in the `background`, so for a while it only joins the batches of others.
     """
 
     defender: Defender
     job: Job
     expected_tokens: int = 0
     answer: Future[list[Verdict]] = field(default_factory=Future)
+    background: bool = False
     queued_at: float = field(default_factory=time.perf_counter)
     started: bool = False
     finishing: bool = False
+
+    @property
+    def has_passes(self) -> bool:
+        return bool(self.job.tokens_left) and not self.answer.done()
 
     @property
     def tokens_left(self) -> int:
@@ -117,7 +124,7 @@ class RequestQueue:
     def offer(self, errand: Callable[[], None]) -> bool:
         """Have the worker run an `errand` if it has nothing else to do, and say whether it will."""
         with self._changed:
-            if self._errand or not all(request.answer.done() for request in self._requests):
+            if self._errand or not all(each.answer.done() or each.background for each in self._requests):
                 return False
             self._errand = errand
             self._changed.notify()
@@ -142,9 +149,10 @@ class RequestQueue:
         """
         with self._changed:
             ready = self._ready()
-            early = [request for request in ready if request.job.depth < request.job.layers]
-            late = [request for request in ready if request.job.depth >= request.job.layers]
-            oldest = late if late and (self._ahead >= budget or not early) else early
+            deep = sum(request.job.at_full_depth for request in ready)
+            goes_deep = deep == len(ready) or (deep > 0 and self._ahead >= budget)
+            waiting = [request for request in self._requests if request.has_passes] if ready else []
+            oldest = [request for request in waiting if request.job.at_full_depth == goes_deep]
             shortest = sorted(oldest, key=lambda request: request.tokens_left)
             batch: dict[QueuedRequest, list[Pass]] = {}
             spent = 0
@@ -158,7 +166,7 @@ class RequestQueue:
                         request.expected_tokens -= row.cost
                     if spent >= limit:
                         break
-            self._ahead = self._ahead + spent if late and oldest is early else 0
+            self._ahead = self._ahead + spent if deep and not goes_deep else 0
             self._recount()
             if self._ready():
                 self._changed.notify()
@@ -181,7 +189,9 @@ class RequestQueue:
             return requests
 
     def _ready(self) -> list[QueuedRequest]:
-        return [request for request in self._requests if request.job.tokens_left and not request.answer.done()]
+        """The requests that are worth a batch."""
+        due = time.perf_counter() - _BACKGROUND_SECONDS
+        return [each for each in self._requests if each.has_passes and (not each.background or each.queued_at < due)]
 
     def _check_room(self, tokens: float) -> None:
         if self._queued + self._reserved + self._weight(tokens) > self.capacity:

@@ -227,6 +227,6 @@ class ServedModel:
         defender, items = order.readers.defender, list(order.items.values())
         if items:
             expected = sum(map(defender.expected_tokens, items))
-            self.queue.put(QueuedRequest(defender, defender.begin(items), expected, order.answer), room)
+            self.queue.put(QueuedRequest(defender, defender.begin(items), expected, order.answer, not room), room)
         else:
             order.answer.set_result([])

@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import re
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -48,6 +49,7 @@ _GRAPH_ERRORS = (
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
 _GRAPH_VERSION = 8  # raise it when a graph changes
+_OVERLAP_SECONDS = 0.2  # how long callers who met are expected to go on doing so
 _PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this size that no longer shows
 
 
@@ -120,7 +122,7 @@ class TracedRuntime(EncoderRuntime):
 class PackedRuntime(EncoderRuntime):
     """Passes run side by side, a core each, which is faster than all cores sharing one. A lone row gets them all.
 
-    Callers share the cores. Each cuts its rows into a pass for each core that is idle, so none waits for another's end.
+    While callers overlap, each counts on half of the cores only. Its passes are then fewer and larger, which is faster.
     """
 
     name = Runtime.ONNX
@@ -129,7 +131,8 @@ class PackedRuntime(EncoderRuntime):
         super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stops=layout.stops)
         self._cores = compute_threads()
         self.batch_tokens = _PASS_TOKENS * self._cores
-        self._under_way: list[Batch] = []
+        self._callers: list[None] = []
+        self._overlapped_at = -math.inf
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
         self._sessions = {
             (start, threads): _session(graph_file(folder, start), Device.CPU, _packed_options(threads))
@@ -138,11 +141,10 @@ class PackedRuntime(EncoderRuntime):
         }
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
-        """Passes of about equal size, at least one for each idle core, the longest rows first."""
+        """Passes of about equal size, as many for each core, the longest rows first."""
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         ends = list(accumulate(len(rows[index]) for index in order))
-        idle = max(self._cores - len(self._under_way), 1)
-        passes = idle * math.ceil(ends[-1] / _PASS_TOKENS / idle)
+        passes = (cores := self._own_cores()) * math.ceil(ends[-1] / _PASS_TOKENS / cores)
         places = ((end - len(rows[index]) / 2) * passes // ends[-1] for index, end in zip(order, ends, strict=True))
         return [
             [index for index, _ in part] for _, part in groupby(zip(order, places, strict=True), lambda pair: pair[1])
@@ -159,19 +161,23 @@ class PackedRuntime(EncoderRuntime):
         return [[states[first:end] for first, end in _spans(batch)] for batch, (states,) in outputs]
 
     def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:
-        idle = self._cores - len(self._under_way)
-        if idle == self._cores and 2 * len(batches) <= idle:
-            return [self._counted(self._cores, end, batch) for batch in batches]
-        if len(batches) == 1 <= idle:
-            return [self._counted(1, end, batches[0])]
-        return list(self._lanes.map(partial(self._counted, 1, end), batches))
-
-    def _counted(self, threads: int, end: int, batch: Batch) -> list[NDArray[np.float32]]:
-        self._under_way.append(batch)
+        cores = self._own_cores()
+        self._callers.append(None)
         try:
-            return self._pass(threads, end, batch)
+            if cores == self._cores and 2 * len(batches) <= cores:
+                return [self._pass(cores, end, batch) for batch in batches]
+            if len(batches) == 1:
+                return [self._pass(1, end, batches[0])]
+            return list(self._lanes.map(partial(self._pass, 1, end), batches))
         finally:
-            self._under_way.pop()
+            self._callers.pop()
+
+    def _own_cores(self) -> int:
+        """The cores that a caller may count on now."""
+        now = time.monotonic()
+        if self._callers:
+            self._overlapped_at = now
+        return max(self._cores // 2, 1) if now - self._overlapped_at < _OVERLAP_SECONDS else self._cores
 
     def _pass(self, threads: int, end: int, batch: Batch) -> list[NDArray[np.float32]]:
         """The outputs of the last of the stages that bring a `batch` to the depth `end`."""

@@ -72,6 +72,17 @@ def test_rows_for_full_depth_gather_while_early_ones_wait_but_only_for_one_budge
     assert [list(queue.take(100)) for _ in range(3)] == [[early], [deep], [early]]
 
 
+def test_a_background_request_joins_the_batch_of_another_or_goes_when_it_has_waited(queue):
+    for _ in range(2):
+        put(queue, 1).background = True
+    assert (queue.wait(0), queue.take(100)) == (False, {})
+    put(queue, 1)
+    assert len(queue.take(100)) == 3
+    (check := put(queue, 1)).background = True
+    check.queued_at -= 1
+    assert list(queue.take(100)) == [check]
+
+
 def test_threads_share_a_round_and_only_one_finishes_the_request(defender, queue):
     items = [defender.tokenize(text) for text, _ in toy.reviews(6)]
     queue.put(request := QueuedRequest(defender, defender.begin(items)), None)
