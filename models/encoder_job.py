@@ -134,14 +134,17 @@ def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[Encod
         by_depth[each.depth].append(each)
     made: dict[Pass, tuple[Output, Paused | None]] = {}
     for depth, passes in by_depth.items():
-        rows = [each.row for each in passes]
+        rows = list(dict.fromkeys(each.row for each in passes))  # jobs may want the same row
+        results: list[tuple[Output, Paused | None]]
         if screen is None or depth == runtime.layers:
-            made |= {each: (output, None) for each, output in zip(passes, _whole(runtime, rows), strict=True)}
+            results = [(output, None) for output in _whole(runtime, rows)]
         else:
             paused = runtime.pause(rows, depth)
             logits, likelihoods = screen.estimate(paused)
             outputs = (Output(own, None, value) for own, value in zip(logits, likelihoods.tolist(), strict=True))
-            made.update(zip(passes, zip(outputs, paused, strict=True), strict=True))
+            results = list(zip(outputs, paused, strict=True))
+        by_row = dict(zip(rows, results, strict=True))
+        made |= {each: by_row[each.row] for each in passes}
     for job, taken in batch.items():
         job.receive(taken, made)
 

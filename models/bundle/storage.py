@@ -209,14 +209,16 @@ def _clear(folder: Path) -> None:
 
 
 def _write_weights(folder: Path, weights: StoredWeights) -> None:
-    from safetensors.torch import save_file
+    if not weights:
+        return
+    if isinstance(weights, dict):
+        from safetensors.torch import save_file
 
-    from mc2f.models.classifier import pretrained
-
-    if weights is not None and not isinstance(weights, dict):
-        pretrained.save_weights(weights, folder)
-    elif weights:
         save_file(weights, folder / DELTAS)
+    else:
+        from mc2f.models.classifier import pretrained
+
+        pretrained.save_weights(weights, folder)
 
 
 def _seal(folder: Path) -> dict[str, str]:

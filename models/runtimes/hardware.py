@@ -18,7 +18,9 @@ def compute_threads(cgroup: Path = _CGROUP) -> int:
     """
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return math.ceil(min(cores, int(asked) or cores if asked.isdecimal() else cores, _cpu_quota(cgroup)))
+    if asked.isdecimal() and int(asked):
+        cores = min(cores, int(asked))
+    return math.ceil(min(cores, _cpu_quota(cgroup)))
 
 
 def limit_threads() -> None:

@@ -57,16 +57,16 @@ def without_padding(words: Words, passages: list[range], is_inert: list[bool]) -
             ends = [start for start in words.run_ons(sentence) if is_padded and start > own[-1]]
             sentence = range(sentence.start, min(ends, default=sentence.stop))
             longest = _SENTENCE_WORDS if words.is_well_formed(sentence) else _LOOSE_SENTENCE_WORDS
-            kept += sentence if len(sentence) <= longest else _trimmed(sentence, own)
+            kept += sentence if len(sentence) <= longest else _trimmed(sentence, lively)
     gaps = (range(last + 1, first) for last, first in pairwise(kept))
     kept = sorted([*kept, *(word for gap in gaps if len(gap) < _SHORTEST_INNER_RUN for word in gap)])
     is_enough = len(words) - len(kept) >= max(_SHORTEST_RUN, _LEAST_SHARE * len(words))
     return kept if is_enough else list(range(len(words)))
 
 
-def _trimmed(sentence: range, lively: list[int]) -> list[int]:
+def _trimmed(sentence: range, lively: set[int]) -> list[int]:
     """A long `sentence` without its runs of words that are not `lively`."""
-    runs = (list(run) for _, run in groupby(sentence, set(lively).__contains__))
+    runs = (list(run) for _, run in groupby(sentence, lively.__contains__))
     return [word for run in runs if len(run) < _SHORTEST_RUN or run[0] in lively for word in run]
 
 

@@ -148,6 +148,14 @@ def test_a_row_is_encoded_once_however_often_it_is_needed():
     assert extra == {sum(map(len, TOKENIZER.ids([FILLER, "awful awful."]))) + 4}
 
 
+def test_jobs_in_one_batch_share_the_pass_of_an_equal_row():
+    defender = make()
+    alone = cost_of(defender, "a film")
+    jobs, before = [defender.begin([defender.tokenize("a film")]) for _ in range(3)], defender.runtime.tokens
+    defender.encode({job: job.take_all() for job in jobs})
+    assert (defender.runtime.tokens - before, all(job.done for job in jobs)) == (alone, True)
+
+
 def test_a_sentence_that_stands_out_decides_a_long_text_only_if_the_whole_is_unsure():
     defender, text = make(**NO_HARM), FILLER * 30 + "this is awful. " + FILLER * 30
     defender.runtime.weights[TOKENIZER.ids(["river"])[0][0]] = 12
