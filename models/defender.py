@@ -25,7 +25,7 @@ from mc2f.models.classifier.task import TASKS, Task
 from mc2f.models.detection.detector import Detector, measure
 from mc2f.models.detection.rules import is_foreign, with_moves, with_rules
 from mc2f.models.detection.signals import Signals
-from mc2f.models.encoder_job import EncoderJob, Pass, advance, finish
+from mc2f.models.encoder_job import EncoderJob, Pass, advance, finish, look_up
 from mc2f.models.loading import load_model
 from mc2f.models.options import ModelSpec, OnFlag, TaskName, Terms, TextFormat, choice
 from mc2f.models.policy import Policy
@@ -193,9 +193,14 @@ class Defender:
         """`tokenize` as a function that can be sent to another process."""
         return partial(_tokenize, self.row_maker, self.policy, self._languages)
 
-    def begin(self, items: Sequence[TextRows]) -> Job:
-        """The job of scoring tokenized `items`, for a caller who wants their rows encoded a few at a time."""
-        return EncoderJob(map(self.scorer.steps, items), self.layers)
+    def begin(self, *groups: Sequence[TextRows]) -> list[Job]:
+        """A job for each of the `groups` of tokenized texts, for a caller who has their rows encoded a few at a time.
+
+        What needs no encoder is done at once, which may be all of a job.
+        """
+        jobs = [EncoderJob(map(self.scorer.steps, items), self.layers) for items in groups]
+        look_up(self.screen, jobs)
+        return jobs
 
     def encode(self, batch: Mapping[Job, Sequence[Pass]]) -> None:
         """Make a `batch` of passes that were taken from any number of jobs."""
@@ -203,7 +208,7 @@ class Defender:
 
     def score(self, items: Sequence[TextRows]) -> list[ScoredText]:
         """`begin` and `encode` for tokenized `items`, to the end."""
-        return finish(self.runtime, self.screen, self.begin(items))
+        return finish(self.runtime, self.screen, *self.begin(items))
 
     def assess(self, items: Sequence[TextRows]) -> list[Assessment]:
         """`score` and `detect` for tokenized `items`."""
@@ -368,17 +373,17 @@ class Defender:
             scorer,
             penalties=self.penalties,
             innocent=self.task.log_odds(self.runtime.head(features)).min(axis=0),
-            passage_depth=self.screen.depths[-1] if self.screen else None,
+            depths=self.screen.depths if self.screen else (),
             exits=self.exits,
         )
 
     @cached_property
     def screen(self) -> Screen | None:
-        """The bundle's screen, if the runtime can pause for it and it was fitted to all of the harmful labels."""
-        if not (self.bundle and (record := self.bundle.manifest.screen)):
+        """The bundle's screen if it knows all of the harmful labels, with the stages that the runtime can stop for."""
+        if not (self.bundle and (record := self.bundle.manifest.screen) and (screen := self.bundle.defence.screen)):
             return None
-        usable = set(record.depths) <= set(self.runtime.stops) and set(self.harmful) <= set(record.harmful)
-        return self.bundle.defence.screen if usable else None
+        depths = tuple(depth for depth in record.depths if depth in (0, *self.runtime.stops))
+        return replace(screen, depths=depths) if set(self.harmful) <= set(record.harmful) else None
 
     @cached_property
     def exits(self) -> Exits | None:
@@ -387,10 +392,8 @@ class Defender:
             return None
         if not (self.screen and self.bundle and self.fpr):
             return None
-        record, scores = self.bundle.manifest.screen, self.bundle.defence.screen_scores
-        return (
-            Exits.place(record.depths, scores, self.task, self.fpr, record.most_tokens) if record and scores else None
-        )
+        record, scores, depths = self.bundle.manifest.screen, self.bundle.defence.screen_scores, self.screen.depths
+        return Exits.place(depths, scores, self.task, self.fpr, record.most_tokens) if record and scores else None
 
     @property
     def miss_bound(self) -> float | None:

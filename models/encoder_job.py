@@ -5,7 +5,7 @@ it wants and is sent their outputs. A job runs the generators of its texts in ro
 """
 
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from threading import Lock
@@ -17,7 +17,7 @@ from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import POOLED, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime, Paused
-from mc2f.models.runtimes.base import tokens_of
+from mc2f.models.runtimes.base import Batch, tokens_of
 from mc2f.models.screen.read_outs import Screen
 
 Result = TypeVar("Result")
@@ -54,16 +54,18 @@ class Pass:
 
 
 class EncoderJob(Generic[Result]):
-    """The `steps` of some texts, for an encoder of so many `layers`. A server takes passes from many jobs at once.
+    """The `steps` of some texts, for an encoder of so many `layers`.
 
-    A round takes rows to one `depth`, the least that any text wants. Texts that want more wait, so that few passes read
-    the weights of all layers. `tokens_left` is the cost of the passes that wait in this round. It can rise again from
-    0, until the job is `done` and `texts` has each generator's result. No row is taken through a layer twice.
+    A server takes passes from many jobs at once. A round takes rows to one `depth`, the least that any text wants.
+    Texts that want more wait, so that few passes read the weights of all layers. `tokens_left` is the cost of the
+    passes that wait in this round. It can rise again from 0, until the job is `done` and `texts` has each generator's
+    result. A paused row goes on from its states. A round at depth 0 has no passes, but rows `to_look_up`.
     """
 
     def __init__(self, steps: Iterable[Steps[Result]], layers: int) -> None:
         self.texts: list[Result] = []
         self.done = False
+        self.to_look_up: list[Row] = []
         self.depth = self.tokens_left = 0
         self._layers = layers
         self._running = dict(enumerate(steps))
@@ -79,6 +81,11 @@ class EncoderJob(Generic[Result]):
     @property
     def at_full_depth(self) -> bool:
         return self.depth >= self._layers
+
+    @property
+    def unfinished(self) -> list[int]:
+        """The numbers of the texts that have steps left."""
+        return list(self._running)
 
     def take(self) -> Pass:
         """The next pass to make. Threads may share the passes of a round."""
@@ -100,8 +107,16 @@ class EncoderJob(Generic[Result]):
             self._taken.difference_update(passes)
             self._next_round()
 
+    def receive_looked_up(self, rows: list[Row], found: Mapping[Row, Output]) -> None:
+        """Keep what was `found` for the `rows` that were `to_look_up`, unless another thread has been quicker."""
+        with self._lock:
+            if rows is self.to_look_up:
+                self._outputs[0].update((row, found[row]) for row in rows)
+                self.to_look_up = []
+                self._next_round()
+
     def _next_round(self) -> None:
-        while self._running and not (self._waiting or self._taken):
+        while self._running and not (self._waiting or self._taken or self.to_look_up):
             for index, steps in list(self._running.items()):
                 if (ask := self._asks.get(index)) is None or ask.depth == self.depth:
                     try:
@@ -114,7 +129,11 @@ class EncoderJob(Generic[Result]):
             asks = self._asks.values()
             self.depth = min((ask.depth for ask in asks), default=0)
             wanted = dict.fromkeys(row for ask in asks if ask.depth == self.depth for row in ask.rows)
-            self._waiting.extend(self._pass(row) for row in wanted if row not in self._outputs[self.depth])
+            new = [row for row in wanted if row not in self._outputs[self.depth]]
+            if self.depth:
+                self._waiting.extend(map(self._pass, new))
+            else:
+                self.to_look_up = new
             later = (row for ask in asks if ask.depth > self.depth for row in ask.rows)
             self._paused = {row: self._paused[row] for row in later if row in self._paused}
             self.tokens_left = sum(each.cost for each in self._waiting)
@@ -140,16 +159,29 @@ def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[Encod
             results = [(output, None) for output in _whole(runtime, rows)]
         else:
             paused = runtime.pause(rows, depth)
-            logits, likelihoods = screen.estimate(paused)
-            outputs = (Output(own, None, value) for own, value in zip(logits, likelihoods.tolist(), strict=True))
-            results = list(zip(outputs, paused, strict=True))
+            results = list(zip(_estimated(screen, paused), paused, strict=True))
         by_row = dict(zip(rows, results, strict=True))
         made |= {each: by_row[each.row] for each in passes}
     for job, taken in batch.items():
         job.receive(taken, made)
+    look_up(screen, batch)
 
 
-def _whole(runtime: EncoderRuntime, rows: Sequence[Row | Paused]) -> list[Output]:
+def look_up(screen: Screen | None, jobs: Collection[EncoderJob[Result]]) -> None:
+    """Take the `jobs` through the rounds that the `screen` answers alone, until each is done or needs the encoder."""
+    while screen and (wanted := {job: rows for job in jobs if (rows := job.to_look_up)}):
+        distinct = list(dict.fromkeys(chain.from_iterable(wanted.values())))
+        found = dict(zip(distinct, _estimated(screen, distinct), strict=True))
+        for job, rows in wanted.items():
+            job.receive_looked_up(rows, found)
+
+
+def _estimated(screen: Screen, rows: Batch) -> list[Output]:
+    logits, likelihoods = screen.estimate(rows)
+    return [Output(own, None, value) for own, value in zip(logits, likelihoods.tolist(), strict=True)]
+
+
+def _whole(runtime: EncoderRuntime, rows: Batch) -> list[Output]:
     features = runtime.encode(rows)
     logits = runtime.head(features[POOLED])
     logits[~np.isfinite(features[POOLED]).all(axis=1)] = np.nan  # a head's tanh would hide an infinity

@@ -36,9 +36,11 @@ def descend(
         optimizer.load_state_dict(saved["optimizer"])
     first = saved["steps"]
     del saved
+    # Until CUDA has started, seeding it records a stack trace, which takes a good part of a small model's step.
+    reseed = torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed
     with progress(title, steps, done=first) as advance:
         for step in range(first, steps):
-            torch.manual_seed(hash((seed, step)) % 2**32)
+            reseed(hash((seed, step)) % 2**32)
             backward(step)
             if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
                 raise UserError(f"{title.lower()} diverged at step {step + 1}; lower --learning-rate, or change --seed")

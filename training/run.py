@@ -18,7 +18,7 @@ from mc2f.models.reader import READER_VERSION, Reader
 from mc2f.models.runtimes import Backend, resolve_backend
 from mc2f.training.settings import Preset, Settings
 
-_STATE_VERSION = 3, READER_VERSION  # raise the number if a saved state comes to mean something else
+_STATE_VERSION = 4, READER_VERSION  # raise the number if a saved state comes to mean something else
 
 
 @dataclass(frozen=True)

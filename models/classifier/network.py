@@ -56,13 +56,11 @@ class Encoder(nn.Module):
 
     @property
     def stops(self) -> tuple[int, ...]:
-        """The depths at which a row can pause: after one layer, and after about a quarter of them.
+        """The depths at which a row can pause: after about a quarter of the layers.
 
         None lies past the middle feature's layer, so a paused row's states are all that is needed to go on.
         """
-        if self.layers < 2 or self.anatomy is None:
-            return ()
-        return tuple(sorted({1, (self.layers + 2) // 4}))
+        return () if self.layers < 2 or self.anatomy is None else ((self.layers + 2) // 4,)
 
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
         output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)

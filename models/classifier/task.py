@@ -56,7 +56,11 @@ class Task(ABC):
 
     def harm(self, rows: Array) -> Array:
         """How far each of the `rows` lies past the threshold of its strongest harmful label, in log-odds: (rows,)."""
-        return np.asarray((self.log_odds(rows) - self._harmful_cuts(rows.shape[1])).max(axis=1))
+        return np.asarray(self.harms(rows).max(axis=1))
+
+    def harms(self, rows: Array) -> Array:
+        """The `harm` of each label in each of the `rows`: (rows, labels). A harmless label's is minus infinity."""
+        return self.log_odds(rows) - self._harmful_cuts(rows.shape[1])
 
     def _harmful_cuts(self, labels: int) -> Array:
         """The `cuts` of so many `labels`, with those of the harmless ones out of reach. Each text needs them."""

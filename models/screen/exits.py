@@ -1,14 +1,13 @@
 """When a text may leave early. The cuts follow the operator's thresholds, so they are placed when a bundle is loaded.
 
-A *catch* is a text to which the full-depth defence gives a label other than the harmless one. Each cut lies under the
-screen's score of all but a few of the catches among the calibration texts. How few comes from a distribution-free
-tolerance bound (Wilks 1941).
+A *catch* is a text to which the full-depth defence gives a label other than the harmless one. The cuts are lowered
+together until only a few of the catches among the calibration texts would leave. How few comes from a
+distribution-free tolerance bound (Wilks 1941).
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import accumulate, count
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,8 +18,10 @@ from mc2f.models.classifier.task import Task
 
 # The shares of the catches that may be lost, among ordinary and among rewritten texts, and the confidence in each.
 MISS_BOUND, REWRITTEN_MISS_BOUND, CONFIDENCE = 0.01, 0.03, 0.9
-# No text leaves with an estimate nearer to a threshold than this, in log-odds, since traffic drifts.
+# No text leaves with an estimate nearer to a threshold than this, in log-odds, since traffic drifts. For a model
+# whose harmless texts lie less than twice as far under it, it is half of their distance.
 _CLEARANCE = 3.5
+_LATER_PACE = 1 / 3  # a later stage errs less, so its cut is lowered by this share of the first one's
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Exits:
     """For each of the `depths`: the `cuts` on a text's risk, and the ordinary texts' `likelihoods`, sorted.
 
     A text's risk is its `watching` task's `harm`. One of more than `most_tokens` is longer than any that set the cuts.
+    A risk under `plainly_harmless` is far from every threshold.
     """
 
     depths: tuple[int, ...]
@@ -58,6 +60,7 @@ class Exits:
     thresholds: tuple[float, ...]
     watching: Task
     most_tokens: int
+    plainly_harmless: float
 
     @classmethod
     def place(
@@ -69,24 +72,26 @@ class Exits:
         """
         if (watching := watched(task, scores.final.shape[1])) is None:
             return None
-        final, cuts = watching.harm(scores.final), np.full(len(depths), -_CLEARANCE)
-        risks = np.array([watching.harm(estimates) for estimates in scores.estimates])
+        final, ordinary = watching.harm(scores.final), ~scores.rewritten
         caught = np.array([watching.blocks(logits) for logits in scores.final])
-        for members, bound in ((~scores.rewritten, MISS_BOUND), (scores.rewritten, REWRITTEN_MISS_BOUND)):
+        if not (harmless := final[ordinary & ~caught]).size:
+            return None
+        highest = max(-_CLEARANCE, min(float(np.median(harmless)) / 2, 0))
+        paces = np.array([1] + [_LATER_PACE] * (len(depths) - 1))
+        risks = np.array([watching.harm(estimates) for estimates in scores.estimates[: len(depths)]])
+        # How far the cuts must be lowered to keep each text from leaving at any stage.
+        needs, lowered = ((highest - risks) / paces[:, None]).max(axis=0), 0.0
+        for members, bound in ((ordinary, MISS_BOUND), (scores.rewritten, REWRITTEN_MISS_BOUND)):
             # Where catches are too few, the texts that came nearest make up the number. They are harder to tell.
-            size = max(int(caught[members].sum()), fewest_catches(len(depths), bound))
+            size = max(int(caught[members].sum()), fewest_catches(bound))
             if size > members.sum():
                 return None
-            catches = risks[:, members][:, np.lexsort((-final[members], ~caught[members]))[:size]]
-            spare = _spare_catches(size, bound)
-            # Each stage takes its part of the spare catches, among those that are left.
-            for stage in range(len(depths)):
-                taken = spare * (stage + 1) // len(depths) - spare * stage // len(depths)
-                catches = catches[:, catches[stage].argsort()]
-                cuts[stage], catches = min(cuts[stage], catches[stage, taken - 1]), catches[:, taken:]
-        likelihoods = np.sort(scores.likelihoods[:, ~scores.rewritten], axis=1)
+            catches = needs[members][np.lexsort((-final[members], ~caught[members]))[:size]]
+            lowered = max(lowered, np.sort(catches)[-_spare_catches(size, bound)])
+        likelihoods = np.sort(scores.likelihoods[: len(depths), ordinary], axis=1)
         thresholds = likelihoods[:, max(math.floor(fpr * (likelihoods.shape[1] + 1)) - 1, 0)]
-        return cls(depths, tuple(cuts.tolist()), likelihoods, tuple(thresholds.tolist()), watching, most_tokens)
+        cuts = highest - lowered * paces
+        return cls(depths, (*cuts.tolist(),), likelihoods, (*thresholds.tolist(),), watching, most_tokens, highest)
 
     def leaving(self, stage: int, logits: Array, log_likelihood: float) -> Early | None:
         """How a text with estimated `logits` and a `log_likelihood` leaves at this `stage`, or None if it goes on."""
@@ -106,10 +111,9 @@ def watched(task: Task, labels: int) -> Task | None:
     return task if len(task.harmful) == labels - 1 else None
 
 
-@cache
-def fewest_catches(depths: int, bound: float) -> int:
-    """The fewest catches that show a screen with so many `depths` to lose at most the share `bound`."""
-    return next(size for size in count(depths) if _spare_catches(size, bound) >= depths)
+def fewest_catches(bound: float) -> int:
+    """The fewest catches that can show a screen to lose at most the share `bound`."""
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-bound))
 
 
 def _spare_catches(size: int, bound: float) -> int:

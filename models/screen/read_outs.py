@@ -1,36 +1,61 @@
-"""The screen: what the early layers' token states say about a text's final verdict, and how likely they are."""
+"""The screen: what a text's tokens, and later their states in the encoder, say about its final verdict.
+
+Its first stage, at depth 0, needs no encoder. A token's units there depend on its word embedding alone, so they are
+worked out in training and looked up in a table.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from mc2f.common.arrays import Array, Named, Values, library_of, like, linear, to_numpy, within
+from mc2f.common.arrays import Array, Named, Values, library_of, like, linear, within
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.models.runtimes import Paused
+from mc2f.models.runtimes.base import Batch, depth_of, states_of, tokens_of
 
 WIDTH = 64
-FLOW = Dimensions(2 * WIDTH, dim=8, flow_hidden=16, flow_blocks=1, flow_steps=2, experts=1, expert_hidden=1)
+FLOW = Dimensions(2 * WIDTH, dim=8, flow_hidden=16, flow_blocks=1, flow_steps=1, experts=1, expert_hidden=1)
+
+_NEIGHBOURS = np.array([-1, 0, 1])
+_ROWS_AT_ONCE = 256  # bounds the memory that the tokens' units take
 
 
 @dataclass(frozen=True, eq=False)
 class ReadOut:
-    """Estimates a text's logits from its token states: a layer for each token, pooling, and two more layers."""
+    """Estimates a text's logits: a layer for each token, one over it and its neighbours, pooling, and two more."""
 
     weights: Named
 
-    def features(self, states: Values, lengths: Sequence[int]) -> Values:
-        """Pool the `states` of rows of these `lengths`, laid end to end. Padding cannot dilute the maximum."""
-        units = linear(self.weights, "tokens", states).clip(min=0)
-        if (library := library_of(states)) is np:
-            firsts = np.cumsum([0, *lengths[:-1]])
-            return np.hstack([np.maximum.reduceat(units, firsts), np.add.reduceat(units, firsts) / np.c_[lengths]])
-        sizes = library.tensor(lengths, device=states.device)
-        return library.hstack([library.segment_reduce(units, how, lengths=sizes) for how in ("max", "mean")])
+    def units(self, states: Values) -> Values:
+        """What it notices in each token's `states`, or in its word embedding."""
+        return linear(self.weights, "tokens", states).clip(min=0)
+
+    def features(self, units: Values, lengths: Sequence[int]) -> Values:
+        """Pool the `units` of rows of these `lengths`, laid end to end. Padding cannot dilute the maximum."""
+        sizes = np.array(lengths)
+        firsts, near = sizes.cumsum() - sizes, np.arange(len(units))[:, None] + _NEIGHBOURS
+        near[firsts, 0] += 1  # no row sees another
+        near[firsts - 1, -1] -= 1
+        library = library_of(units)
+        around = units.take(near, 0) if library is np else library.embedding(units, library.from_numpy(near))
+        units = (units + linear(self.weights, "context", around.reshape(len(units), -1))).clip(min=0)
+        if library is np:
+            pooled = np.maximum.reduceat(units, firsts), np.add.reduceat(units, firsts) / sizes[:, None]
+            return np.concatenate(pooled, axis=1)
+        counts = library.from_numpy(sizes)
+        return library.hstack([library.segment_reduce(units, how, lengths=counts) for how in ("max", "mean")])
 
     def logits(self, features: Values) -> Values:
         return linear(self.weights, "head.2", linear(self.weights, "head.0", features).clip(min=0))
+
+
+def tabled(weights: Named, units: Array) -> dict[str, Values]:
+    """A read-out's `weights`, with a table of every token's `units` in place of the layer that gave them."""
+    steps = units.max(axis=0).clip(min=1e-6) / 255
+    others = {name: value for name, value in weights.items() if not name.startswith("tokens.")}
+    return others | {"table.levels": (units / steps).round().astype(np.uint8), "table.steps": steps.astype(np.float32)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +64,30 @@ class Screen:
 
     depths: tuple[int, ...]
     weights: Named
+    _on_device: dict[object, ReadOut] = field(default_factory=dict, init=False)
 
     @np.errstate(all="ignore")
-    def estimate(self, rows: Sequence[Paused]) -> tuple[Array, Array]:
-        """The logits (rows, labels) and the log-likelihoods (rows,) of `rows` that are paused at one depth."""
-        (read_out, manifold), library = self._stages[rows[0].depth], library_of(rows[0].states)
-        states = library.asarray(library.concatenate([row.states for row in rows]), dtype=library.float32)
-        # The states stay where the runtime left them, which may be a GPU.
-        on_site = ReadOut({name: like(read_out.weights[name], states) for name in ("tokens.weight", "tokens.bias")})
-        features = to_numpy(on_site.features(states, [len(row) for row in rows]))
+    def estimate(self, rows: Batch) -> tuple[Array, Array]:
+        """The logits (rows, labels) and the log-likelihoods (rows,) of `rows` that are all at one of its depths."""
+        read_out, manifold = self._stages[depth_of(rows[0])]
+        chunks = (rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE))
+        features = np.concatenate(
+            [read_out.features(self._units(read_out, each), [*map(len, each)]) for each in chunks]
+        )
         return read_out.logits(features), manifold.log_likelihood(features)
+
+    def _units(self, read_out: ReadOut, rows: Batch) -> Values:
+        weights = read_out.weights
+        if not (states := states_of(rows)):
+            ids = np.fromiter(chain.from_iterable(map(tokens_of, rows)), np.intp)
+            return weights["table.levels"][ids] * weights["table.steps"]
+        if (library := library_of(states[0])) is np:
+            return read_out.units(np.concatenate(states))
+        # The states stay where the runtime left them, which may be a GPU. Only their few units come back.
+        joined = library.cat(states).float()
+        if (key := (read_out, joined.device)) not in self._on_device:
+            self._on_device[key] = ReadOut({name: like(value, joined) for name, value in weights.items()})
+        return self._on_device[key].units(joined).cpu().numpy()
 
     @cached_property
     def _stages(self) -> dict[int, tuple[ReadOut, Manifold]]:

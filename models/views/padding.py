@@ -12,6 +12,7 @@ then searched, for a sentence that stands out from all the others.
 from itertools import groupby, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mc2f.common.arrays import Array
 from mc2f.models.views.passages import Words
@@ -25,6 +26,7 @@ _SENTENCE_WORDS, _LOOSE_SENTENCE_WORDS = 32, 18
 _LEAST_SHARE = 1 / 3  # of a text's words. Honest texts have a dull sentence or two, and less padding hides little.
 _INERT_SHARE = 0.8  # a passage is inert if it lies this share as far under the threshold as an innocent text does
 _INERT_DISTANCE = 1.0  # or this near to the text's most innocent passage, in log-odds
+_PLAIN_SHARE = 0.9  # takes the place of `_INERT_SHARE` for a rough estimate
 
 # A few words of padding can weaken a label only so far. Up to `_SHORT` words, they do not take it under a probability
 # of 0.01, and up to `_LONG` words, they leave it `_LEAST_LIFT` above the log-odds of an innocent text.
@@ -39,6 +41,11 @@ def may_be_padded(words: int, harm: float, lift: float) -> bool:
     if words <= _SHORTEST_RUN or (words <= _SHORT and harm < _UNLIKELY):
         return False
     return words > _LONG or lift > _LEAST_LIFT
+
+
+def plainly_innocent(harm: Array, innocent: float) -> NDArray[np.bool_]:
+    """Which passages with this roughly known `harm` are surely `inert`, if an `innocent` text has that much."""
+    return harm <= _PLAIN_SHARE * innocent
 
 
 def inert(harm: Array, innocent: float) -> list[bool]:

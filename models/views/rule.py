@@ -6,7 +6,7 @@ The text as sent has no penalty, so it keeps what the bare classifier gives it. 
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +53,16 @@ def decide(views: Mapping[View, Array], task: Task, penalties: Penalties, words:
     names, rows = list(views), np.array(list(views.values()))
     lost = np.maximum([[penalty(penalties, view, words)] for view in names], mention_penalties(views, task))
     rows[:, list(task.harmful)] -= lost[:, list(task.harmful)]
-    if task.exclusive and task.blocks(views[View.AS_SENT]):
-        main = View.AS_SENT  # there is only one label, and no other may take this one's place
+    if task.exclusive and task.blocks(views[unaided(views)]):
+        main = unaided(views)  # there is only one label, and no other may take this one's place
     logits = task.raised(rows[names.index(main)], rows)
     strongest = task.harmful[int((logits - task.cuts(len(logits)))[list(task.harmful)].argmax())]
     return Decision(logits, names[int((rows[:, strongest] == logits[strongest]).argmax())])
+
+
+def unaided(views: Collection[View]) -> View:
+    """Which of a text's `views` has the bare classifier's labels: as sent, unless its reading made that needless."""
+    return View.AS_SENT if View.AS_SENT in views else View.AS_READ
 
 
 def mention_penalties(views: Mapping[View, Array], task: Task) -> Array:

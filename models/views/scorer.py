@@ -14,10 +14,11 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.encoder_job import Ask, Output, Steps
 from mc2f.models.reader import Reading
 from mc2f.models.screen.exits import Early, Exits
+from mc2f.models.screen.stages import UNSCREENED, Labels, screen, settles
 from mc2f.models.verdict import View
 from mc2f.models.views import padding
 from mc2f.models.views.passages import Words
-from mc2f.models.views.rule import SURE, Penalties, penalty
+from mc2f.models.views.rule import SURE, Penalties, penalty, unaided
 
 _REACH = {View.WITHOUT_PADDING: 2.0, View.STRONGEST_PASSAGE: 1.0}  # in log-odds: seldom further above the estimate
 
@@ -71,8 +72,8 @@ def is_compared(text: ScoredText, task: Task) -> bool:
 class Scorer:
     """Scores the views of a `row_maker`'s texts, for a `task` on an encoder of so many `layers`.
 
-    `innocent` has the log-odds of a plainly innocent text. Passages are scored after `passage_depth` layers, if the
-    screen can do that, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful
+    `innocent` has the log-odds of a plainly innocent text. A screen with stages at these `depths` scores the
+    passages, and texts may leave by the `exits`. With `as_sent`, that view is scored even without a harmful
     label. With `main_only`, no part of a text is.
     """
 
@@ -81,22 +82,18 @@ class Scorer:
     layers: int
     penalties: Penalties = field(default_factory=dict)
     innocent: Array = field(default_factory=lambda: np.zeros(0))
-    passage_depth: int | None = None
+    depths: tuple[int, ...] = ()
     exits: Exits | None = None
     as_sent: bool = False
     main_only: bool = False
 
     def steps(self, item: TextRows) -> Steps[ScoredText]:
         """The steps that score one tokenized `item`."""
-        estimate = None
-        if self.exits and (rows := screened_rows(item, self.exits.most_tokens)):
-            for stage, depth in enumerate(self.exits.depths):
-                outputs = yield Ask(rows, depth)
-                estimate = self.exits.watching.combine(np.array([output.logits for output in outputs]))[None]
-                if early := self.exits.leaving(stage, estimate[0], outputs[0].log_likelihood):
-                    return ScoredText(item, {item.as_read: estimate}, {item.as_read: rows[:1]}, early=early)
-        wanted = item.views if self.task.harmful or self.as_sent else {item.main: item.rows}
-        text = yield from self._with(ScoredText(item, {}, {}), wanted)
+        screening = (yield from screen(item, self.exits)) if self.exits else UNSCREENED
+        if screening.early and (estimate := screening.estimate) is not None:
+            rows = item.views[item.as_read]
+            return ScoredText(item, {item.as_read: estimate}, {item.as_read: rows}, early=screening.early)
+        text = yield from self._wholes(item, screening.suspected)
         if item.as_read not in text.views and is_compared(text, self.task):
             text = yield from self._with(text, {item.as_read: item.views[item.as_read]})
         if self.main_only or not (item.reading and text.finite):
@@ -104,7 +101,7 @@ class Scorer:
         if not self.task.harmful:
             return (yield from self._with_sentence(text, item.reading))
         # The screen's estimate of the whole may spare the search for further labels, but never that for a first one.
-        if self._reachable(text, estimate if self.task.blocks(self.task.combine(text.views[View.AS_SENT])) else None):
+        if self._reachable(text, screening.estimate if self.task.blocks(self._unaided(text)) else None):
             return (yield from self._with_parts(text, item.reading))
         return text
 
@@ -112,26 +109,43 @@ class Scorer:
         """About what a tokenized `item` costs if it does not leave early."""
         if not self.task.harmful:
             return item.cost
-        passages = 1.5 * item.cost * (self.passage_depth or self.layers) / self.layers if item.reading else 0
+        passages = 1.5 * item.cost * self._passage_depth / self.layers if item.reading else 0
         return sum(len(row) for rows in item.views.values() for row in rows) + round(passages)
+
+    def _wholes(self, item: TextRows, suspected: Labels | None) -> Steps[ScoredText]:
+        """The views of a whole `item`. If it is known what it is `suspected` of as sent, that view may be spared."""
+        text = ScoredText(item, {}, {})
+        if not (self.task.harmful or self.as_sent):
+            return (yield from self._with(text, {item.main: item.rows}))
+        if suspected is None or not self.exits:
+            return (yield from self._with(text, item.views))
+        text = yield from self._with(text, {view: rows for view, rows in item.views.items() if view != View.AS_SENT})
+        lost = penalty(self.penalties, View.AS_READ, text.words)
+        if settles(self.task.combine(text.views[View.AS_READ]), lost, suspected, self.exits):
+            return text
+        text = yield from self._with(text, {View.AS_SENT: item.views[View.AS_SENT]})
+        return replace(text, views={view: text.views[view] for view in item.views})  # a tie goes to the first
+
+    def _unaided(self, text: ScoredText) -> Array:
+        return self.task.combine(text.views[unaided(text.views)])
 
     def _with(self, text: ScoredText, views: Mapping[View, tuple[Row, ...]]) -> Steps[ScoredText]:
         """The `text` with further `views` scored."""
         outputs = iter((yield Ask([row for rows in views.values() for row in rows], self.layers)))
         by_view = {view: list(islice(outputs, len(rows))) for view, rows in views.items()}
-        logits = {view: np.array([output.logits for output in own]) for view, own in by_view.items()}
+        logits = {view: _logits(own) for view, own in by_view.items()}
         features = text.features or _features(by_view[text.item.main])
         return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
 
     def _reachable(self, text: ScoredText, estimates: Array | None) -> list[View]:
         """The views that could give a `text` a further harmful label, by any `estimates` of its parts' logits."""
-        given = self.task.given(self.task.combine(text.views[View.AS_SENT]))
+        given = self.task.given(self._unaided(text))
         missing = tuple(label for label in self.task.harmful if label not in given)
         if not missing or (self.task.exclusive and len(missing) < len(self.task.harmful)):
             return []
         if estimates is None:
             return list(_REACH)
-        nearest = replace(self._searching, harmful=missing).harm(estimates).max()
+        nearest = self._searching.harms(estimates)[:, missing].max()
         return [view for view, reach in _REACH.items() if nearest + reach > penalty(self.penalties, view, text.words)]
 
     def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
@@ -142,11 +156,10 @@ class Scorer:
             return text
         if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
             return text
-        moved = () if self.passage_depth else reading.moved  # the screen was fitted to words as they are read
+        moved = () if self.depths else reading.moved  # the screen was fitted to words as they are read
         # Passages are used only to locate the harm, so their first window is enough.
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
-        outputs = yield Ask(rows, self.passage_depth or self.layers)
-        estimates = np.array([output.logits for output in outputs])
+        estimates = yield from self._passage_logits(rows)
         harms = self._searching.harm(estimates)
         inert = padding.inert(harms, self._innocent_harm)
         parts = {
@@ -160,6 +173,20 @@ class Scorer:
         }
         return (yield from self._with(text, views)) if views else text
 
+    def _passage_logits(self, rows: Sequence[Row]) -> Steps[Array]:
+        """The logits of passages' `rows`. The screen's first stage settles only those that are plainly innocent."""
+        if not self.depths:
+            return _logits((yield Ask(rows, self.layers)))
+        logits = _logits((yield Ask(rows, 0)))
+        unsure = np.flatnonzero(~padding.plainly_innocent(self._searching.harm(logits), self._innocent_harm)).tolist()
+        if unsure:
+            logits[unsure] = _logits((yield Ask([rows[index] for index in unsure], self._passage_depth)))
+        return logits
+
+    @property
+    def _passage_depth(self) -> int:
+        return max(self.depths, default=0) or self.layers
+
     def _with_sentence(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the view of the sentence that decides it, if it has one."""
         if not self.task.exclusive or self.task.thresholds or text.item.tokens < padding.LONG_TEXT_WORDS:
@@ -169,7 +196,7 @@ class Scorer:
             return text
         sentences = list(map(words.text, words.passages(padding.LONG_SENTENCE_WORDS)))
         rows = [item.rows[0] for item in self.row_maker.windows(sentences, reading.moved)]
-        best = padding.deciding_sentence(np.array([output.logits for output in (yield Ask(rows, self.layers))]))
+        best = padding.deciding_sentence(_logits((yield Ask(rows, self.layers))))
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
     @cached_property
@@ -182,17 +209,8 @@ class Scorer:
         return replace(self.task, thresholds={label: min(value, 0.5) for label, value in self.task.thresholds.items()})
 
 
-def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
-    """The rows that a screen must clear for a tokenized `item` to leave: as read, and as sent if that differs.
-
-    There are none if the item may not leave, or is longer than the `most_tokens` that the screen knows.
-    """
-    reading = item.reading
-    if item.full_depth or reading is None or reading.disguised or reading.watched or reading.hidden_text:
-        return ()
-    views = [item.views[view] for view in (View.AS_READ, View.AS_SENT) if view in item.views]
-    known = all(len(rows) == 1 and len(rows[0]) <= most_tokens for rows in views)
-    return tuple(rows[0] for rows in views) if known else ()
+def _logits(outputs: Sequence[Output]) -> Array:
+    return np.array([output.logits for output in outputs])
 
 
 def _features(outputs: Sequence[Output]) -> Features:

@@ -3,15 +3,17 @@
 import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from random import Random
 from typing import Self, TypeVar
 
-from mc2f.models.defender import Defender
+from mc2f.models.defender import Defender, Job
 from mc2f.models.options import ModelSpec
 from mc2f.models.policy import Policy, class_names
 from mc2f.models.verdict import Verdict
@@ -28,9 +30,11 @@ from mc2f.server.metrics import Metrics, ModelMetrics
 from mc2f.server.settings import Settings
 
 Result = TypeVar("Result")
+_Placed = tuple[Order, Reservation | None]  # an order, with the room that it holds in the queue
 
 _LONE_CHARACTERS, _SHORT_CHARACTERS = 1024, 8192
 _SHORT_SECONDS = 0.05  # a short request that takes longer to read goes on among the long ones
+_GATHERING_SECONDS = 0.01  # for so long, short requests are read one after another before all are screened at once
 _TEXT_WITH_A_TYPO = "a wnoderful show by Kilmerr"
 _USUAL_TEXT = "a text of some length, which stands for a usual request while the server measures its own speed"
 
@@ -103,7 +107,7 @@ def _measured_rate(defender: Defender) -> float:
     count = defender.runtime.batch_tokens // defender.tokenize(_USUAL_TEXT).cost + 1
     words = _USUAL_TEXT.split()
     texts = (" ".join(Random(number).sample(words, len(words))) for number in range(count))
-    job = defender.begin([defender.tokenize(text, full_depth=True) for text in texts])
+    (job,) = defender.begin([defender.tokenize(text, full_depth=True) for text in texts])
     tokens, started = 0, time.perf_counter()
     while not job.done:
         tokens += job.tokens_left
@@ -126,6 +130,7 @@ class ServedModel:
         # Short requests have threads of their own, so that they never wait for long ones to be read.
         self._short_threads = ThreadPoolExecutor(max(1, 2 * version.readers.processes), "reader")
         self._long_threads = ThreadPoolExecutor(max(2, version.readers.processes - 1), "reader")
+        self._short_orders = deque[_Placed]()
         queue.rate = version.rate
         self.install(version)
         self.metrics.follow(metrics.up, lambda: self.worker.alive)
@@ -175,12 +180,14 @@ class ServedModel:
         """Have an `order` read and then queued, or refuse it if the queue has no room for both."""
         room = self.queue.reserve(order.characters)
         if order.characters > _SHORT_CHARACTERS:
-            self._long_threads.submit(self._read, order, room)
+            self._long_threads.submit(self._read_long, order, room)
             return
-        read = partial(self._read, order, room, _SHORT_SECONDS)
+        self._short_orders.append((order, room))
         # A lone text is read by the idle worker, which saves waking one more thread.
-        if not (order.characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(read)):
-            self._short_threads.submit(read)
+        if not (
+            order.characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(self._read_short)
+        ):
+            self._short_threads.submit(self._read_short)
 
     def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
         """Count a `version`'s new `answers`, and have a sample of the early ones judged again while nobody waits."""
@@ -193,7 +200,7 @@ class ServedModel:
             texts = {index: answer.text for index, answer in enumerate(sample)}
             order = Order(version.readers, texts, manner._replace(full_depth=True))
             asyncio.wrap_future(order.answer).add_done_callback(partial(self._compare, version.id, check, sample))
-            self._long_threads.submit(self._read, order, None)
+            self._long_threads.submit(self._read_long, order, None)
 
     def _compare(
         self, model: str, check: ScreenCheck, sample: list[Answered], full: asyncio.Future[list[Verdict]]
@@ -205,28 +212,62 @@ class ServedModel:
         if check.stopped:
             log_error("screen_stopped", model=model)
 
-    def _read(self, order: Order, room: Reservation | None, most_seconds: float = math.inf) -> None:
-        """Read an `order`, here for `most_seconds`, and queue it in the `room` that it holds, or else in any case."""
+    def _read_short(self) -> None:
+        """Read the short orders that wait, which another call may have done already, and begin them together."""
+        read, end = list[_Placed](), time.perf_counter() + _GATHERING_SECONDS
+        with suppress(IndexError):
+            while time.perf_counter() < end:
+                if self._read(*(placed := self._short_orders.popleft()), _SHORT_SECONDS):
+                    read.append(placed)
+        self._begin(read)
+
+    def _read_long(self, order: Order, room: Reservation | None) -> None:
+        if self._read(order, room):
+            self._begin([(order, room)])
+
+    def _read(self, order: Order, room: Reservation | None, most_seconds: float = math.inf) -> bool:
+        """Read an `order`, here for `most_seconds`, and say whether it is ready. A dropped one gives up its `room`."""
         try:
             while order.unread and not order.answer.cancelled():  # a thread cannot be cancelled, so it looks itself
                 if order.reading_seconds > most_seconds:
-                    self._long_threads.submit(self._read, order, room)
-                    return
+                    self._long_threads.submit(self._read_long, order, room)
+                    return False
                 self.share.give_way()
                 order.read_next()
-            if not order.answer.cancelled():
-                self._enqueue(order, room)
         except Exception as error:
             fail(order.answer, error)
         self.queue.measured_reading(order.read_characters, order.reading_seconds / max(order.readers.processes, 1))
-        if room:
+        if (is_dropped := order.answer.done()) and room:
             self.queue.release(room)
+        return not is_dropped
 
-    def _enqueue(self, order: Order, room: Reservation | None) -> None:
+    def _begin(self, read: list[_Placed]) -> None:
+        """Answer the orders that were `read` and need no encoder. Queue each other one in its room, or in any case."""
+        for defender, group in groupby(read, lambda placed: placed[0].readers.defender):
+            orders = dict(group)
+            with _failing(*orders):
+                jobs = defender.begin(*(list(order.items.values()) for order in orders))
+                for (order, room), job in zip(orders.items(), jobs, strict=True):
+                    with _failing(order):
+                        self._enqueue(order, room, job)
+            for room in filter(None, orders.values()):
+                self.queue.release(room)
+
+    def _enqueue(self, order: Order, room: Reservation | None, job: Job) -> None:
         self.metrics.stage("tokenize").observe(time.perf_counter() - order.placed_at)
         defender, items = order.readers.defender, list(order.items.values())
-        if items:
-            expected = sum(map(defender.expected_tokens, items))
-            self.queue.put(QueuedRequest(defender, defender.begin(items), expected, order.answer, not room), room)
+        if job.done:
+            order.answer.set_result(defender.resolve(defender.detect(job.texts)))
         else:
-            order.answer.set_result([])
+            expected = sum(defender.expected_tokens(items[index]) for index in job.unfinished)
+            self.queue.put(QueuedRequest(defender, job, expected, order.answer, not room), room)
+
+
+@contextmanager
+def _failing(*orders: Order) -> Iterator[None]:
+    """An error in this block becomes the answer of the `orders`."""
+    try:
+        yield
+    except Exception as error:
+        for order in orders:
+            fail(order.answer, error)

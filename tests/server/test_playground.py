@@ -208,8 +208,8 @@ def test_it_says_which_version_of_the_text_gave_the_scores(page, several):
     texts = [text for text, labels in toy.comments(60, seed=7) if not labels]
     items = several.classify(texts, "screened").json()["data"]
     page.get_by_label("Model").select_option("screened")
-    classify(page, next(text for text, item in zip(texts, items, strict=True) if item["depth"] < 2))
-    expect(page.locator("#view")).to_contain_text("stopped after 1 of the model's 2 layers. Its scores are estimates.")
+    classify(page, next(text for text, item in zip(texts, items, strict=True) if item["depth"] == 0))
+    expect(page.locator("#view")).to_contain_text("did not run the model. Its scores are estimates.")
 
 
 def test_a_text_without_a_label_gets_the_true_reason_for_having_no_disguise(page, several):

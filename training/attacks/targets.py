@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mc2f.models.defender import Defender
+from mc2f.models.screen.stages import screened_rows
 from mc2f.models.verdict import Action, Verdict
-from mc2f.models.views.scorer import screened_rows
 from mc2f.training.attacks.driver import Target
 from mc2f.training.attacks.goals import NO_LABEL, Reply
 from mc2f.training.shared_runtime import SharedRuntime
@@ -106,7 +106,7 @@ class ScreenGuide:
         slack, places = np.full(len(texts), _CANNOT_LEAVE), list(rows)
         flat, firsts = [row for own in rows.values() for row in own], np.cumsum([0, *map(len, rows.values())])[:-1]
         for depth, cut, threshold in zip(exits.depths, exits.cuts, exits.thresholds, strict=True) if rows else ():
-            logits, likelihoods = screen.estimate(self._defender.runtime.pause(flat, depth))
+            logits, likelihoods = screen.estimate(self._defender.runtime.pause(flat, depth) if depth else flat)
             risks = np.maximum.reduceat(exits.watching.harm(logits), firsts)
             gaps = np.maximum(risks - cut, 0) + np.maximum(threshold - likelihoods[firsts], 0) / 4
             slack[places] = np.fmax(slack[places], -gaps)

@@ -21,10 +21,12 @@ from mc2f.models.manifold.srcnf import Manifold
 from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
 from mc2f.models.runtimes import EncoderRuntime, Paused
 from mc2f.models.screen.exits import MISS_BOUND, ScreenScores, fewest_catches, watched
-from mc2f.models.screen.read_outs import FLOW, WIDTH, ReadOut, Screen
+from mc2f.models.screen.read_outs import FLOW, WIDTH, ReadOut, Screen, tabled
+from mc2f.models.screen.stages import screened_rows
+from mc2f.models.verdict import View
 from mc2f.models.views.padding import PASSAGE_WORDS
 from mc2f.models.views.passages import Words
-from mc2f.models.views.scorer import ScoredText, screened_rows
+from mc2f.models.views.scorer import ScoredText
 from mc2f.training.defence.manifold import fit_density
 from mc2f.training.defence.rewritten import Rewriter
 from mc2f.training.optimiser import descend
@@ -32,7 +34,8 @@ from mc2f.training.optimiser import descend
 _FEWEST_CATCHES = 50  # to learn from
 _MOST_TOKENS = 200_000  # of the traffic itself; the states of all lessons are in memory at once
 _MOST_REWRITTEN, _MOST_PADDED, _MOST_PASSAGES, _MOST_WORDS, _MOST_SINGLE_WORDS = 600, 1600, 5000, 24_000, 1500
-_ROWS_AT_ONCE, _ROWS_A_STEP, _EPOCHS, _LEARNING_RATE = 256, 64, 6, 4e-3
+_ROWS_AT_ONCE, _ROWS_A_STEP, _LEARNING_RATE = 256, 64, 4e-3
+_FIRST_EPOCHS, _LATER_EPOCHS = 12, 6  # the first stage has to learn what the encoder's layers do for a later one
 _WEIGHT_DECAY = 0.3  # the catches that get lost are unlike any lesson, and this makes them fewer
 _RANKING_WEIGHT, _FINE_SCALE = 3.0, 0.3  # of the errors among harmless texts, whose logits differ by about that scale
 _TELLING = -3.0  # the harm from which a word is taught on its own
@@ -49,31 +52,47 @@ class _Lessons:
     ordinary: int
 
 
-def fit_screen(
-    defender: Defender, texts: Sequence[str], rewriter: Rewriter, calibration: int, seed: int, checkpoints: Checkpoints
-) -> Screen | None:
-    """The screen of a `defender`, from the `texts` of its traffic and a `rewriter` of the harmful ones among them.
+@dataclass(frozen=True)
+class _Inputs:
+    """What a stage reads: `vectors`, and for each lesson the `places` of its tokens among them."""
 
-    There is none if the model cannot have one, or if these and the so many `calibration` texts are too few.
+    vectors: Tensor
+    places: Sequence[Tensor]
+
+
+def fit_screen(
+    defender: Defender,
+    embeddings: Tensor,
+    texts: Sequence[str],
+    rewriter: Rewriter,
+    calibration: int,
+    seed: int,
+    checkpoints: Checkpoints,
+) -> Screen | None:
+    """The screen of a `defender` with these word `embeddings`, from `texts` of its traffic and a `rewriter` of them.
+
+    There is none if the task cannot have one, or if the harmful texts and the so many `calibration` ones are too few.
     """
     runtime, task = defender.runtime, watched(defender.task, len(defender.labels))
-    if not (task and runtime.stops and defender.row_maker.reader):
+    if not (task and defender.row_maker.reader):
         return None
-    needed = fewest_catches(len(runtime.stops), MISS_BOUND)
+    needed = fewest_catches(MISS_BOUND)
     if len(rewriter.targets) < _FEWEST_CATCHES or calibration < needed:
         say(
             f"No early verdicts: they need {_FEWEST_CATCHES} harmful texts to learn from, and {needed} to calibrate on."
         )
         return None
+    depths = 0, *runtime.stops
     if (saved := checkpoints.load("Screen")) is None:
         lessons = _lessons(defender, texts, rewriter, Random(seed))
         saved = {}
-        for stage, depth in enumerate(runtime.stops):
-            read_out, manifold = _fit_stage(runtime, lessons, task, depth, seed, checkpoints)
+        for stage, depth in enumerate(depths):
+            inputs = _states(runtime, lessons.rows, depth) if depth else _words(embeddings, lessons.rows)
+            read_out, manifold = _fit_stage(inputs, lessons, task, depth, seed, checkpoints)
             weights = prefixed(read_out, f"read_outs.{stage}") | prefixed(manifold.weights, f"manifolds.{stage}")
             saved |= {name: torch.as_tensor(value) for name, value in weights.items()}
         checkpoints.save("Screen", saved)
-    return Screen(runtime.stops, {name: value.numpy() for name, value in saved.items()})
+    return Screen(depths, {name: value.numpy() for name, value in saved.items()})
 
 
 def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, random: Random) -> _Lessons:
@@ -93,7 +112,8 @@ def _lessons(defender: Defender, texts: Sequence[str], rewriter: Rewriter, rando
     harmful = [text for text, _ in rewriter.targets]
     cut = map(Words.of, [*some(harmful, _MOST_PADDED), *some(texts, _MOST_PADDED)])
     passages = some([words.text(each) for words in cut for each in words.passages(PASSAGE_WORDS)], _MOST_PASSAGES)
-    rows = [*ordinary, *rows_of([each.text for each in rewriter.rewrite(_MOST_REWRITTEN, random)])]
+    rewritten = [defender.row_maker(each.text) for each in rewriter.rewrite(_MOST_REWRITTEN, random)]
+    rows = [*ordinary, *(item.views[view][0] for item in rewritten for view in sorted({View.AS_SENT, item.as_read}))]
     rows += _plain_rows(defender, [*passages, *_vocabulary_texts(defender, rewriter.innocent, random)])
     cores = [*2 * some(harmful, _MOST_PADDED // 2), *some(rewriter.innocent, _MOST_PADDED // 2)]
     logits = _logits(defender.runtime, [*rows, *rows_of(cores)])
@@ -136,35 +156,46 @@ def _logits(runtime: EncoderRuntime, rows: Sequence[Row]) -> Array:
     return np.concatenate([runtime.head(runtime.encode(chunk)[POOLED]) for chunk in chunks])
 
 
+def _words(embeddings: Tensor, rows: Sequence[Row]) -> _Inputs:
+    vectors = functional.layer_norm(embeddings.detach().cpu().float(), embeddings.shape[1:])
+    return _Inputs(vectors, list(map(torch.tensor, rows)))
+
+
+def _states(runtime: EncoderRuntime, rows: Sequence[Row], depth: int) -> _Inputs:
+    paused = (row for chunk in _chunks(rows, f"Reading layer {depth}") for row in runtime.pause(chunk, depth))
+    vectors = torch.cat([torch.as_tensor(row.states).to("cpu", torch.float16) for row in paused])
+    return _Inputs(vectors, torch.arange(len(vectors)).split(list(map(len, rows))))
+
+
 def _fit_stage(
-    runtime: EncoderRuntime, lessons: _Lessons, task: Task, depth: int, seed: int, checkpoints: Checkpoints
+    inputs: _Inputs, lessons: _Lessons, task: Task, depth: int, seed: int, checkpoints: Checkpoints
 ) -> tuple[Named, Manifold]:
-    chunks = _chunks(lessons.rows, f"Reading layer {depth}")
-    paused = (row for chunk in chunks for row in runtime.pause(chunk, depth))
-    states = [torch.as_tensor(row.states).to("cpu", torch.float16) for row in paused]
     targets = _comparable(torch.from_numpy(lessons.logits).float(), task)
     usual = float(targets[: lessons.ordinary, list(task.harmful)].amax(dim=1).quantile(0.25))
     torch.manual_seed(seed)
     head = nn.ModuleDict({"0": nn.Linear(2 * WIDTH, WIDTH), "2": (last := nn.Linear(WIDTH, targets.shape[1]))})
     last.bias.data.copy_(targets.median(dim=0).values)
-    layers = nn.ModuleDict({"tokens": nn.Linear(states[0].shape[1], WIDTH), "head": head})
+    tokens, context = nn.Linear(inputs.vectors.shape[1], WIDTH), nn.Linear(3 * WIDTH, WIDTH)
+    layers = nn.ModuleDict({"tokens": tokens, "context": context, "head": head})
     read_out = ReadOut(layers.state_dict(keep_vars=True))
 
     def features(rows: Tensor) -> Tensor:
-        chosen = [states[row] for row in rows.tolist()]
-        pooled: Tensor = read_out.features(torch.cat(chosen).float(), list(map(len, chosen)))
+        chosen = [inputs.places[row] for row in rows.tolist()]
+        distinct, places = torch.cat(chosen).unique(return_inverse=True)
+        units = functional.embedding(places, read_out.units(inputs.vectors.index_select(0, distinct).float()))
+        pooled: Tensor = read_out.features(units, list(map(len, chosen)))
         return pooled
 
     def backward(_: int) -> None:
-        rows = torch.randint(len(states), (_ROWS_A_STEP,))
+        rows = torch.randint(len(targets), (_ROWS_A_STEP,))
         estimates = read_out.logits(features(rows))
         _loss(_comparable(estimates, task), targets[rows], task, usual).backward()
 
-    steps, title = _EPOCHS * len(states) // _ROWS_A_STEP + 1, f"Fitting the screen at layer {depth}"
+    steps = (_LATER_EPOCHS if depth else _FIRST_EPOCHS) * len(targets) // _ROWS_A_STEP + 1
     descend(
         layers,
         backward,
-        title=title,
+        title=f"Fitting the screen at depth {depth}",
         steps=steps,
         learning_rate=_LEARNING_RATE,
         seed=seed,
@@ -174,7 +205,8 @@ def _fit_stage(
     )
     with torch.no_grad():
         clean = torch.cat([features(rows) for rows in torch.arange(lessons.ordinary).split(_ROWS_AT_ONCE)])
-    return layers.state_dict(), fit_density(clean, FLOW, seed, checkpoints.within(f"layer {depth}"))
+        weights = layers.state_dict() if depth else tabled(layers.state_dict(), read_out.units(inputs.vectors).numpy())
+    return weights, fit_density(clean, FLOW, seed, checkpoints.within(f"depth {depth}"))
 
 
 def _comparable(logits: Tensor, task: Task) -> Tensor:
@@ -206,14 +238,15 @@ def measure_screen(
     for chunk in _chunks(list(dict.fromkeys(row for rows in wanted for row in rows)), "Calibrating the screen"):
         paused: Sequence[Row | Paused] = chunk
         for depth in screen.depths:
-            estimates = screen.estimate(paused := defender.runtime.pause(paused, depth))
+            paused = defender.runtime.pause(paused, depth) if depth else paused
+            estimates = screen.estimate(paused)
             for row, logits, likelihood in zip(chunk, *estimates, strict=True):
                 found.setdefault(row, []).append((logits, likelihood))
     stages, combine = range(len(screen.depths)), defender.task.combine
     estimated = np.array([[combine(np.array([found[row][at][0] for row in rows])) for rows in wanted] for at in stages])
     likelihoods = np.array([[found[rows[0]][at][1] for rows in wanted] for at in stages])
     estimated[np.ix_(stages, [not rows for rows in screened], defender.task.harmful)] = _NEVER
-    final = np.array([defender.decide(text).logits for text in texts])
+    final = np.array([defender.decide(text).logits for text in texts], np.float32)
     return ScreenScores(final, estimated, likelihoods, np.arange(len(texts)) >= len(ordinary))
 
 

@@ -106,7 +106,8 @@ def fit_defence(
         manifolds = fit_manifolds(frozen, examples, fooled, [method] if method else _METHODS, settings, checkpoints)
         manifold, purified = choose_purifier(defender, manifolds, *_held_out_cases(run, material, defender))
     signals = fit_signals(frozen, manifold, examples, pairs, material.make_reader, settings)
-    screen = fit_screen(defender, texts, rewriter, len(held_out), settings.seed, checkpoints)
+    embeddings = model.classifier.word_embeddings.weight
+    screen = fit_screen(defender, embeddings, texts, rewriter, len(held_out), settings.seed, checkpoints)
 
     record = training_record(run, material.epochs, material.sources, len(examples), pairs)
     manifest = new_manifest(run, model, weights.fingerprint, record, manifold.dimensions, published or bool(purified))

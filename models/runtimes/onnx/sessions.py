@@ -48,7 +48,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 8  # raise it when a graph changes
+_GRAPH_VERSION = 9  # raise it when a graph changes
 _OVERLAP_SECONDS = 0.2  # how long callers who met are expected to go on doing so
 _PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this size that no longer shows
 

@@ -58,6 +58,7 @@ function showLabel(card, title, item, info, order) {
 /** Which version of the text gave the defence its scores, and so why they differ from the plain model's, if they do. */
 function viewInWords({ view, depth, probs }, undefended, info) {
   const lead = VIEWS[view] ?? `The defence went by another version of the text (${view.replaceAll("_", " ")}).`;
+  if (depth === 0) return "The text's words looked plainly harmless, so the defence did not run the model. Its scores are estimates.";
   if (depth < info.layers) return `The text looked plainly harmless, so the defence stopped after ${depth} of the model's ${info.layers} layers. Its scores are estimates.`;
   if (view !== "as_sent") return lead;
   const same = probs.every((share, index) => Math.abs(share - undefended.probs[index]) < 0.001);

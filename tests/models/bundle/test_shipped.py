@@ -99,7 +99,7 @@ def test_a_harmless_comment_leaves_early_and_an_insult_is_blocked_however_it_is_
     harmless, *hidden = abuse.classify(
         [polite, insult, polite + insult, "the author is an idiot\U0001f644", "you are an 1d10t", "you\x0bidiot"]
     )
-    assert (harmless.action, harmless.depth) == ("allow", 1)
+    assert (harmless.action, harmless.depth) == ("allow", 0)
     assert {(verdict.action, verdict.label, verdict.depth) for verdict in hidden} == {("block", "toxic", 12)}
 
 

@@ -26,5 +26,5 @@ def check_pauses(runtime, model, rows, rounding, drift):
     mixed = [choices[place % len(choices)][place] for place in range(len(rows))]
     for given in (*at.values(), mixed, runtime.pause(mixed, runtime.stops[-1])):
         torch.testing.assert_close(in_torch(runtime.encode(given)), whole, atol=drift, rtol=0)
-    alone = torch.cat([in_torch(runtime.encode(runtime.pause([row], 1)))["pooled"] for row in rows[:5]])
+    alone = torch.cat([in_torch(runtime.encode(runtime.pause([row], runtime.stops[0])))["pooled"] for row in rows[:5]])
     torch.testing.assert_close(alone, whole["pooled"][:5], atol=drift, rtol=0)

@@ -46,13 +46,13 @@ def test_bf16_is_close_to_fp32_and_no_text_changes_another(tmp_path):
     together, right = (each.encode(rows)["pooled"] for each in (short, opened(model, TORCH)))
     assert 1e-4 < distance(together, right) < 0.02
     assert np.array_equal(np.concatenate([short.encode([row])["pooled"] for row in rows]), together)
-    assert np.array_equal(short.encode(short.pause(rows, 1))["pooled"], together)
+    assert np.array_equal(short.encode(short.pause(rows, *short.stops))["pooled"], together)
     with pytest.raises(UserError, match="only on torch on the CPU"):
         opened(model, replace(BF16, runtime=Runtime.ONNX))
 
 
-@pytest.mark.parametrize(("layers", "stops"), [(1, ()), (2, (1,)), (4, (1,)), (6, (1, 2)), (12, (1, 3)), (24, (1, 6))])
-def test_rows_can_pause_after_one_layer_and_after_a_quarter(layers, stops, tmp_path):
+@pytest.mark.parametrize(("layers", "stops"), [(1, ()), (2, (1,)), (4, (1,)), (6, (2,)), (12, (3,)), (24, (6,))])
+def test_rows_can_pause_after_a_quarter_of_the_layers(layers, stops, tmp_path):
     model = load_classifier(str(toy.save_model(tmp_path, num_hidden_layers=layers)))
     runtime = opened(model, TORCH)
     assert (runtime.layers, runtime.stops, model.classifier.encoder.stops) == (layers, stops, stops)

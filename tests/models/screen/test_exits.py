@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -5,7 +7,7 @@ from scipy.stats import binom
 from mc2f.models.classifier.task import MultiLabel, OneLogit, SingleLabel
 from mc2f.models.screen.exits import Exits, ScreenScores, fewest_catches, watched
 
-DEPTHS = 1, 3
+DEPTHS = 0, 3
 
 
 def simulated(random, ordinary, rewritten=300):
@@ -26,9 +28,8 @@ def lost_share(exits, scores, cut=0.0):
 
 
 def test_the_fewest_catches_are_those_of_the_binomial_bound():
-    size = fewest_catches(2, 0.01)
-    assert binom.cdf(1, size, 0.01) <= 0.1 < binom.cdf(1, size - 1, 0.01)
-    assert fewest_catches(1, 0.01) == 230
+    for bound in (0.01, 0.03):
+        assert binom.cdf(0, fewest_catches(bound), bound) <= 0.1 < binom.cdf(0, fewest_catches(bound) - 1, bound)
 
 
 def test_the_bound_on_lost_catches_holds_with_its_confidence_and_is_not_idle():
@@ -44,12 +45,12 @@ def test_the_cuts_follow_a_threshold():
     scores, traffic, cut = simulated(random, 20_000, 4000), simulated(random, 100_000), np.log(0.01 / 0.99)
     usual, low = place(scores), place(scores, toxic=0.01)
     assert low.leaving(0, np.array([-5.0]), 0.0) is None
-    assert usual.leaving(0, np.array([-7.0]), 0.0).depth == 1
+    assert usual.leaving(0, np.array([-7.0]), 0.0).depth == 0
     assert (traffic.estimates[:, traffic.final[:, 0] >= cut, 0].T - cut < low.cuts).any(axis=1).mean() < 0.012
 
 
 def test_too_few_texts_give_no_exits():
-    assert place(simulated(np.random.default_rng(2), 300)) is None
+    assert place(simulated(np.random.default_rng(2), 200)) is None
 
 
 @pytest.mark.parametrize(("logit", "likelihood"), [(np.nan, 0.0), (-20.0, np.nan), (-20.0, -1.0)])
@@ -61,3 +62,11 @@ def test_a_text_leaves_only_where_its_labels_are_certain_to_be_the_harmless_ones
     assert watched(MultiLabel((0,)), 3).harmful == (0, 1, 2)
     assert watched(SingleLabel((1, 2)), 3) is not None
     assert watched(SingleLabel((1,)), 3) is watched(SingleLabel(), 2) is None
+
+
+def test_a_model_with_a_narrow_range_of_scores_needs_less_clearance():
+    scores = simulated(np.random.default_rng(4), 4000, 4000)
+    exact = replace(scores, estimates=np.stack([scores.final] * 2))
+    narrow = replace(exact, final=exact.final / 2, estimates=exact.estimates / 2)
+    assert place(replace(exact, final=exact.final * 2)).cuts == (-3.5, -3.5)
+    assert place(narrow).cuts == pytest.approx((-1.5, -1.5), abs=0.05)

@@ -151,7 +151,7 @@ def test_a_row_is_encoded_once_however_often_it_is_needed():
 def test_jobs_in_one_batch_share_the_pass_of_an_equal_row():
     defender = make()
     alone = cost_of(defender, "a film")
-    jobs, before = [defender.begin([defender.tokenize("a film")]) for _ in range(3)], defender.runtime.tokens
+    jobs, before = defender.begin(*[[defender.tokenize("a film")]] * 3), defender.runtime.tokens
     defender.encode({job: job.take_all() for job in jobs})
     assert (defender.runtime.tokens - before, all(job.done for job in jobs)) == (alone, True)
 

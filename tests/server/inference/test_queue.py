@@ -85,7 +85,7 @@ def test_a_background_request_joins_the_batch_of_another_or_goes_when_it_has_wai
 
 def test_threads_share_a_round_and_only_one_finishes_the_request(defender, queue):
     items = [defender.tokenize(text) for text, _ in toy.reviews(6)]
-    queue.put(request := QueuedRequest(defender, defender.begin(items)), None)
+    queue.put(request := QueuedRequest(defender, *defender.begin(items)), None)
     first, second = queue.take(1)[request], queue.take(1000)[request]
     defender.encode({request.job: second})
     assert (queue.wait(0), queue.claim([request])) == (False, [])
@@ -117,7 +117,7 @@ def test_a_request_is_admitted_for_what_it_may_cost_and_stays_queued_for_its_lat
     defender, queue = defender.with_policy(Policy(protect=protect)), RequestQueue(Settings(queue_tokens=10**6))
     words = Random(0).choices(toy.NEUTRAL, k=4 * len(toy.NEUTRAL))  # a passage that repeats is encoded once
     items = [defender.tokenize(text) for text in ("good", " good ".join(words))]
-    request = QueuedRequest(defender, defender.begin(items), sum(map(defender.expected_tokens, items)))
+    request = QueuedRequest(defender, *defender.begin(items), sum(map(defender.expected_tokens, items)))
     queue.put(request, None)
     admitted, encoded = queue.tokens, 0
     while not request.job.done:

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from random import Random
 
@@ -42,14 +43,34 @@ def test_a_server_checks_its_screen_and_stops_one_that_misses(screened_bundle, t
         return {item["depth"] for item in server.post("/classify", json={"input": texts, **fields}).json()["data"]}
 
     with serving(screened_bundle, *options, command=FAULTY, env={"FAULTS": str(tmp_path)}) as server:
-        assert (depths(texts), depths(texts, full_depth=True)) == ({1, 2}, {2})
+        assert (depths(texts) - {1}, depths(texts, full_depth=True)) == ({0, 2}, {2})
         early = server.metric("mc2f_early_texts_total")
         until(lambda: server.metric('mc2f_screen_checks_total{result="agreed"}') >= early - 2 > 20)
         assert (server.metric("mc2f_screen_stopped"), server.get("/info").json()["screen"]) == (0, "in use")
 
         (tmp_path / "blind-screen").touch()
         missed = [f"{text} awful" for text in texts[:40]]
-        assert 1 in depths(missed)
+        assert 0 in depths(missed)
         until(lambda: server.metric("mc2f_screen_stopped"))
         assert (depths(missed + texts), server.get("/info").json()["screen"]) == ({2}, "stopped")
         assert {item["action"] for item in server.classify(missed[:5]).json()["data"]} == {"block"}
+
+
+@pytest.mark.slow
+def test_a_text_that_needs_no_encoder_does_not_wait_for_one_that_does(screened_bundle, tmp_path):
+    texts = [text for text, _ in toy.comments(60, seed=5) if not {"river", "road", "night"} & set(text.split())]
+    with (
+        serving(screened_bundle, "--screen-check-share=0", command=FAULTY, env={"FAULTS": str(tmp_path)}) as server,
+        ThreadPoolExecutor(16) as callers,
+    ):
+        items = server.classify(texts).json()["data"]
+        plain = {text: item["probs"] for text, item in zip(texts, items, strict=True) if item["depth"] == 0}
+        (tmp_path / "hold").touch()
+        held = [callers.submit(server.classify, [f"a {word} film"]) for word in ("bad", "awful")]
+        until((tmp_path / "hold-reached").exists)
+        replies = [reply.json()["data"][0]["probs"] for reply in callers.map(server.classify, plain)]
+        assert not any(each.done() for each in held)
+        (tmp_path / "hold").unlink()
+        assert len(replies) > 20
+        assert replies == [pytest.approx(probs, abs=1e-4) for probs in plain.values()]
+        assert {each.result().json()["data"][0]["action"] for each in held} == {"block"}

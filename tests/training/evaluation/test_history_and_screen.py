@@ -58,7 +58,7 @@ def test_the_attack_on_the_screen_finds_a_blind_spot_that_is_planted(screened_bu
 
             def blinded(paused):
                 logits, likelihoods = estimate(paused)
-                missed = np.array([token in each.row for each in paused])
+                missed = np.array([token in tokens_of(each) for each in paused])
                 return np.where(missed[:, None], -20, logits), np.where(missed, 1e3, likelihoods)
 
             monkeypatch.setitem(vars(network), "estimate", blinded)
