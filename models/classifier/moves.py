@@ -19,7 +19,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from mc2f.models.classifier.tokenizer import Tokenizer
-from mc2f.models.reader.evidence import placed_words
+from mc2f.models.reader.evidence import places_of
 
 _ARRAYS = ("tokens", "weights", "starts", "lengths")
 
@@ -101,12 +101,11 @@ class MovingTokenizer(Tokenizer):
         (pieces, places), done = self._tokenizer.located(text), 0
         starts, ends = [start for start, _ in places], [end for _, end in places]
         ids, spans = list[int](), list[tuple[int, int]]()
-        for start, word in placed_words(text):
-            if token := self._tokens.get(word.lower()):
-                first, last = bisect_right(ends, start), bisect_left(starts, start + len(word))
-                # A piece that holds more than the word, such as a full stop, must not be lost.
-                if done <= first < last and text[starts[first] : ends[last - 1]].strip() == word:
-                    ids += [*pieces[done:first], token]
-                    spans += [*places[done:first], (starts[first], ends[last - 1])]
-                    done = last
+        for start, word in places_of(self._tokens.keys(), text):
+            first, last = bisect_right(ends, start), bisect_left(starts, start + len(word))
+            # A piece that holds more than the word, such as a full stop, must not be lost.
+            if done <= first < last and text[starts[first] : ends[last - 1]].strip() == word:
+                ids += [*pieces[done:first], self._tokens[word.lower()]]
+                spans += [*places[done:first], (starts[first], ends[last - 1])]
+                done = last
         return ids + pieces[done:], spans + places[done:]

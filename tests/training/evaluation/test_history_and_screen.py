@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from mc2f.models.options import ModelSpec
+from mc2f.models.runtimes.base import tokens_of
+from mc2f.models.screen.read_outs import Screen
 from mc2f.tables import Dataset
 from mc2f.training.attacks.candidates.masked import MaskedWords
 from mc2f.training.attacks.catalogue import catalogue
@@ -53,15 +55,14 @@ def test_the_attack_on_the_screen_finds_a_blind_spot_that_is_planted(screened_bu
     def screen(out, blind):
         subject = Subject.local(ModelSpec(bundle=screened_bundle, device="cpu"))
         if blind:  # it takes any text with this word for a plainly harmless one
-            network, (token,) = subject.defender.screen, subject.defender.row_maker.tokenizer.ids(["horrible"])[0]
-            estimate = network.estimate
+            estimate, (token,) = Screen.estimate, subject.defender.row_maker.tokenizer.ids(["horrible"])[0]
 
-            def blinded(paused):
-                logits, likelihoods = estimate(paused)
-                missed = np.array([token in tokens_of(each) for each in paused])
+            def blinded(self, rows):
+                logits, likelihoods = estimate(self, rows)
+                missed = np.array([token in tokens_of(each) for each in rows])
                 return np.where(missed[:, None], -20, logits), np.where(missed, 1e3, likelihoods)
 
-            monkeypatch.setitem(vars(network), "estimate", blinded)
+            monkeypatch.setattr(Screen, "estimate", blinded)
         attacks = catalogue(SWAPS, MaskedWords("", "cpu"), Similarity("", None))
         design = Design(attacks=["unfiltered"], limit=8)
         return evaluate(replace(subject, forum=None), data, attacks, Judge(), design, Gate(), out)["screen"]
