@@ -36,7 +36,7 @@ def create_app(service: Service, metrics: Metrics, metrics_port: int | None) -> 
     key = [Security(HTTPBearer(auto_error=False))] if service.keys.required else []
     judging = APIRouter()
     for route in ROUTES:
-        route.add_to(judging, service)
+        route.add_to(public, judging, service)
     public.include_router(judging, dependencies=key)
     public.include_router(info_routes(service), dependencies=key)
     public.include_router(health_routes(service))

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from pydantic import BaseModel
 
 from mc2f.server.api.replies import ErrorReply, refusals
@@ -25,18 +25,22 @@ class Route(Generic[Body]):
     reply: Any
     errors: type[BaseModel] = ErrorReply
 
-    def add_to(self, router: APIRouter, service: Service) -> None:
-        """Have a `router` pass this route's requests to a `service`, which reads each body within its limits."""
+    def add_to(self, app: FastAPI, described: APIRouter, service: Service) -> None:
+        """Have an `app` pass this route's requests to a `service`, which reads each body within its limits.
+
+        It is a plain route, which spares FastAPI's work on parameters. The router `described` has it for OpenAPI.
+        """
 
         async def endpoint(request: Request) -> Response:
             async with service.accept(request, self.kind) as call:
                 return await self.answer(call)
 
+        app.add_route(self.path, endpoint, methods=["POST"], include_in_schema=False)
         # Without an example, /docs would fill in every optional field, and ask for a model called "string".
         fields = self.kind.model_fields.items()
         example = {field.alias or name: field.examples[0] for name, field in fields if field.examples}
         content = {"application/json": {"schema": inline_schema(self.kind), "example": example}}
-        router.post(
+        described.post(
             self.path,
             name=self.answer.__name__,
             description=self.answer.__doc__,
