@@ -102,13 +102,13 @@ def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
     settings = run.settings
     with staged_folder(run.out, BUNDLE, overwrite=run.overwrite) as folder:
         rarest = min([settings.fpr, *(rate for rate in run.label_rates.values() if rate > 0)])
-        texts, held_out = split_traffic(
+        texts, held_out, further = split_traffic(
             traffic, run.general_reader, run.serving.text_format, fpr=settings.fpr, rarest=rarest, seed=settings.seed
         )
         model = load_classifier(settings.base, settings.revision, settings.task)
         model = replace(model, labels=renamed(model.labels, settings.label_map))
         _check_choices(run, model)
-        checkpoints = run.checkpoints(folder, model, (texts, held_out))
+        checkpoints = run.checkpoints(folder, model, (texts, held_out, further))
 
         weights, frozen = freeze(run, model)
         features = frozen.with_reader(run.general_reader).features(texts, "Labelling the traffic", checkpoints)
@@ -125,7 +125,9 @@ def defend(run: Run, traffic: Traffic) -> tuple[Calibrated, Choice | None]:
             epochs, choice = _harden_and_check(run, trainer, sure)
 
         splits = Splits(examples, sure, held_out)
-        material = Material(model, splits, make_reader, epochs, traffic.sources, traffic.sources, from_traffic=True)
+        material = Material(
+            model, splits, make_reader, epochs, traffic.sources, traffic.sources, from_traffic=True, further=further
+        )
         opened = None if settings.hardens else (weights, frozen)
         calibrated = fit_defence(run, material, folder, checkpoints, opened)
         checkpoints.clear()

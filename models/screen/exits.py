@@ -18,10 +18,10 @@ from mc2f.models.classifier.task import Task
 
 # The shares of the catches that may be lost, among ordinary and among rewritten texts, and the confidence in each.
 MISS_BOUND, REWRITTEN_MISS_BOUND, CONFIDENCE = 0.01, 0.03, 0.9
-# No text leaves with an estimate nearer to a threshold than this, in log-odds, since traffic drifts. For a model
-# whose harmless texts lie less than twice as far under it, it is half of their distance.
-_CLEARANCE = 3.5
-_LATER_PACE = 1 / 3  # a later stage errs less, so its cut is lowered by this share of the first one's
+# For the first stage and for a later one, which errs less. Traffic drifts and a sample can be lucky, so a cut starts at
+# this share of a usual harmless text's distance under the threshold. If need be, it is lowered from there at this pace.
+_CLEARANCES, _PACES = (0.7, 0.55), (1, 1 / 3)
+_BLATANT = 4.6  # past a threshold, in log-odds
 
 
 @dataclass(frozen=True)
@@ -76,22 +76,24 @@ class Exits:
         caught = np.array([watching.blocks(logits) for logits in scores.final])
         if not (harmless := final[ordinary & ~caught]).size:
             return None
-        highest = max(-_CLEARANCE, min(float(np.median(harmless)) / 2, 0))
-        paces = np.array([1] + [_LATER_PACE] * (len(depths) - 1))
+        usual, kinds = min(float(np.median(harmless)), 0), np.minimum(range(len(depths)), 1)
+        highest, paces = usual * np.take(_CLEARANCES, kinds), np.take(_PACES, kinds)
         risks = np.array([watching.harm(estimates) for estimates in scores.estimates[: len(depths)]])
         # How far the cuts must be lowered to keep each text from leaving at any stage.
-        needs, lowered = ((highest - risks) / paces[:, None]).max(axis=0), 0.0
+        needs, lowered = ((highest - risks.T) / paces).max(axis=1), 0.0
         for members, bound in ((ordinary, MISS_BOUND), (scores.rewritten, REWRITTEN_MISS_BOUND)):
             # Where catches are too few, the texts that came nearest make up the number. They are harder to tell.
             size = max(int(caught[members].sum()), fewest_catches(bound))
             if size > members.sum():
                 return None
             catches = needs[members][np.lexsort((-final[members], ~caught[members]))[:size]]
-            lowered = max(lowered, np.sort(catches)[-_spare_catches(size, bound)])
+            # Blatant catches earn no allowance: a file of abuse that is added to the traffic brings any number of them.
+            narrow = max(int((members & caught & (final < _BLATANT)).sum()), fewest_catches(bound))
+            lowered = max(lowered, np.sort(catches)[-_spare_catches(narrow, bound)])
         likelihoods = np.sort(scores.likelihoods[: len(depths), ordinary], axis=1)
         thresholds = likelihoods[:, max(math.floor(fpr * (likelihoods.shape[1] + 1)) - 1, 0)]
-        cuts = highest - lowered * paces
-        return cls(depths, (*cuts.tolist(),), likelihoods, (*thresholds.tolist(),), watching, most_tokens, highest)
+        cuts, plain = highest - lowered * paces, usual * _CLEARANCES[-1]
+        return cls(depths, (*cuts.tolist(),), likelihoods, (*thresholds.tolist(),), watching, most_tokens, plain)
 
     def leaving(self, stage: int, logits: Array, log_likelihood: float) -> Early | None:
         """How a text with estimated `logits` and a `log_likelihood` leaves at this `stage`, or None if it goes on."""

@@ -215,8 +215,8 @@ class ServedModel:
     def _read_short(self) -> None:
         """Read the short orders that wait, which another call may have done already, and begin them together."""
         read, end = list[_Placed](), time.perf_counter() + _GATHERING_SECONDS
-        with suppress(IndexError):
-            while time.perf_counter() < end:
+        with suppress(IndexError):  # none is left
+            while not read or time.perf_counter() < end:
                 if self._read(*(placed := self._short_orders.popleft()), _SHORT_SECONDS):
                     read.append(placed)
         self._begin(read)

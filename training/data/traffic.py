@@ -17,6 +17,7 @@ from mc2f.training.data.splits import distinct_texts
 
 FEWEST_TEXTS = 100
 _USUAL_MOST = 5000  # of the texts to fit to, and of those to calibrate on
+_MOST_FURTHER = 7000
 _HONEST_SHARE = 0.2  # of the false positives: what the rules are taken to cost on honest texts, at most
 
 
@@ -54,19 +55,19 @@ def read_traffic(paths: Sequence[Path], options: TableOptions, model_name: str |
 
 def split_traffic(
     traffic: Traffic, reader: Reader | None, text_format: str, *, fpr: float, rarest: float, seed: int
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[str], list[str]]:
     """Distinct texts of the `traffic` that the `reader` finds ordinary: half to fit to, and half to calibrate on.
 
     They are written in a `text_format`, and there must be enough for `fpr`. Of a large file, `seed` draws a sample that
-    is ample for the `rarest` rate.
+    is ample for the `rarest` rate, and the third list has further texts.
     """
     needed = max(FEWEST_TEXTS, 2 * texts_needed(fpr))
-    texts = distinct_texts(traffic.texts)
-    if repeats := len(traffic.texts) - len(texts):
+    distinct = distinct_texts(traffic.texts)
+    if repeats := len(traffic.texts) - len(distinct):
         say(f"Left out: {repeats} repeated texts.")
-    random.Random(seed).shuffle(texts)
+    random.Random(seed).shuffle(distinct)
     most = _USUAL_MOST + max(_USUAL_MOST, round(20 / rarest))
-    texts = ordinary(texts, reader, text_format, fpr=fpr, most=most) if reader else texts[:most]
+    texts = ordinary(distinct, reader, text_format, fpr=fpr, most=most) if reader else distinct[:most]
     if len(texts) < needed:
         cure = "give more, or raise --fpr" if needed > FEWEST_TEXTS else "give more"
         raise UserError(
@@ -75,7 +76,7 @@ def split_traffic(
         )
     fitted = min(len(texts) // 2, _USUAL_MOST)
     say(f"{fitted} texts to fit the defence to, and {len(texts) - fitted} to calibrate it.")
-    return texts[:fitted], texts[fitted:]
+    return texts[:fitted], texts[fitted:], distinct[distinct.index(texts[-1]) + 1 :][:_MOST_FURTHER]
 
 
 def ordinary(texts: Sequence[str], reader: Reader, text_format: str, *, fpr: float, most: int) -> list[str]:

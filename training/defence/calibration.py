@@ -28,7 +28,7 @@ from mc2f.training.defence.features import score_all
 from mc2f.training.defence.penalties import LEAST_PENALTIES, fit_penalties, joined_texts, unblocked
 from mc2f.training.defence.purifier_trial import likelihood_goal
 from mc2f.training.defence.rewritten import Rewriter
-from mc2f.training.defence.screening import measure_screen
+from mc2f.training.defence.screen.measuring import measure_screen
 from mc2f.training.defence.thresholds import thresholds_for
 from mc2f.training.lexicon.thesaurus import thesauri_with
 from mc2f.training.shared_runtime import SharedRuntime

@@ -1,5 +1,6 @@
 """Fitting a defence round a classifier whose weights are final, and writing both as a bundle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -32,7 +33,7 @@ from mc2f.training.defence.purifier_trial import SHARES, Cases, choose_purifier
 from mc2f.training.defence.readers import ReaderMaker
 from mc2f.training.defence.records import new_manifest, training_record, weights_to_store
 from mc2f.training.defence.rewritten import Rewriter
-from mc2f.training.defence.screening import fit_screen
+from mc2f.training.defence.screen.fitting import fit_screen
 from mc2f.training.defence.signal_fitting import fit_manifolds, fit_signals
 from mc2f.training.defence.thresholds import checked_rates
 from mc2f.training.defence.word_mover_trial import fit_moves, tried_words
@@ -54,7 +55,7 @@ _METHODS = [Method(causal=weight, causal_stride=5, purified=max(SHARES)) for wei
 class Material:
     """What a defence is fitted from: a `model` that has had its `epochs`, and texts from `sources` in their `splits`.
 
-    If they are traffic, their labels are the model's own answers.
+    If they are traffic, their labels are the model's own answers. Only the screen learns from the `further` ones.
     """
 
     model: Pretrained
@@ -64,6 +65,7 @@ class Material:
     sources: tuple[str, ...]
     calibration_sources: tuple[str, ...]
     from_traffic: bool = False
+    further: Sequence[str] = ()
 
 
 def fit_defence(
@@ -106,15 +108,16 @@ def fit_defence(
         manifolds = fit_manifolds(frozen, examples, fooled, [method] if method else _METHODS, settings, checkpoints)
         manifold, purified = choose_purifier(defender, manifolds, *_held_out_cases(run, material, defender))
     signals = fit_signals(frozen, manifold, examples, pairs, material.make_reader, settings)
-    embeddings = model.classifier.word_embeddings.weight
-    screen = fit_screen(defender, embeddings, texts, rewriter, len(held_out), settings.seed, checkpoints)
+    embeddings, further = model.classifier.word_embeddings.weight, material.further
+    screen = fit_screen(defender, embeddings, texts, further, rewriter, len(held_out), settings.seed, checkpoints)
 
     record = training_record(run, material.epochs, material.sources, len(examples), pairs)
     manifest = new_manifest(run, model, weights.fingerprint, record, manifold.dimensions, published or bool(purified))
     if screen:
         covered = ScreenRecord(depths=screen.depths, harmful=defender.harmful, most_tokens=0)
         manifest = manifest.model_copy(update={"screen": covered})
-    defence = Defence(model.row_maker, weights.reference, signals, trained=identities(texts), screen=screen)
+    trained = identities([*texts, *(further if screen else ())])
+    defence = Defence(model.row_maker, weights.reference, signals, trained=trained, screen=screen)
     defender = replace(defender, name=manifest.name, bundle=Bundle(folder, manifest, defence), policy=policy)
     defender = calibrate(defender, held_out, Goals(settings.fpr, rates, purified), material.calibration_sources)
     # Unless the classifier has learnt from the traffic, all of that is a fair sample of its scores.

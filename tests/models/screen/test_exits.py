@@ -64,9 +64,19 @@ def test_a_text_leaves_only_where_its_labels_are_certain_to_be_the_harmless_ones
     assert watched(SingleLabel((1,)), 3) is watched(SingleLabel(), 2) is None
 
 
-def test_a_model_with_a_narrow_range_of_scores_needs_less_clearance():
+@pytest.mark.parametrize("scale", [0.5, 2])
+def test_even_a_perfect_screen_keeps_clear_of_the_threshold_by_the_models_own_scale(scale):
     scores = simulated(np.random.default_rng(4), 4000, 4000)
-    exact = replace(scores, estimates=np.stack([scores.final] * 2))
-    narrow = replace(exact, final=exact.final / 2, estimates=exact.estimates / 2)
-    assert place(replace(exact, final=exact.final * 2)).cuts == (-3.5, -3.5)
-    assert place(narrow).cuts == pytest.approx((-1.5, -1.5), abs=0.05)
+    exact = replace(scores, final=scale * scores.final, estimates=np.stack([scale * scores.final] * 2))
+    assert place(exact).cuts == pytest.approx((-4.2 * scale, -3.3 * scale), rel=0.02)
+
+
+def test_an_added_file_of_blatant_abuse_does_not_loosen_the_cuts():
+    scores, blatant = simulated(np.random.default_rng(5), 4000, 4000), np.full((2, 5000, 1), 7.0)
+    padded = ScreenScores(
+        np.concatenate([scores.final, blatant[0]]),
+        np.concatenate([scores.estimates, blatant], axis=1),
+        np.zeros((2, 13_000)),
+        np.concatenate([scores.rewritten, np.zeros(5000, bool)]),
+    )
+    assert place(padded).cuts == place(scores).cuts < (-4.3, -3.3)

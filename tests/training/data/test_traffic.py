@@ -51,9 +51,16 @@ def test_a_campaign_in_the_traffic_does_not_use_up_the_flags():
     clean = list(dict.fromkeys(text for text, _ in toy.reviews(600)))
     attacks = [f"{text} terr\u200bible" for text in clean[:200]] + [f"{text} casino" for text in clean[:50]]
     reader = Reader(terms=Terms(watch=frozenset({"casino"})))
-    fitted, held_out = split_traffic(Traffic(clean * 2 + attacks), reader, "text", fpr=0.05, rarest=0.05, seed=0)
+    fitted, held_out, _ = split_traffic(Traffic(clean * 2 + attacks), reader, "text", fpr=0.05, rarest=0.05, seed=0)
     kept = fitted + held_out
     assert len(kept) == len(set(kept))
     assert set(clean) <= set(kept)
     assert len(kept) - len(clean) <= 0.01 * len(kept)
     assert not any("casino" in text for text in kept)
+
+
+def test_further_texts_of_a_large_file_are_neither_fitted_to_nor_calibrated_on():
+    texts = [f"comment number {number}" for number in range(20_000)]
+    parts = split_traffic(Traffic(texts), None, "text", fpr=0.05, rarest=0.05, seed=0)
+    assert list(map(len, parts)) == [5000, 5000, 7000]
+    assert len(set().union(*parts)) == 17_000

@@ -12,14 +12,14 @@ def screen_figures(found: Findings, full_depth: Target, harmful: Collection[int]
     """From what was `found`, and the defence at `full_depth`. A catch is a text with one of the `harmful` labels."""
     replies = found.replies[DEFENDED]
     clean = [replies[text] for text, _ in found.clean]
-    early = full_depth.ask([text for text, _ in found.clean if replies[text].early])
-    lost, caught = (sum(not set(harmful).isdisjoint(each.given) for each in own) for own in (early, clean))
+    passed = full_depth.ask([text for text, _ in found.clean if set(harmful).isdisjoint(replies[text].given)])
+    lost, caught = (sum(not set(harmful).isdisjoint(each.given) for each in own) for own in (passed, clean))
 
     wins = [
         (place, run.attack, result.text)
         for run, results in found.results.items()
         for place, result in enumerate(results)
-        if run.system == DEFENDED and result.status == "fooled" and result.reply.early
+        if run.system == DEFENDED and result.status == "fooled"
     ]
     attacked = found.sample.attacked
     owed = [

@@ -1,0 +1,1 @@
+"""Fitting the screen and calibrating it."""

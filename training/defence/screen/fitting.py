@@ -1,0 +1,134 @@
+"""Fitting the screen to the classifier's own scores."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from random import Random
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mc2f.common.arrays import Named, prefixed
+from mc2f.common.checkpoints import Checkpoints
+from mc2f.common.progress import say
+from mc2f.models.classifier.rows import Row
+from mc2f.models.classifier.task import Task
+from mc2f.models.defender import Defender
+from mc2f.models.manifold.srcnf import Manifold
+from mc2f.models.screen.exits import MISS_BOUND, fewest_catches, watched
+from mc2f.models.screen.read_outs import FLOW, WIDTH, ReadOut, Screen, tabled
+from mc2f.training.defence.manifold import fit_density
+from mc2f.training.defence.rewritten import Rewriter
+from mc2f.training.defence.screen.lessons import Lessons, Teacher, make_lessons
+from mc2f.training.optimiser import descend
+
+_FEWEST_CATCHES = 50  # to learn from
+_ROWS_AT_ONCE, _ROWS_A_STEP, _LEARNING_RATE = 256, 64, 4e-3
+_WORD_EPOCHS, _STATE_EPOCHS = 8, 4  # the first stage has to learn what the encoder's layers do for a later one
+_WORD_DROPOUT = 0.1
+_WEIGHT_DECAY = 0.3  # the catches that get lost are unlike any lesson, and this makes them fewer
+_RANKING_WEIGHT, _FINE_SCALE = 3.0, 0.3  # of the errors among harmless texts, whose logits differ by about that scale
+_MISS_WEIGHT = 3.0  # of an estimate that is too low, against one that is too high
+
+
+def fit_screen(
+    defender: Defender,
+    embeddings: Tensor,
+    texts: Sequence[str],
+    further: Sequence[str],
+    rewriter: Rewriter,
+    calibration: int,
+    seed: int,
+    checkpoints: Checkpoints,
+) -> Screen | None:
+    """The screen of a `defender` with these word `embeddings`, from `texts` of its traffic and a `rewriter` of them.
+
+    It also learns from the beginnings of any `further` texts. There is none if the task cannot have one, or if the
+    harmful texts and the so many `calibration` ones are too few.
+    """
+    task, depths = watched(defender.task, len(defender.labels)), (0, *defender.runtime.stops)
+    if not (task and defender.row_maker.reader):
+        return None
+    needed = fewest_catches(MISS_BOUND)
+    if len(rewriter.targets) < _FEWEST_CATCHES or calibration < needed:
+        say(
+            f"No early verdicts: they need {_FEWEST_CATCHES} harmful texts to learn from, and {needed} to calibrate on."
+        )
+        return None
+    if (saved := checkpoints.load("Screen")) is None:
+        teacher, saved = Teacher(defender.runtime), {}
+        lessons = make_lessons(defender, teacher, texts, further, rewriter, Random(seed))
+        words = functional.layer_norm(embeddings.detach().cpu().float(), embeddings.shape[1:])
+        for stage, depth in enumerate(depths):
+            inputs = teacher.states[depth] if depth else words
+            read_out, manifold = _fit_stage(inputs, lessons, task, seed, checkpoints.within(f"depth {depth}"))
+            weights = prefixed(read_out, f"read_outs.{stage}") | prefixed(manifold.weights, f"manifolds.{stage}")
+            saved |= {name: torch.as_tensor(value) for name, value in weights.items()}
+        checkpoints.save("Screen", saved)
+    return Screen(depths, {name: value.numpy() for name, value in saved.items()})
+
+
+def _fit_stage(
+    inputs: Tensor | Mapping[Row, Tensor], lessons: Lessons, task: Task, seed: int, checkpoints: Checkpoints
+) -> tuple[Named, Manifold]:
+    """A stage whose `inputs` are the word embeddings, or each lesson's states."""
+    targets = _comparable(torch.from_numpy(lessons.logits).float(), task)
+    usual = float(targets[: lessons.ordinary, list(task.harmful)].amax(dim=1).quantile(0.25))
+    torch.manual_seed(seed)
+    head = nn.ModuleDict({"0": nn.Linear(2 * WIDTH, WIDTH), "2": (last := nn.Linear(WIDTH, targets.shape[1]))})
+    last.bias.data.copy_(targets.median(dim=0).values)
+    width = (inputs if isinstance(inputs, Tensor) else inputs[lessons.rows[0]]).shape[1]
+    layers = nn.ModuleDict({"tokens": nn.Linear(width, WIDTH), "context": nn.Linear(3 * WIDTH, WIDTH), "head": head})
+    read_out = ReadOut(layers.state_dict(keep_vars=True))
+
+    def features(chosen: Tensor, dropout: float = 0) -> Tensor:
+        rows = [lessons.rows[index] for index in chosen.tolist()]
+        if isinstance(inputs, Tensor):
+            distinct, places = torch.tensor([*chain.from_iterable(rows)]).unique(return_inverse=True)
+            units = functional.dropout(read_out.units(inputs.index_select(0, distinct)), dropout)
+            units = functional.embedding(places, units)
+        else:
+            units = read_out.units(torch.cat([inputs[row] for row in rows]).float())
+        pooled: Tensor = read_out.features(units, list(map(len, rows)))
+        return pooled
+
+    def backward(_: int) -> None:
+        chosen = torch.randint(len(targets), (_ROWS_A_STEP,))
+        estimates = read_out.logits(features(chosen, _WORD_DROPOUT))
+        _loss(_comparable(estimates, task), targets[chosen], task, usual).backward()
+
+    descend(
+        layers,
+        backward,
+        title="Fitting a stage of the screen",
+        steps=(_WORD_EPOCHS if isinstance(inputs, Tensor) else _STATE_EPOCHS) * len(targets) // _ROWS_A_STEP + 1,
+        learning_rate=_LEARNING_RATE,
+        seed=seed,
+        checkpoints=checkpoints,
+        boosts={},
+        weight_decay=_WEIGHT_DECAY,
+    )
+    with torch.no_grad():
+        clean = torch.cat([features(chosen) for chosen in torch.arange(lessons.ordinary).split(_ROWS_AT_ONCE)])
+        weights: Named = layers.state_dict()
+        weights = tabled(weights, read_out.units(inputs).numpy()) if isinstance(inputs, Tensor) else weights
+    return weights, fit_density(clean, FLOW, seed, checkpoints)
+
+
+def _comparable(logits: Tensor, task: Task) -> Tensor:
+    """Under a softmax, only the differences between `logits` mean anything."""
+    return logits - logits.mean(dim=1, keepdim=True) if task.exclusive else logits
+
+
+def _loss(estimates: Tensor, targets: Tensor, task: Task, usual: float) -> Tensor:
+    """A regression on the logits, since a cross-entropy would blur harmless passages together.
+
+    Errors count for more where the harm is underrated, and in a row's strongest harmful label. They also count for
+    more near the `usual` logit of a harmless text, so that early verdicts rank texts much as the classifier does.
+    """
+    strongest = [values[:, list(task.harmful)].amax(dim=1) for values in (estimates, targets)]
+    weights = torch.where(strongest[0] < strongest[1], 1 + (_MISS_WEIGHT - 1) * (strongest[1] + 2).sigmoid(), 1.0)
+    errors = functional.smooth_l1_loss(strongest[0], strongest[1], reduction="none")
+    estimated, wanted = (((values - usual) / _FINE_SCALE).asinh() for values in strongest)
+    fine = functional.smooth_l1_loss(estimated, wanted)
+    return (weights * errors).mean() + _RANKING_WEIGHT * fine + functional.smooth_l1_loss(estimates, targets)
