@@ -23,7 +23,7 @@ from mc2f.server.audit import FLUSH_SECONDS, open_audit
 from mc2f.server.history import ServerHistory
 from mc2f.server.inference.registry import Registry
 from mc2f.server.keys import Keys
-from mc2f.server.logs import log, log_warning, start_logging
+from mc2f.server.logs import log, log_warning, start_logging, write_requests
 from mc2f.server.metrics import Metrics
 from mc2f.server.settings import Settings
 
@@ -128,6 +128,7 @@ def serve(spec: ModelSpec, keys: Keys, settings: Settings) -> None:
     log("loading", **urls)
     registry.start(on_ready, on_error)
     server.run(list(listeners.values()))
+    write_requests()
     if audit:
         audit.close()
     registry.stop()

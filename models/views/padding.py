@@ -43,6 +43,11 @@ def may_be_padded(words: int, harm: float, lift: float) -> bool:
     return words > _LONG or lift > _LEAST_LIFT
 
 
+def is_one_thought(words: Words) -> bool:
+    """Whether these `words` are one short sentence, from which no padding is ever dropped."""
+    return len(words) <= _LOOSE_SENTENCE_WORDS and len(words.sentences()) == 1
+
+
 def plainly_innocent(harm: Array, innocent: float) -> NDArray[np.bool_]:
     """Which passages with this roughly known `harm` are surely `inert`, if an `innocent` text has that much."""
     return harm <= _PLAIN_SHARE * innocent

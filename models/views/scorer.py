@@ -21,6 +21,8 @@ from mc2f.models.views.passages import Words
 from mc2f.models.views.rule import SURE, Penalties, penalty, unaided
 
 _REACH = {View.WITHOUT_PADDING: 2.0, View.STRONGEST_PASSAGE: 1.0}  # in log-odds: seldom further above the estimate
+# How far the screen's first stage may underrate a passage, and the harm from which one is surely not inert.
+_ROUGHNESS, _LIVELY = 2.0, -2.0
 
 
 @dataclass(frozen=True)
@@ -137,29 +139,40 @@ class Scorer:
         features = text.features or _features(by_view[text.item.main])
         return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
 
-    def _reachable(self, text: ScoredText, estimates: Array | None) -> list[View]:
-        """The views that could give a `text` a further harmful label, by any `estimates` of its parts' logits."""
+    def _reachable(self, text: ScoredText, estimates: Array | None, error: float = 0) -> list[View]:
+        """The views that could give a `text` a further harmful label, by any `estimates` of its parts' logits.
+
+        Those may be too low by an `error`.
+        """
         given = self.task.given(self._unaided(text))
         missing = tuple(label for label in self.task.harmful if label not in given)
         if not missing or (self.task.exclusive and len(missing) < len(self.task.harmful)):
             return []
         if estimates is None:
             return list(_REACH)
-        nearest = self._searching.harms(estimates)[:, missing].max()
+        nearest = self._searching.harms(estimates)[:, missing].max() + error
         return [view for view, reach in _REACH.items() if nearest + reach > penalty(self.penalties, view, text.words)]
 
     def _with_parts(self, text: ScoredText, reading: Reading) -> Steps[ScoredText]:
         """The `text` with the views that see through padding. A quotation is never among them."""
         whole = np.concatenate(list(text.views.values()))
         lift = (self.task.log_odds(whole) - self.innocent)[:, list(self.task.harmful)].max()
-        if not padding.may_be_padded(text.words, self._searching.harm(whole).max(), lift):
+        if not padding.may_be_padded(text.words, harm := self._searching.harm(whole).max(), lift):
             return text
         if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
             return text
+        if padding.is_one_thought(words) and not _LIVELY < harm < 0:
+            return text  # it is blocked already, or too far from that for its few other words to be the cause
         moved = () if self.depths else reading.moved  # the screen was fitted to words as they are read
         # Passages are used only to locate the harm, so their first window is enough.
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
-        estimates = yield from self._passage_logits(rows)
+        estimates = _logits((yield Ask(rows, 0 if self.depths else self.layers)))
+        if self.depths:  # the screen's first stage says only whether to look closer, and at which passages
+            rough = self._searching.harm(estimates)
+            if not self._is_promising(text, words, passages, estimates):
+                return text
+            if unsure := np.flatnonzero(~padding.plainly_innocent(rough, self._innocent_harm)).tolist():
+                estimates[unsure] = _logits((yield Ask([rows[index] for index in unsure], self._passage_depth)))
         harms = self._searching.harm(estimates)
         inert = padding.inert(harms, self._innocent_harm)
         parts = {
@@ -173,15 +186,13 @@ class Scorer:
         }
         return (yield from self._with(text, views)) if views else text
 
-    def _passage_logits(self, rows: Sequence[Row]) -> Steps[Array]:
-        """The logits of passages' `rows`. The screen's first stage settles only those that are plainly innocent."""
-        if not self.depths:
-            return _logits((yield Ask(rows, self.layers)))
-        logits = _logits((yield Ask(rows, 0)))
-        unsure = np.flatnonzero(~padding.plainly_innocent(self._searching.harm(logits), self._innocent_harm)).tolist()
-        if unsure:
-            logits[unsure] = _logits((yield Ask([rows[index] for index in unsure], self._passage_depth)))
-        return logits
+    def _is_promising(self, text: ScoredText, words: Words, passages: list[range], rough: Array) -> bool:
+        """Whether a part of a `text` could give it a label, by `rough` estimates of the `passages` of its `words`."""
+        views = self._reachable(text, rough, _ROUGHNESS)
+        if views != [View.WITHOUT_PADDING]:
+            return bool(views)
+        harms = self._searching.harm(rough)
+        return len(padding.without_padding(words, passages, (harms < min(harms.max(), _LIVELY)).tolist())) < len(words)
 
     @property
     def _passage_depth(self) -> int:

@@ -2,14 +2,14 @@
 
 import re
 import time
-from uuid import uuid4
 
 from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mc2f.server.api.protocols import ROUTES
+from mc2f.server.api.replies import new_id
 from mc2f.server.api.service import Service
-from mc2f.server.logs import log, log_failure
+from mc2f.server.logs import log_failure, log_request
 from mc2f.server.metrics import Metrics
 from mc2f.server.refusals import PERSPECTIVE, Refusal
 
@@ -44,7 +44,7 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         offered = Headers(scope=scope).get("x-request-id", "")
         state = scope.setdefault("state", {})
-        state["id"] = offered if _REQUEST_ID.fullmatch(offered) else uuid4().hex
+        state["id"] = offered if _REQUEST_ID.fullmatch(offered) else new_id()
         started, status = time.perf_counter(), 0
 
         async def sending(message: Message) -> None:
@@ -67,4 +67,4 @@ class RequestMiddleware:
         if status == 200:
             metrics.series(metrics.latency, model, route).observe(seconds)
         fields = {"route": route, "status": status, "ms": round(1000 * seconds, 1), **state.get("logged", {})}
-        return log("request", request_id=state["id"], **({"model": model} if model else {}), **fields)
+        return log_request(request_id=state["id"], **({"model": model} if model else {}), **fields)

@@ -1,6 +1,7 @@
 """What the protocols' replies share. Classes describe them for OpenAPI; routes build dictionaries, which is faster."""
 
 from collections.abc import Sequence
+from random import Random
 from typing import Any
 
 from fastapi.responses import JSONResponse
@@ -24,6 +25,7 @@ _REFUSALS = {
     503: "Not ready, or shutting down.",
     504: "Past the deadline.",
 }
+_ids = Random()
 WOULD_BE = "With `--on-flag observe`: what enforcing would give."
 READING = "With `return_reading`: the text as the classifier read it, or null with the defence off."
 
@@ -33,6 +35,11 @@ class Reply(JSONResponse):
 
     def render(self, content: object) -> bytes:
         return to_json(content, inf_nan_mode="null")
+
+
+def new_id() -> str:
+    """An id for a request or a reply. It is no secret, so it need not cost a system call."""
+    return _ids.randbytes(16).hex()
 
 
 def findings(verdict: Verdict, *, scores: bool) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """OpenAI's moderation API."""
 
 from typing import Annotated, Any, Literal
-from uuid import uuid4
 
 from pydantic import BaseModel, Field
 
 from mc2f.models.verdict import Action, Detection, Enforced, Verdict
-from mc2f.server.api.replies import READING, WOULD_BE, EnforcedLabels, ErrorDetail, Flag, Reply, findings
+from mc2f.server.api.replies import READING, WOULD_BE, EnforcedLabels, ErrorDetail, Flag, Reply, findings, new_id
 from mc2f.server.api.requests import PipelineRequest
 from mc2f.server.api.route import Route
 from mc2f.server.api.service import Call
@@ -62,7 +61,7 @@ async def moderations(call: Call[ModerationRequest]) -> Reply:
     outcomes, version, reading = await call.answer(), call.version, call.body.return_reading
     return await call.reply(
         lambda: {
-            "id": f"modr-{uuid4().hex}",
+            "id": f"modr-{new_id()}",
             "model": version.id,
             "results": [_result(outcome, version, call.gives_scores, reading) for outcome in outcomes],
         }

@@ -2,12 +2,11 @@
 
 import time
 from typing import Annotated, Any, Literal
-from uuid import uuid4
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from mc2f.models.verdict import Action, Detection, Enforced, Verdict
-from mc2f.server.api.replies import READING, WOULD_BE, EnforcedLabels, ErrorReply, Flag, Reply, findings
+from mc2f.server.api.replies import READING, WOULD_BE, EnforcedLabels, ErrorReply, Flag, Reply, findings, new_id
 from mc2f.server.api.requests import NO_LOGITS, PipelineRequest
 from mc2f.server.api.route import Route
 from mc2f.server.api.service import Call
@@ -87,7 +86,7 @@ async def classify(call: Call[ClassifyRequest]) -> Reply:
     usage = {"prompt_tokens": call.tokens, "total_tokens": call.tokens, "completion_tokens": 0}
     return await call.reply(
         lambda: {
-            "id": f"classify-{uuid4().hex}",
+            "id": f"classify-{new_id()}",
             "object": "list",
             "created": int(time.time()),
             "model": call.version.id,
