@@ -35,6 +35,7 @@ _Placed = tuple[Order, Reservation | None]  # an order, with the room that it ho
 _LONE_CHARACTERS, _SHORT_CHARACTERS = 1024, 8192
 _SHORT_SECONDS = 0.05  # a short request that takes longer to read goes on among the long ones
 _GATHERING_SECONDS = 0.01  # for so long, short requests are read one after another before all are screened at once
+_GROUP = 4  # of short requests, which is worth screening without a wait for more
 _TEXT_WITH_A_TYPO = "a wnoderful show by Kilmerr"
 _USUAL_TEXT = "a text of some length, which stands for a usual request while the server measures its own speed"
 
@@ -214,6 +215,8 @@ class ServedModel:
 
     def _read_short(self) -> None:
         """Read the short orders that wait, which another call may have done already, and begin them together."""
+        if 0 < len(self._short_orders) < _GROUP < self.share.requests / 2:
+            time.sleep(_GATHERING_SECONDS / 2)  # with so many callers more will come, and a group costs less for each
         read, end = list[_Placed](), time.perf_counter() + _GATHERING_SECONDS
         with suppress(IndexError):  # none is left
             while not read or time.perf_counter() < end:
