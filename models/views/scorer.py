@@ -161,7 +161,7 @@ class Scorer:
             return text
         if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
             return text
-        if padding.is_one_thought(words) and not _LIVELY < harm < 0:
+        if len(words) == text.words and padding.is_one_thought(words) and not _LIVELY < harm < 0:
             return text  # it is blocked already, or too far from that for its few other words to be the cause
         moved = () if self.depths else reading.moved  # the screen was fitted to words as they are read
         # Passages are used only to locate the harm, so their first window is enough.
@@ -192,7 +192,7 @@ class Scorer:
         if views != [View.WITHOUT_PADDING]:
             return bool(views)
         harms = self._searching.harm(rough)
-        return len(padding.without_padding(words, passages, (harms < min(harms.max(), _LIVELY)).tolist())) < len(words)
+        return len(padding.without_padding(words, passages, (harms < min(harms.max(), _LIVELY)).tolist())) < text.words
 
     @property
     def _passage_depth(self) -> int:

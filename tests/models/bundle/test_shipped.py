@@ -103,6 +103,11 @@ def test_a_harmless_comment_leaves_early_and_an_insult_is_blocked_however_it_is_
     assert {(verdict.action, verdict.label, verdict.depth) for verdict in hidden} == {("block", "toxic", 12)}
 
 
+def test_a_long_quotation_does_not_hide_a_short_insult(abuse):
+    text = "> " + "Many thanks for the kind reply, and have a good week. " * 6 + "\n\nWhat a clown you are."
+    assert [each.classify([text])[0].action for each in (abuse.undefended(), abuse)] == ["allow", "block"]
+
+
 def test_naming_one_label_leaves_a_padded_threat_its_own(abuse):
     text = "Thank you for the helpful answer, and all the best to you. " * 3 + "I am going to hurt you badly."
     assert "threat" not in abuse.undefended().classify([text])[0].labels

@@ -116,6 +116,16 @@ def test_a_quotation_counts_in_the_whole_text_but_is_not_lifted_out():
     assert make().classify([f"> {FILLER * 4}\n\nthis is awful."], "markdown")[0].label == "spam"
 
 
+def test_one_short_sentence_far_under_the_threshold_is_not_searched(monkeypatch):
+    monkeypatch.setattr("mc2f.models.views.padding.may_be_padded", lambda *_: True)
+    words = " ".join(FILLER.replace(".", "").split()[:6]).lower()
+    for text, is_searched in ((f"{words} " * 2, False), (f"{words}. " * 2, True), (f"{words} " * 4, True)):
+        (defender := make()).warm_up()
+        item, before = defender.tokenize(text), defender.runtime.tokens
+        defender.score([item])
+        assert (defender.runtime.tokens - before > item.cost) is is_searched
+
+
 def test_hidden_text_can_give_a_harmful_label_and_never_takes_one_away():
     (verdict,) = make(reader=Fixed("a film", hidden_text="awful")).classify(["a film"])
     assert (verdict.label, verdict.view) == ("spam", "hidden")
