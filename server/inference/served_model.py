@@ -185,9 +185,8 @@ class ServedModel:
             return
         self._short_orders.append((order, room))
         # A lone text is read by the idle worker, which saves waking one more thread.
-        if not (
-            order.characters <= _LONE_CHARACTERS and self.share.requests == 1 and self.queue.offer(self._read_short)
-        ):
+        is_lone = order.characters <= _LONE_CHARACTERS and self.share.requests == 1
+        if not (is_lone and self.queue.offer(self._read_short)):
             self._short_threads.submit(self._read_short)
 
     def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
