@@ -14,11 +14,11 @@ from mc2f.models.classifier.task import Task
 from mc2f.models.encoder_job import Ask, Output, Steps
 from mc2f.models.reader import Reading
 from mc2f.models.screen.exits import Early, Exits
-from mc2f.models.screen.stages import UNSCREENED, Labels, screen, settles
 from mc2f.models.verdict import View
 from mc2f.models.views import padding
 from mc2f.models.views.passages import Words
 from mc2f.models.views.rule import SURE, Penalties, penalty, unaided
+from mc2f.models.views.screening import UNSCREENED, Labels, screen, settles
 
 _REACH = {View.WITHOUT_PADDING: 2.0, View.STRONGEST_PASSAGE: 1.0}  # in log-odds: seldom further above the estimate
 # How far the screen's first stage may underrate a passage, and the harm from which one is surely not inert.

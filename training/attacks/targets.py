@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mc2f.models.defender import Defender
-from mc2f.models.screen.stages import screened_rows
 from mc2f.models.verdict import Action, Verdict
+from mc2f.models.views.screening import screened_rows
 from mc2f.training.attacks.driver import Target
 from mc2f.training.attacks.goals import NO_LABEL, Reply
 from mc2f.training.shared_runtime import SharedRuntime

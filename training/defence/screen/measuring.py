@@ -10,9 +10,9 @@ from mc2f.models.defender import Defender
 from mc2f.models.runtimes.base import Batch
 from mc2f.models.screen.exits import ScreenScores
 from mc2f.models.screen.read_outs import Screen
-from mc2f.models.screen.stages import screened_rows
 from mc2f.models.verdict import View
 from mc2f.models.views.scorer import ScoredText
+from mc2f.models.views.screening import screened_rows
 from mc2f.training.defence.screen.lessons import chunks
 
 _NEVER = 1e3  # the stored estimate of a text that may not leave, whatever the screen says

@@ -5,7 +5,7 @@ import pytest
 
 from mc2f.models.classifier.task import MultiLabel
 from mc2f.models.screen.exits import Exits
-from mc2f.models.screen.stages import settles
+from mc2f.models.views.screening import settles
 
 EXITS = Exits((0,), (-5.0,), np.zeros((1, 1)), (0.0,), MultiLabel((0, 1)), 100, plainly_harmless=-3.5)
 
