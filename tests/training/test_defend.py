@@ -50,9 +50,10 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
     assert "model.safetensors" in stored["checksums"]
 
     others = traffic(1000, 2, task)
-    verdicts = Defender.load(out, runtime="torch").classify(others)
+    verdicts, deep = (Defender.load(out, runtime="torch").classify(others, full_depth=each) for each in (False, True))
     plain = Defender.from_classifier(toy_heads(task), runtime="torch").classify(others)
-    assert 60 < sum(verdict.detection.flagged for verdict in verdicts) < 140
+    assert 60 < sum(verdict.detection.flagged for verdict in deep) < 140
+    assert all(one.detection.flagged <= other.detection.flagged for one, other in zip(verdicts, deep, strict=True))
     assert sum(set(ours.labels) == set(theirs.labels) for ours, theirs in zip(verdicts, plain, strict=True)) > 970
 
 

@@ -126,14 +126,14 @@ def test_a_campaigns_other_variants_in_the_sample_do_not_stop_a_patch(tmp_path):
 def test_the_screen_goes_only_if_it_would_miss_a_correction(label, keeps_screen, screened_bundle, tmp_path, capsys):
     texts = list(dict.fromkeys(text for text, _ in toy.comments(100, seed=12)))
     verdicts = Defender.load(screened_bundle, runtime="torch").classify(texts)
-    early = next(text for text, verdict in zip(texts, verdicts, strict=True) if verdict.depth == 1)
+    early = next(text for text, verdict in zip(texts, verdicts, strict=True) if verdict.depth == 0)
     caught = next(text for text, verdict in zip(texts, verdicts, strict=True) if verdict.labels)
     fixes = review(tmp_path / "audit.reviewed.jsonl", [(early if label else caught, label)])
     assert run("correct", screened_bundle, fixes, "--out", tmp_path / "new", *TORCH) == 0
     assert ("early verdicts are off" not in capsys.readouterr().out) == keeps_screen
     after = Defender.load(tmp_path / "new", runtime="torch").classify([early, caught])
     assert [list(verdict.labels) for verdict in after] == [label, label]
-    assert after[0].depth == (1 if keeps_screen else 2)
+    assert after[0].depth == (0 if keeps_screen else 2)
 
 
 def test_a_correction_wins_over_the_word_mover(toy_bundle):
