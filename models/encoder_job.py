@@ -41,6 +41,10 @@ class Output(NamedTuple):
 Steps = Generator[Ask, list[Output], Result]
 
 
+def logits_of(outputs: Sequence[Output]) -> Array:
+    return np.array([output.logits for output in outputs])
+
+
 @dataclass(slots=True, eq=False)
 class Pass:
     """A `row` to take to a `depth`. Its length is its cost: the tokens that would take as long through all layers."""

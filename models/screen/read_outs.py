@@ -4,7 +4,7 @@ Its first stage, at depth 0, needs no encoder. A token's units there depend on i
 worked out in training and looked up in a table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ import numpy as np
 
 from mc2f.common.arrays import Array, Named, Values, library_of, like, linear, within
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
-from mc2f.models.runtimes.base import Batch, depth_of, states_of, tokens_of
+from mc2f.models.runtimes.base import Batch, EncoderRuntime, depth_of, states_of, tokens_of
 
 WIDTH = 64
 FLOW = Dimensions(2 * WIDTH, dim=8, flow_hidden=16, flow_blocks=1, flow_steps=1, experts=1, expert_hidden=1)
@@ -75,6 +75,12 @@ class Screen:
             [read_out.features(self._units(read_out, each), [*map(len, each)]) for each in chunks]
         )
         return read_out.logits(features), manifold.log_likelihood(features)
+
+    def estimate_all(self, runtime: EncoderRuntime, rows: Batch) -> Iterator[tuple[Array, Array]]:
+        """Each stage's `estimate` of the `rows`, which a `runtime` takes from one depth to the next."""
+        for depth in self.depths:
+            rows = runtime.pause(rows, depth) if depth else rows
+            yield self.estimate(rows)
 
     def _units(self, read_out: ReadOut, rows: Batch) -> Values:
         weights = read_out.weights

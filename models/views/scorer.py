@@ -11,7 +11,7 @@ from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import FEATURES, Features
 from mc2f.models.classifier.rows import Row, RowMaker, TextRows
 from mc2f.models.classifier.task import Task
-from mc2f.models.encoder_job import Ask, Output, Steps
+from mc2f.models.encoder_job import Ask, Output, Steps, logits_of
 from mc2f.models.reader import Reading
 from mc2f.models.screen.exits import Early, Exits
 from mc2f.models.verdict import View
@@ -135,7 +135,7 @@ class Scorer:
         """The `text` with further `views` scored."""
         outputs = iter((yield Ask([row for rows in views.values() for row in rows], self.layers)))
         by_view = {view: list(islice(outputs, len(rows))) for view, rows in views.items()}
-        logits = {view: _logits(own) for view, own in by_view.items()}
+        logits = {view: logits_of(own) for view, own in by_view.items()}
         features = text.features or _features(by_view[text.item.main])
         return ScoredText(text.item, {**text.views, **logits}, {**text.rows, **views}, features)
 
@@ -159,20 +159,21 @@ class Scorer:
         lift = (self.task.log_odds(whole) - self.innocent)[:, list(self.task.harmful)].max()
         if not padding.may_be_padded(text.words, harm := self._searching.harm(whole).max(), lift):
             return text
-        if not (passages := (words := Words.of(_unquoted(reading))).passages(padding.PASSAGE_WORDS)):
-            return text
+        words = Words.of(_unquoted(reading))
         if len(words) == text.words and padding.is_one_thought(words) and not _LIVELY < harm < 0:
             return text  # it is blocked already, or too far from that for its few other words to be the cause
+        if not (passages := words.passages(padding.PASSAGE_WORDS)):
+            return text
         moved = () if self.depths else reading.moved  # the screen was fitted to words as they are read
         # Passages are used only to locate the harm, so their first window is enough.
         rows = [item.rows[0] for item in self.row_maker.windows(list(map(words.text, passages)), moved)]
-        estimates = _logits((yield Ask(rows, 0 if self.depths else self.layers)))
+        estimates = logits_of((yield Ask(rows, 0 if self.depths else self.layers)))
         if self.depths:  # the screen's first stage says only whether to look closer, and at which passages
             rough = self._searching.harm(estimates)
-            if not self._is_promising(text, words, passages, estimates):
+            if not _is_promising(self._reachable(text, estimates, _ROUGHNESS), text, words, passages, rough):
                 return text
             if unsure := np.flatnonzero(~padding.plainly_innocent(rough, self._innocent_harm)).tolist():
-                estimates[unsure] = _logits((yield Ask([rows[index] for index in unsure], self._passage_depth)))
+                estimates[unsure] = logits_of((yield Ask([rows[index] for index in unsure], self._passage_depth)))
         harms = self._searching.harm(estimates)
         inert = padding.inert(harms, self._innocent_harm)
         parts = {
@@ -185,14 +186,6 @@ class Scorer:
             if 0 < len(parts[view]) < text.words
         }
         return (yield from self._with(text, views)) if views else text
-
-    def _is_promising(self, text: ScoredText, words: Words, passages: list[range], rough: Array) -> bool:
-        """Whether a part of a `text` could give it a label, by `rough` estimates of the `passages` of its `words`."""
-        views = self._reachable(text, rough, _ROUGHNESS)
-        if views != [View.WITHOUT_PADDING]:
-            return bool(views)
-        harms = self._searching.harm(rough)
-        return len(padding.without_padding(words, passages, (harms < min(harms.max(), _LIVELY)).tolist())) < text.words
 
     @property
     def _passage_depth(self) -> int:
@@ -207,7 +200,7 @@ class Scorer:
             return text
         sentences = list(map(words.text, words.passages(padding.LONG_SENTENCE_WORDS)))
         rows = [item.rows[0] for item in self.row_maker.windows(sentences, reading.moved)]
-        best = padding.deciding_sentence(_logits((yield Ask(rows, self.layers))))
+        best = padding.deciding_sentence(logits_of((yield Ask(rows, self.layers))))
         return text if best is None else (yield from self._with(text, {View.STRONGEST_PASSAGE: (rows[best],)}))
 
     @cached_property
@@ -220,8 +213,11 @@ class Scorer:
         return replace(self.task, thresholds={label: min(value, 0.5) for label, value in self.task.thresholds.items()})
 
 
-def _logits(outputs: Sequence[Output]) -> Array:
-    return np.array([output.logits for output in outputs])
+def _is_promising(views: list[View], text: ScoredText, words: Words, passages: list[range], harms: Array) -> bool:
+    """Whether a `text` could have one of these `views`, by the rough `harms` of the `passages` of its `words`."""
+    if views != [View.WITHOUT_PADDING]:
+        return bool(views)
+    return len(padding.without_padding(words, passages, (harms < min(harms.max(), _LIVELY)).tolist())) < text.words
 
 
 def _features(outputs: Sequence[Output]) -> Features:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mc2f.common.arrays import Array
 from mc2f.models.classifier.rows import Row, TextRows
 from mc2f.models.classifier.task import CONFIDENT
-from mc2f.models.encoder_job import Ask, Steps
+from mc2f.models.encoder_job import Ask, Steps, logits_of
 from mc2f.models.screen.exits import Early, Exits
 from mc2f.models.verdict import View
 
@@ -44,7 +44,7 @@ def screen(item: TextRows, exits: Exits) -> Steps[Screening]:
     for stage, depth in enumerate(exits.depths if rows else ()):
         outputs = yield Ask(rows, depth)
         if may_leave:
-            estimate = exits.watching.combine(np.array([output.logits for output in outputs]))[None]
+            estimate = exits.watching.combine(logits_of(outputs))[None]
             if early := exits.leaving(stage, estimate[0], outputs[0].log_likelihood):
                 return Screening(estimate, early)
         if is_respelled:

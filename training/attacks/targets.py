@@ -105,8 +105,8 @@ class ScreenGuide:
         rows = {at: own for at, item in enumerate(items) if (own := screened_rows(item, exits.most_tokens))}
         slack, places = np.full(len(texts), _CANNOT_LEAVE), list(rows)
         flat, firsts = [row for own in rows.values() for row in own], np.cumsum([0, *map(len, rows.values())])[:-1]
-        for depth, cut, threshold in zip(exits.depths, exits.cuts, exits.thresholds, strict=True) if rows else ():
-            logits, likelihoods = screen.estimate(self._defender.runtime.pause(flat, depth) if depth else flat)
+        stages = zip(screen.estimate_all(self._defender.runtime, flat), exits.cuts, exits.thresholds, strict=True)
+        for (logits, likelihoods), cut, threshold in stages if rows else ():
             risks = np.maximum.reduceat(exits.watching.harm(logits), firsts)
             gaps = np.maximum(risks - cut, 0) + np.maximum(threshold - likelihoods[firsts], 0) / 4
             slack[places] = np.fmax(slack[places], -gaps)

@@ -7,7 +7,6 @@ import numpy as np
 from mc2f.common.arrays import Array, Values
 from mc2f.models.classifier.rows import Row
 from mc2f.models.defender import Defender
-from mc2f.models.runtimes.base import Batch
 from mc2f.models.screen.exits import ScreenScores
 from mc2f.models.screen.read_outs import Screen
 from mc2f.models.verdict import View
@@ -26,10 +25,7 @@ def measure_screen(
     screened = [_deciding_rows(defender, text) for text in texts]
     wanted = [rows or text.item.views[text.item.as_read][:1] for text, rows in zip(texts, screened, strict=True)]
     for chunk in chunks(list(dict.fromkeys(row for rows in wanted for row in rows)), "Calibrating the screen"):
-        paused: Batch = chunk
-        for depth in screen.depths:
-            paused = defender.runtime.pause(paused, depth) if depth else paused
-            estimates = screen.estimate(paused)
+        for estimates in screen.estimate_all(defender.runtime, chunk):
             for row, logits, likelihood in zip(chunk, *estimates, strict=True):
                 found.setdefault(row, []).append((logits, likelihood))
     stages, combine = range(len(screen.depths)), defender.task.combine
