@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -87,12 +88,19 @@ class Server(httpx.Client):
 
     @cached_property
     def metrics_url(self):
-        return next(event for event in self.events() if event["event"] == "loading").get("metrics_url", self.url)
+        return next(event for event in self._written() if event["event"] == "loading").get("metrics_url", self.url)
 
     def classify(self, texts, model=None, **options):
         return self.post("/classify", json={"input": texts} | ({"model": model} if model else {}), **options)
 
     def events(self):
+        """The log, with every request answered so far. Their lines come late but in order, so one more is awaited."""
+        last = uuid.uuid4().hex
+        self.get("/end-of-log", headers={"X-Request-ID": last})
+        until(lambda: last in self.log.read_text())
+        return self._written()
+
+    def _written(self):
         return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]  # the last may be half written
 
     def metric(self, sample):

@@ -117,12 +117,7 @@ def test_a_request_larger_than_the_queue_gets_in_and_holds_no_small_one_up(fault
     (faulty.faults / "slow").unlink()
     assert (large.result().status_code, small.result().status_code) == (200, 200)
     ids = [reply.result().headers["x-request-id"] for reply in (small, large)]
-
-    def logged():
-        return [event["request_id"] for event in faulty.events() if event.get("request_id") in ids]
-
-    until(lambda: len(logged()) == 2)  # a request is logged after its reply is sent
-    assert logged() == ids
+    assert [event["request_id"] for event in faulty.events() if event.get("request_id") in ids] == ids
 
 
 def test_work_is_dropped_when_its_caller_has_gone(faulty):

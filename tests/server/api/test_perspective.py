@@ -7,7 +7,7 @@ from googleapiclient.errors import HttpError
 
 from mc2f.server.api.protocols.perspective_messages import AnalyzeCommentResponse
 from mc2f.tables.audit import read_model
-from tests.running import ANALYZE, google_client, run, serving, until
+from tests.running import ANALYZE, google_client, run, serving
 
 pytestmark = pytest.mark.slow
 
@@ -193,12 +193,10 @@ def test_the_key_comes_as_google_takes_it_and_is_written_nowhere(site):
         site.post(f"{ANALYZE}?key=secret", json={}, headers=other),
         site.post("/v1alpha1/other?key=secret", headers=other),
         site.post(f"{ANALYZE}?key=secret&" + "a" * 60_000, headers=other | {"X-Long": "a" * 9000}),
-        site.post(f"{ANALYZE}?key=secret", json={}, headers=other | {"X-Request-ID": "last-of-keys"}),
     ]
-    assert [reply.status_code for reply in replies] == [200, 400, 404, 431, 400]
-    until(lambda: "last-of-keys" in site.log.read_text())
+    assert [reply.status_code for reply in replies] == [200, 400, 404, 431]
     written = [
-        site.log.read_text(),
+        str(site.events()),
         site.get(f"{site.metrics_url}/metrics").text,
         (site.folder / "audit.jsonl").read_text(),
     ]

@@ -91,7 +91,7 @@ def test_a_bad_request_gets_its_cause_and_harms_no_other(server, body, cause):
     error = response.json()["error"]
     assert response.status_code == error["code"] in {400, 422}
     assert (error.keys(), cause in error["message"]) == ({"message", "type", "param", "code"}, True)
-    assert "secret" not in response.text + server.log.read_text()
+    assert "secret" not in response.text + str(server.events())
     assert server.classify("good").is_success
 
 
@@ -139,7 +139,7 @@ def test_logs_and_metrics_tell_what_happened_and_no_text(server, defender):
     (event,) = (event for event in server.events() if event.get("request_id") == "abc-1")
     assert (event["status"], event["texts"]) == (200, 2)
     metrics = server.get("/metrics").text
-    assert "zebra" not in server.log.read_text() + metrics
+    assert "zebra" not in str(server.events()) + metrics
     assert defender.fingerprint in metrics
     assert all(line.startswith(("#", "mc2f_")) for line in metrics.splitlines())
 
