@@ -23,7 +23,7 @@ from mc2f.models.runtimes.base import Batch, EncoderRuntime, Paused, tokens_of
 def _serve_with_a_free_encoder() -> None:
     encode, pause = EncoderRuntime.encode, EncoderRuntime.pause
     encoded: dict[Row, Sequence[np.ndarray]] = {}
-    paused: dict[tuple[Row, int], Paused] = {}
+    paused: dict[Row, Paused] = {}
 
     def free_encode(self: EncoderRuntime, rows: Batch) -> Features:
         if new := [row for row in rows if tokens_of(row) not in encoded]:
@@ -34,10 +34,10 @@ def _serve_with_a_free_encoder() -> None:
         columns = zip(*(encoded[tokens_of(row)] for row in rows), strict=True)
         return dict(zip(FEATURES, map(np.stack, columns), strict=True))
 
-    def free_pause(self: EncoderRuntime, rows: Batch, depth: int) -> list[Paused]:
-        if new := [row for row in rows if (tokens_of(row), depth) not in paused]:
-            paused.update({(each.row, depth): each for each in pause(self, new, depth)})
-        return [paused[tokens_of(row), depth] for row in rows]
+    def free_pause(self: EncoderRuntime, rows: Batch) -> list[Paused]:
+        if new := [row for row in rows if tokens_of(row) not in paused]:
+            paused.update({each.row: each for each in pause(self, new)})
+        return [paused[tokens_of(row)] for row in rows]
 
     EncoderRuntime.encode, EncoderRuntime.pause = free_encode, free_pause
     mc2f()

@@ -382,7 +382,7 @@ class Defender:
         """The bundle's screen if it knows all of the harmful labels, with the stages that the runtime can stop for."""
         if not (self.bundle and (record := self.bundle.manifest.screen) and (screen := self.bundle.defence.screen)):
             return None
-        depths = tuple(depth for depth in record.depths if depth in (0, *self.runtime.stops))
+        depths = tuple(depth for depth in record.depths if depth in (0, self.runtime.stop))
         return replace(screen, depths=depths) if set(self.harmful) <= set(record.harmful) else None
 
     @cached_property

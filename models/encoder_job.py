@@ -162,7 +162,7 @@ def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[Encod
         if screen is None or depth == runtime.layers:
             results = [(output, None) for output in _whole(runtime, rows)]
         else:
-            paused = runtime.pause(rows, depth)
+            paused = runtime.pause(rows)
             results = list(zip(_estimated(screen, paused), paused, strict=True))
         by_row = dict(zip(rows, results, strict=True))
         made |= {each: by_row[each.row] for each in passes}

@@ -16,15 +16,15 @@ class SharedRuntime(EncoderRuntime):
 
     def __init__(self, inner: EncoderRuntime, earlier: EncoderRuntime | None = None) -> None:
         """An `earlier` runtime of the same weights, perhaps with fewer tokens, hands on what it remembers."""
-        super().__init__(inner.head, inner.device, inner.precision, layers=inner.layers, stops=inner.stops)
+        super().__init__(inner.head, inner.device, inner.precision, layers=inner.layers, stop=inner.stop)
         self.name, self._inner = inner.name, inner
         self._features: dict[Row, NDArray[np.float32]] = earlier._features if isinstance(earlier, SharedRuntime) else {}
 
     def encode(self, rows: Batch) -> Features:
         return {name: values.astype(float) for name, values in self.run(rows).items()}
 
-    def pause(self, rows: Batch, depth: int) -> list[Paused]:
-        return self._inner.pause(rows, depth)
+    def pause(self, rows: Batch) -> list[Paused]:
+        return self._inner.pause(rows)
 
     def run(self, batch: Batch) -> Features:
         if len(self._features) > _REMEMBERED_ROWS:

@@ -55,12 +55,12 @@ class Encoder(nn.Module):
         return int(getattr(self.backbone.config, "num_hidden_layers", 1))
 
     @property
-    def stops(self) -> tuple[int, ...]:
-        """The depths at which a row can pause: after about a quarter of the layers.
+    def stop(self) -> int:
+        """The depth at which a row can pause: after about a quarter of the layers. It is 0 if none can.
 
-        None lies past the middle feature's layer, so a paused row's states are all that is needed to go on.
+        It never lies past the middle feature's layer, so a paused row's states are all that is needed to go on.
         """
-        return () if self.layers < 2 or self.anatomy is None else ((self.layers + 2) // 4,)
+        return 0 if self.anatomy is None else (self.layers + 2) // 4
 
     def forward(self, ids: Tensor, mask: Tensor) -> Features:
         output = self.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True)

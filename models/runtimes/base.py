@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby
 from threading import Lock
 from typing import TYPE_CHECKING, Self
 
@@ -92,52 +92,42 @@ def states_of(batch: Batch) -> list[Values]:
 class EncoderRuntime(ABC):
     """Runs a classifier's encoder on a `device`. Its features and its `head` are always NumPy's, in float64.
 
-    The encoder has `layers`, and rows can pause after as many of them as one of its `stops` says. Callers use `encode`
-    and `pause`. A runtime writes `run` and, if it has stops, `run_until`.
+    The encoder has `layers`, and rows can pause after as many of them as its `stop` says, unless that is 0. Callers use
+    `encode` and `pause`. A runtime writes `run` and, if it has a stop, `run_to_stop`.
     """
 
     name: Runtime
 
     def __init__(
-        self,
-        head: Head,
-        device: str,
-        precision: Precision,
-        *,
-        pads: bool = True,
-        layers: int = 1,
-        stops: Sequence[int] = (),
+        self, head: Head, device: str, precision: Precision, *, pads: bool = True, layers: int = 1, stop: int = 0
     ) -> None:
         self._pads = pads  # whether rows of different lengths may share a batch
         self.device = str(device)
         self.precision = precision
-        self.layers, self.stops = layers, tuple(stops)
+        self.layers, self.stop = layers, stop
         self.batch_tokens = _BATCH_TOKENS[self.device]  # enough to keep it busy
         self.head = head
         self._turn = Lock()  # a pass that takes all cores would only get in the way of another
 
     def encode(self, rows: Batch) -> Features:
         """Features of any number of `rows`, in their order. Paused rows go on from where they are."""
-        batches, order = self._split(rows)
+        batches, order = self._split(self.pause(rows) if states_of(rows) else rows)  # so that all can share passes
         outputs, places = self.run_all(batches), np.argsort(order)
         return {name: np.concatenate([to_numpy(output[name]) for output in outputs])[places] for name in FEATURES}
 
-    def pause(self, rows: Batch, depth: int) -> list[Paused]:
-        """Any number of `rows` after `depth` layers, in their order. `depth` is a stop that none of them has passed."""
-        if depth not in self.stops or any(depth_of(row) > depth for row in rows):
-            raise ValueError(f"rows can pause only at a depth among {self.stops} that they have not passed")
-        paused = {place: row for place, row in enumerate(rows) if isinstance(row, Paused) and row.depth == depth}
+    def pause(self, rows: Batch) -> list[Paused]:
+        """Any number of `rows` at the stop, in their order. Some may be there already."""
+        paused = {place: row for place, row in enumerate(rows) if isinstance(row, Paused)}
         if behind := [place for place in range(len(rows)) if place not in paused]:
             batches, order = self._split([rows[place] for place in behind])
-            for index, states in zip(order, chain.from_iterable(self.run_all_until(batches, depth)), strict=True):
-                paused[behind[index]] = Paused(tokens_of(rows[behind[index]]), depth, states)
+            for index, states in zip(order, chain.from_iterable(self.run_all_to_stop(batches)), strict=True):
+                paused[behind[index]] = Paused(tokens_of(rows[behind[index]]), self.stop, states)
         return [paused[place] for place in range(len(rows))]
 
     def _split(self, rows: Batch) -> tuple[list[Batch], list[int]]:
-        """Batches, and the places of their rows. Rows first catch up with the deepest, so that all can share passes."""
-        level = self.pause(rows, deepest) if (deepest := max(map(depth_of, rows))) else rows
+        """Batches, and the places of their rows."""
         batches = list(self.batches(list(map(tokens_of, rows))))
-        return [[level[place] for place in batch] for batch in batches], list(chain.from_iterable(batches))
+        return [[rows[place] for place in batch] for batch in batches], list(chain.from_iterable(batches))
 
     def batches(self, rows: Sequence[Row]) -> Iterable[list[int]]:
         """The places of the `rows` that share each pass."""
@@ -150,18 +140,18 @@ class EncoderRuntime(ABC):
     def run(self, batch: Batch) -> Features:
         """Features of one `batch`, whose rows are all at one depth."""
 
-    def run_until(self, batch: Batch, depth: int) -> Sequence[Values]:
-        """The token states after `depth` layers of each row of one `batch`, whose rows are all at one depth."""
+    def run_to_stop(self, batch: Batch) -> Sequence[Values]:
+        """The token states at the stop of each row of one `batch`."""
         raise NotImplementedError
 
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         with self._turn:
             return list(map(self.run, batches))
 
-    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[Values]]:
+    def run_all_to_stop(self, batches: Sequence[Batch]) -> list[Sequence[Values]]:
         with self._turn:
-            return [self.run_until(batch, depth) for batch in batches]
+            return list(map(self.run_to_stop, batches))
 
     def stages(self, start: int, end: int) -> list[tuple[int, int]]:
-        """The stretches from stop to stop that lead from the depth `start` to the depth `end`."""
-        return list(pairwise([start, *(stop for stop in self.stops if start < stop < end), end]))
+        """The way from the depth `start` to the depth `end`, cut at the stop."""
+        return [(start, self.stop), (self.stop, end)] if start < self.stop < end else [(start, end)]

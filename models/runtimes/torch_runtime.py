@@ -24,7 +24,7 @@ class TorchRuntime(EncoderRuntime):
     def __init__(self, classifier: Classifier, device: str, precision: Precision = Precision.FP32) -> None:
         encoder, head = classifier.encoder, classifier.head.frozen()
         super().__init__(
-            head, device, precision, pads=encoder.ignores_padding, layers=encoder.layers, stops=encoder.stops
+            head, device, precision, pads=encoder.ignores_padding, layers=encoder.layers, stop=encoder.stop
         )
         self._encoder = encoder.to(self.device).eval()
         self._layers = Layers(anatomy, encoder.pooling) if (anatomy := encoder.anatomy) else None
@@ -37,9 +37,10 @@ class TorchRuntime(EncoderRuntime):
         return {name: feature.clone() for name, feature in self._encoder(*self._padded(batch)).items()}
 
     @torch.no_grad()
-    def run_until(self, batch: Batch, depth: int) -> Sequence[Tensor]:
+    def run_to_stop(self, batch: Batch) -> Sequence[Tensor]:
         assert self._layers
-        return unpadded_states(self._layers.advance(*self._start(self._layers, batch), depth), list(map(len, batch)))
+        states = self._layers.advance(*self._start(self._layers, batch), self.stop)
+        return unpadded_states(states, list(map(len, batch)))
 
     def _start(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor, int]:
         """The states, mask and depth from which a `batch` goes on."""
@@ -69,9 +70,9 @@ class Bfloat16Runtime(TorchRuntime):
         with _in_bfloat16():
             return super().run(batch)
 
-    def run_until(self, batch: Batch, depth: int) -> Sequence[Tensor]:
+    def run_to_stop(self, batch: Batch) -> Sequence[Tensor]:
         with _in_bfloat16():
-            return super().run_until(batch, depth)
+            return super().run_to_stop(batch)
 
 
 @contextmanager

@@ -77,10 +77,9 @@ class Screen:
         return read_out.logits(features), manifold.log_likelihood(features)
 
     def estimate_all(self, runtime: EncoderRuntime, rows: Batch) -> Iterator[tuple[Array, Array]]:
-        """Each stage's `estimate` of the `rows`, which a `runtime` takes from one depth to the next."""
+        """Each stage's `estimate` of the `rows`, which a `runtime` takes to its depth."""
         for depth in self.depths:
-            rows = runtime.pause(rows, depth) if depth else rows
-            yield self.estimate(rows)
+            yield self.estimate(runtime.pause(rows) if depth else rows)
 
     def _units(self, read_out: ReadOut, rows: Batch) -> Values:
         weights = read_out.weights

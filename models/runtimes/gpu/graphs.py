@@ -35,7 +35,7 @@ class GraphedRuntime(GpuRuntime):
 
     @torch.no_grad()
     def __init__(self, encoder: Encoder, head: Head, precision: Precision) -> None:
-        super().__init__(head, Device.CUDA, precision, layers=encoder.layers, stops=encoder.stops)
+        super().__init__(head, Device.CUDA, precision, layers=encoder.layers, stop=encoder.stop)
         window = min(encoder.most_tokens, LONGEST_WINDOW)
         self._widths = sorted({min(_NARROWEST << doublings, window) for doublings in range(window.bit_length())})
         shapes = [(rows, width) for width in self._widths for rows in _heights(width)]
@@ -64,9 +64,9 @@ class GraphedRuntime(GpuRuntime):
         self._pass(batch, self.layers)
         return self._features[: len(batch)].clone()
 
-    def run_until(self, batch: Batch, depth: int) -> Sequence[Tensor]:
+    def run_to_stop(self, batch: Batch) -> Sequence[Tensor]:
         with self.turn():
-            return unpadded_states(self._pass(batch, depth).clone(), list(map(len, batch)))
+            return unpadded_states(self._pass(batch, self.stop).clone(), list(map(len, batch)))
 
     def _pass(self, batch: Batch, end: int) -> Tensor:
         """Queue the stages that bring a `batch` to the depth `end`, and give its rows' part of the states buffer."""

@@ -31,7 +31,7 @@ def export(weights: Weights, backend: Backend, folder: Path) -> None:
     anatomy = None if backend.device is Device.CUDA else encoder.anatomy
     with waiting("Building" if anatomy else "Tracing the model"):
         kind = _build(anatomy, encoder, rows, backend, folder) if anatomy else _trace(encoder, rows, folder)
-    Layout(kind, encoder.layers, encoder.stops if anatomy else ()).write(folder)
+    Layout(kind, encoder.layers, encoder.stop if anatomy else 0).write(folder)
     classifier.head.save(folder / HEAD)
 
 
@@ -46,7 +46,7 @@ def _build(anatomy: Anatomy, encoder: Encoder, rows: Sequence[Row], backend: Bac
         anatomy = replace(anatomy, layers=list(map(with_large_weights_split, anatomy.layers)))
     products = IntegerProducts.observe(anatomy, rows) if int8 else float_products
     # Weights in a file of their own are mapped, not copied: a word's embedding takes memory only once it is used.
-    for start, end in pairwise([0, *encoder.stops, encoder.layers]):
+    for start, end in pairwise(sorted({0, encoder.stop, encoder.layers})):
         model, path = (
             packed_model(anatomy, encoder.pooling, products, start, end, half_words=int8),
             graph_file(folder, start),

@@ -19,16 +19,16 @@ class GraphKind(StrEnum):
 
 @dataclass(frozen=True)
 class Layout:
-    """What an exported folder holds: a graph of this `kind` for each stage between the `stops`."""
+    """What an exported folder holds: a graph of this `kind` for the `layers` on each side of the `stop`."""
 
     kind: GraphKind
     layers: int
-    stops: tuple[int, ...]
+    stop: int
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         stored = json.loads((folder / _LAYOUT).read_bytes())
-        return cls(GraphKind(stored["kind"]), stored["layers"], tuple(stored["stops"]))
+        return cls(GraphKind(stored["kind"]), stored["layers"], stored["stop"])
 
     def write(self, folder: Path) -> None:
         (folder / _LAYOUT).write_text(json.dumps(asdict(self)))

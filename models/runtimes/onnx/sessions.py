@@ -48,7 +48,7 @@ _GRAPH_ERRORS = (
 )
 _PROVIDERS = {Device.CPU: "CPUExecutionProvider", Device.CUDA: "CUDAExecutionProvider"}
 _NO_CUDA = "ONNX Runtime cannot use the GPU; install mc2f's `gpu` extra in place of `cpu`, or use the torch runtime"
-_GRAPH_VERSION = 9  # raise it when a graph changes
+_GRAPH_VERSION = 10  # raise it when a graph changes
 _OVERLAP_SECONDS = 0.2  # how long callers who met are expected to go on doing so
 _PASS_TOKENS = 384  # each pass reads all the weights from memory; beyond this size that no longer shows
 
@@ -88,7 +88,7 @@ def _build(weights: Weights, backend: Backend, folder: Path) -> None:
     layout = Layout.read(folder)
     if backend.precision is not Precision.INT8 or layout.kind is not GraphKind.PACKED:
         return
-    for start in (0, *layout.stops):
+    for start in {0, layout.stop}:
         graph, options = graph_file(folder, start), _packed_options(1)
         options.optimized_model_filepath = str(graph)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights_name(graph))
@@ -128,7 +128,7 @@ class PackedRuntime(EncoderRuntime):
     name = Runtime.ONNX
 
     def __init__(self, folder: Path, layout: Layout, precision: Precision) -> None:
-        super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stops=layout.stops)
+        super().__init__(Head.load(folder / HEAD), Device.CPU, precision, layers=layout.layers, stop=layout.stop)
         self._cores = compute_threads()
         self.batch_tokens = _PASS_TOKENS * self._cores
         self._callers: list[None] = []
@@ -136,7 +136,7 @@ class PackedRuntime(EncoderRuntime):
         self._lanes = ThreadPoolExecutor(self._cores, "encoder")
         self._sessions = {
             (start, threads): _session(graph_file(folder, start), Device.CPU, _packed_options(threads))
-            for start in (0, *self.stops)
+            for start in {0, self.stop}
             for threads in {1, self._cores}
         }
 
@@ -156,8 +156,8 @@ class PackedRuntime(EncoderRuntime):
     def run_all(self, batches: Sequence[Batch]) -> list[Features]:
         return list(map(_features, self._passes(batches, self.layers)))
 
-    def run_all_until(self, batches: Sequence[Batch], depth: int) -> list[Sequence[NDArray[np.float32]]]:
-        outputs = zip(batches, self._passes(batches, depth), strict=True)
+    def run_all_to_stop(self, batches: Sequence[Batch]) -> list[Sequence[NDArray[np.float32]]]:
+        outputs = zip(batches, self._passes(batches, self.stop), strict=True)
         return [[states[first:end] for first, end in _spans(batch)] for batch, (states,) in outputs]
 
     def _passes(self, batches: Sequence[Batch], end: int) -> list[list[NDArray[np.float32]]]:

@@ -1,4 +1,4 @@
-"""What every runtime with stops must do."""
+"""What every runtime with a stop must do."""
 
 import torch
 
@@ -17,14 +17,12 @@ def check_pauses(runtime, model, rows, rounding, drift):
         assert (whole[name] - right).norm() <= rounding * right.norm()
     ids, mask = pad(rows)
     layers = encoder.backbone(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
-    at = {depth: runtime.pause(rows, depth) for depth in runtime.stops}
-    for depth, paused in at.items():
-        assert [(each.row, each.depth, len(each.states)) for each in paused] == [(row, depth, len(row)) for row in rows]
-        states, right = torch.cat([torch.as_tensor(each.states) for each in paused]).cpu(), layers[depth][mask.bool()]
-        assert (states - right).norm() <= rounding * right.norm()
-    choices = [rows, *at.values()]
-    mixed = [choices[place % len(choices)][place] for place in range(len(rows))]
-    for given in (*at.values(), mixed, runtime.pause(mixed, runtime.stops[-1])):
+    paused, depth = runtime.pause(rows), runtime.stop
+    assert [(each.row, each.depth, len(each.states)) for each in paused] == [(row, depth, len(row)) for row in rows]
+    states, right = torch.cat([torch.as_tensor(each.states) for each in paused]).cpu(), layers[depth][mask.bool()]
+    assert (states - right).norm() <= rounding * right.norm()
+    mixed = [(rows, paused)[place % 2][place] for place in range(len(rows))]
+    for given in (paused, mixed, runtime.pause(mixed)):
         torch.testing.assert_close(in_torch(runtime.encode(given)), whole, atol=drift, rtol=0)
-    alone = torch.cat([in_torch(runtime.encode(runtime.pause([row], runtime.stops[0])))["pooled"] for row in rows[:5]])
+    alone = torch.cat([in_torch(runtime.encode(runtime.pause([row])))["pooled"] for row in rows[:5]])
     torch.testing.assert_close(alone, whole["pooled"][:5], atol=drift, rtol=0)

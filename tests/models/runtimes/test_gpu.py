@@ -92,7 +92,7 @@ def test_rows_pause_on_the_gpu_and_go_on(family, tmp_path, gpu, capsys):
     encoder = open_runtime(
         Weights.of(model.classifier, model.row_maker), Backend(Device.CUDA, precision=Precision.FP32)
     )
-    assert encoder.pause(rows, *encoder.stops)[0].states.is_cuda
+    assert encoder.pause(rows)[0].states.is_cuda
     check_pauses(encoder, model, rows, 1e-3, 1e-3)
     assert "warning" not in capsys.readouterr().err
 

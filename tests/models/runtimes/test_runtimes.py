@@ -46,18 +46,16 @@ def test_bf16_is_close_to_fp32_and_no_text_changes_another(tmp_path):
     together, right = (each.encode(rows)["pooled"] for each in (short, opened(model, TORCH)))
     assert 1e-4 < distance(together, right) < 0.02
     assert np.array_equal(np.concatenate([short.encode([row])["pooled"] for row in rows]), together)
-    assert np.array_equal(short.encode(short.pause(rows, *short.stops))["pooled"], together)
+    assert np.array_equal(short.encode(short.pause(rows))["pooled"], together)
     with pytest.raises(UserError, match="only on torch on the CPU"):
         opened(model, replace(BF16, runtime=Runtime.ONNX))
 
 
-@pytest.mark.parametrize(("layers", "stops"), [(1, ()), (2, (1,)), (4, (1,)), (6, (2,)), (12, (3,)), (24, (6,))])
-def test_rows_can_pause_after_a_quarter_of_the_layers(layers, stops, tmp_path):
+@pytest.mark.parametrize(("layers", "stop"), [(1, 0), (2, 1), (4, 1), (6, 2), (12, 3), (24, 6)])
+def test_rows_can_pause_after_a_quarter_of_the_layers(layers, stop, tmp_path):
     model = load_classifier(str(toy.save_model(tmp_path, num_hidden_layers=layers)))
     runtime = opened(model, TORCH)
-    assert (runtime.layers, runtime.stops, model.classifier.encoder.stops) == (layers, stops, stops)
-    with pytest.raises(ValueError, match="can pause only"):
-        runtime.pause(rows_of(model), layers)
+    assert (runtime.layers, runtime.stop, model.classifier.encoder.stop) == (layers, stop, stop)
 
 
 @pytest.mark.parametrize("backend", [TORCH, ONNX, INT8])

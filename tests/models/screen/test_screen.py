@@ -66,7 +66,7 @@ def test_a_text_that_leaves_at_once_needs_no_encoder(screened, leaving):
 
 def test_an_encoder_that_cannot_pause_keeps_the_first_stage(screened, leaving):
     runtime = SharedRuntime(screened.runtime)
-    runtime.stops = ()
+    runtime.stop = 0
     padding = " ".join(toy.NEUTRAL[10:])
     *plain, padded = replace(screened, runtime=runtime).classify([*leaving, f"{padding} bad {padding}"])
     assert [each.depth for each in plain].count(0) > 0.9 * len(plain)

@@ -46,7 +46,7 @@ def fit_screen(
     It also learns from the beginnings of any `further` texts. There is none if the task cannot have one, or if the
     harmful texts and the so many `calibration` ones are too few.
     """
-    task, depths = watched(defender.task, len(defender.labels)), (0, *defender.runtime.stops)
+    task, depths = watched(defender.task, len(defender.labels)), tuple(sorted({0, defender.runtime.stop}))
     if not (task and defender.row_maker.reader):
         return None
     needed = fewest_catches(MISS_BOUND)
@@ -60,7 +60,7 @@ def fit_screen(
         lessons = make_lessons(defender, teacher, texts, further, rewriter, Random(seed))
         words = functional.layer_norm(embeddings.detach().cpu().float(), embeddings.shape[1:])
         for stage, depth in enumerate(depths):
-            inputs = teacher.states[depth] if depth else words
+            inputs = teacher.states if depth else words
             read_out, manifold = _fit_stage(inputs, lessons, task, seed, checkpoints.within(f"depth {depth}"))
             weights = prefixed(read_out, f"read_outs.{stage}") | prefixed(manifold.weights, f"manifolds.{stage}")
             saved |= {name: torch.as_tensor(value) for name, value in weights.items()}

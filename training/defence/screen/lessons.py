@@ -15,7 +15,7 @@ from mc2f.models.classifier.head import POOLED
 from mc2f.models.classifier.rows import Row
 from mc2f.models.defender import Defender
 from mc2f.models.reader.words.frequencies import ENGLISH, general_frequencies
-from mc2f.models.runtimes import EncoderRuntime, Paused
+from mc2f.models.runtimes import EncoderRuntime
 from mc2f.models.runtimes.base import Batch
 from mc2f.models.verdict import View
 from mc2f.models.views.padding import PASSAGE_WORDS
@@ -39,27 +39,25 @@ class Lessons:
 
 
 class Teacher:
-    """Scores rows on a `runtime`, and keeps their `states` at each of its stops on the way."""
+    """Scores rows on a `runtime`, and keeps their `states` at its stop on the way."""
 
     def __init__(self, runtime: EncoderRuntime) -> None:
         self._runtime = runtime
-        self.states: dict[int, dict[Row, Tensor]] = {depth: {} for depth in runtime.stops}
+        self.states: dict[Row, Tensor] = {}
 
     def logits(self, rows: Sequence[Row]) -> Array:
-        paused = map(self._through_stops, chunks(rows, "Scoring texts for the screen"))
+        paused = map(self._paused, chunks(rows, "Scoring texts for the screen"))
         return np.concatenate([self._runtime.head(self._runtime.encode(chunk)[POOLED]) for chunk in paused])
 
     def read(self, rows: Sequence[Row]) -> None:
         """Keep the states of `rows` whose own logits are not wanted."""
         for chunk in chunks(rows, "Reading padded texts"):
-            self._through_stops(chunk)
+            self._paused(chunk)
 
-    def _through_stops(self, rows: Sequence[Row]) -> Batch:
-        paused: dict[Row, Paused] = {}
-        for depth, known in self.states.items():
-            if new := [paused.get(row, row) for row in dict.fromkeys(rows) if row not in known]:
-                paused = {each.row: each for each in self._runtime.pause(new, depth)}
-                known |= {row: torch.as_tensor(each.states).to("cpu", torch.float16) for row, each in paused.items()}
+    def _paused(self, rows: Sequence[Row]) -> Batch:
+        new = [row for row in dict.fromkeys(rows) if row not in self.states] if self._runtime.stop else []
+        paused = {each.row: each for each in self._runtime.pause(new)}
+        self.states |= {row: torch.as_tensor(each.states).to("cpu", torch.float16) for row, each in paused.items()}
         return [paused.get(row, row) for row in rows]
 
 
