@@ -33,9 +33,7 @@ def main(sms: Path, youtube: Path, out: Path) -> None:
     for first in range(0, _TRAINING_TEXTS, _BATCH):
         texts, labels = zip(*others[first : first + _BATCH], strict=True)
         inputs = words(list(texts), padding=True, truncation=True, max_length=48, return_tensors="pt")
-        with torch.autocast("cpu"):
-            loss = model(**inputs, labels=torch.tensor(list(map(_LABELS.index, labels)))).loss
-        loss.backward()
+        model(**inputs, labels=torch.tensor(list(map(_LABELS.index, labels)))).loss.backward()
         optimizer.param_groups[0]["lr"] = 5e-5 * (1 - first / _TRAINING_TEXTS)
         optimizer.step()
         optimizer.zero_grad()
