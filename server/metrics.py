@@ -95,7 +95,9 @@ class Metrics:
         )
         self.trials = counter("trial_texts", "Texts that /explain judged with `record: false`.", model)
         self.early = counter("early_texts", "Texts that left the encoder early.", model)
-        self.screen_checks = counter("screen_checks", "Early verdicts judged again at full depth.", [*model, "result"])
+        self.screen_checks = counter(
+            "screen_checks", "Screened verdicts judged again at full depth.", [*model, "result"]
+        )
         self.screen_stopped = gauge("screen_stopped", "1 once the screen has missed its bound.", model)
         self.flagged = counter("flagged_texts", "Texts flagged, for whatever reasons.", model)
         self.flags = counter("flags", "Flags by reason; a text may have several.", [*model, "reason"])

@@ -62,7 +62,7 @@ def serve(
         Option(min=0, help="Processes that read texts for each model.", show_default="up to 4 on a GPU, else 0"),
     ] = None,
     screen_check_share: Annotated[
-        float, Option(min=0, max=1, help="The share of early verdicts that are checked at full depth.")
+        float, Option(min=0, max=1, help="The share of the screen's verdicts that are checked at full depth.")
     ] = Settings.screen_check_share,
     history_bytes: Annotated[int, _limit("The memory of history.", 2**20)] = Settings.history_bytes,
     audit_bytes: Annotated[int, _limit("The most that the audit file holds.", 1024)] = Settings.audit_bytes,

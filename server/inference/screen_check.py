@@ -1,6 +1,6 @@
-"""Keeps watch on a screen: a random share of its early verdicts is judged again at full depth.
+"""Keeps watch on a screen: a random share of the verdicts that it cut short is judged again at full depth.
 
-A miss is an early verdict that lacks a harmful label of the full one. The screen may lose a stated share of the
+A miss is a verdict with no harmful label where the full one has any. The screen may lose a stated share of the
 catches, so the misses in the sample are weighed against the catches that were served, by Page's CUSUM test for a
 Poisson rate. Unlike a running total, it lets no good past hide a new failure.
 """
@@ -29,20 +29,20 @@ class ScreenCheck:
         self._evidence = 0.0
 
     def draws(self) -> bool:
-        """Whether an early verdict falls in the sample."""
+        """Whether a verdict that was cut short falls in the sample."""
         return random.random() < self._share
 
     def served(self, verdicts: Iterable[Verdict]) -> None:
         """Count the catches among new `verdicts`."""
-        catches = sum(bool(self._caught(verdict)) for verdict in verdicts)
+        catches = sum(map(self._is_caught, verdicts))
         self._evidence = max(0.0, self._evidence - (_EXCESS - 1) * self._misses_a_catch * catches)
 
-    def compare(self, early: Verdict, full: Verdict) -> bool:
-        """Weigh an `early` verdict of the sample against the `full` one, and say whether it was a miss."""
-        if missed := bool(self._caught(full) - self._caught(early)):
+    def compare(self, served: Verdict, full: Verdict) -> bool:
+        """Weigh a `served` verdict of the sample against the `full` one, and say whether it was a miss."""
+        if missed := self._is_caught(full) and not self._is_caught(served):
             self._evidence += math.log(_EXCESS)
             self.stopped |= self._evidence >= math.log(_FALSE_STOP_ODDS)
         return missed
 
-    def _caught(self, verdict: Verdict) -> frozenset[str]:
-        return self._harmful.intersection((verdict.would_be or verdict).labels)
+    def _is_caught(self, verdict: Verdict) -> bool:
+        return not self._harmful.isdisjoint(verdict.labels)

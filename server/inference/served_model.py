@@ -190,13 +190,17 @@ class ServedModel:
             self._short_threads.submit(self._read_short)
 
     def check_screen(self, version: Version, manner: Manner, answers: list[Answered]) -> None:
-        """Count a `version`'s new `answers`, and have a sample of the early ones judged again while nobody waits."""
+        """Count a `version`'s new `answers`. A sample of those that its screen cut short is judged again meanwhile.
+
+        That may be an early verdict, or one on a text with a reading of its own, whose view as sent can be spared.
+        """
         if not (check := version.screen_check):
             return
-        early = [answer for answer in answers if answer.verdict.depth < version.defender.layers]
-        self.metrics.early.inc(len(early))
+        layers = version.defender.layers
+        self.metrics.early.inc(sum(answer.verdict.depth < layers for answer in answers))
         check.served(answer.verdict for answer in answers)
-        if sample := [answer for answer in early if check.draws()]:
+        cut_short = (each for each in answers if each.verdict.depth < layers or each.verdict.reading != each.text)
+        if sample := [answer for answer in cut_short if check.draws()]:
             texts = {index: answer.text for index, answer in enumerate(sample)}
             order = Order(version.readers, texts, manner._replace(full_depth=True))
             asyncio.wrap_future(order.answer).add_done_callback(partial(self._compare, version.id, check, sample))
@@ -207,8 +211,8 @@ class ServedModel:
     ) -> None:
         if full.exception() or check.stopped:
             return
-        for early, verdict in zip(sample, full.result(), strict=True):
-            (self.metrics.screen_missed if check.compare(early.verdict, verdict) else self.metrics.screen_agreed).inc()
+        for first, verdict in zip(sample, full.result(), strict=True):
+            (self.metrics.screen_missed if check.compare(first.verdict, verdict) else self.metrics.screen_agreed).inc()
         if check.stopped:
             log_error("screen_stopped", model=model)
 

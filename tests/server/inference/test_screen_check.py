@@ -32,6 +32,7 @@ def test_a_screen_within_its_bound_goes_on_and_no_good_past_hides_a_failure(seed
 def test_only_a_lost_harmful_label_is_a_miss():
     check, other = ScreenCheck(0.01, ["spam"], 1.0), replace(PASSED, labels=("question",))
     assert [check.compare(PASSED, full) for full in (PASSED, other, CAUGHT)] == [False, False, True]
+    assert not check.compare(CAUGHT, CAUGHT)
 
 
 @pytest.mark.slow
@@ -54,6 +55,14 @@ def test_a_server_checks_its_screen_and_stops_one_that_misses(screened_bundle, t
         until(lambda: server.metric("mc2f_screen_stopped"))
         assert (depths(missed + texts), server.get("/info").json()["screen"]) == ({2}, "stopped")
         assert {item["action"] for item in server.classify(missed[:5]).json()["data"]} == {"block"}
+
+
+@pytest.mark.slow
+def test_a_server_also_checks_texts_whose_view_as_sent_may_be_spared(screened_bundle):
+    with serving(screened_bundle, "--screen-check-share=1") as server:
+        items = server.classify(["a bad film", "a good m\u043evie", "a lovely m\u043evie"]).json()["data"]
+        assert [item["depth"] for item in items] == [2, 2, 2]
+        until(lambda: server.metric('mc2f_screen_checks_total{result="agreed"}') == 2)
 
 
 @pytest.mark.slow
