@@ -2,6 +2,9 @@
 
 Its first stage, at depth 0, needs no encoder. A token's units there depend on its word embedding alone, so they are
 worked out in training and looked up in a table.
+
+Whoever holds a bundle can search for words that pull a pooled estimate down, and add them to any text. So each token
+also sets a *floor* under its text's estimates. Every stage takes it from that table, so no other token can lower it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +13,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mc2f.common.arrays import Array, Named, Values, library_of, like, linear, within
 from mc2f.models.manifold.srcnf import Dimensions, Manifold
@@ -41,14 +45,22 @@ class ReadOut:
         library = library_of(units)
         around = units.take(near, 0) if library is np else library.embedding(units, library.from_numpy(near))
         units = (units + linear(self.weights, "context", around.reshape(len(units), -1))).clip(min=0)
-        if library is np:
-            pooled = np.maximum.reduceat(units, firsts), np.add.reduceat(units, firsts) / sizes[:, None]
-            return np.concatenate(pooled, axis=1)
-        counts = library.from_numpy(sizes)
-        return library.hstack([library.segment_reduce(units, how, lengths=counts) for how in ("max", "mean")])
+        return library.hstack([_pooled(units, sizes, how) for how in ("max", "mean")])
 
     def logits(self, features: Values) -> Values:
         return linear(self.weights, "head.2", linear(self.weights, "head.0", features).clip(min=0))
+
+    def floor(self, units: Values, lengths: Sequence[int]) -> Values:
+        """The highest logits that any one token stands for, from the `units` of rows of these `lengths`."""
+        return _pooled(linear(self.weights, "floor", units), np.array(lengths), "max")
+
+
+def _pooled(values: Values, sizes: NDArray[np.intp], how: str) -> Values:
+    """The "max" or the "mean" of the `values` of each row's tokens, for rows of these `sizes`."""
+    if (library := library_of(values)) is not np:
+        return library.segment_reduce(values, how, lengths=library.from_numpy(sizes))
+    firsts = sizes.cumsum() - sizes
+    return np.maximum.reduceat(values, firsts) if how == "max" else np.add.reduceat(values, firsts) / sizes[:, None]
 
 
 def tabled(weights: Named, units: Array) -> dict[str, Values]:
@@ -70,11 +82,14 @@ class Screen:
     def estimate(self, rows: Batch) -> tuple[Array, Array]:
         """The logits (rows, labels) and the log-likelihoods (rows,) of `rows` that are all at one of its depths."""
         read_out, manifold = self._stages[depth_of(rows[0])]
-        chunks = (rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE))
-        features = np.concatenate(
-            [read_out.features(self._units(read_out, each), [*map(len, each)]) for each in chunks]
-        )
-        return read_out.logits(features), manifold.log_likelihood(features)
+        (words, _), pooled, floors = self._stages[0], [], []
+        for chunk in (rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)):
+            ids, lengths = np.fromiter(chain.from_iterable(map(tokens_of, chunk)), np.intp), [*map(len, chunk)]
+            units = words.weights["table.levels"][ids] * words.weights["table.steps"]
+            floors.append(words.floor(units, lengths))
+            pooled.append(read_out.features(units if read_out is words else self._units(read_out, chunk), lengths))
+        features = np.concatenate(pooled)
+        return np.maximum(read_out.logits(features), np.concatenate(floors)), manifold.log_likelihood(features)
 
     def estimate_all(self, runtime: EncoderRuntime, rows: Batch) -> Iterator[tuple[Array, Array]]:
         """Each stage's `estimate` of the `rows`, which a `runtime` takes to its depth."""
@@ -82,10 +97,7 @@ class Screen:
             yield self.estimate(runtime.pause(rows) if depth else rows)
 
     def _units(self, read_out: ReadOut, rows: Batch) -> Values:
-        weights = read_out.weights
-        if not (states := states_of(rows)):
-            ids = np.fromiter(chain.from_iterable(map(tokens_of, rows)), np.intp)
-            return weights["table.levels"][ids] * weights["table.steps"]
+        weights, states = read_out.weights, states_of(rows)
         if (library := library_of(states[0])) is np:
             return read_out.units(np.concatenate(states))
         # The states stay where the runtime left them, which may be a GPU. Only their few units come back.

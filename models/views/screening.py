@@ -40,7 +40,7 @@ def screen(item: TextRows, exits: Exits) -> Steps[Screening]:
     """The steps that take a tokenized `item` past these `exits`, as far as they can still tell anything."""
     may_leave, estimate = screened_rows(item, exits.most_tokens), None
     is_respelled = View.AS_READ in item.views and not item.full_depth
-    rows = may_leave or (_known_rows(item, exits.most_tokens)[1:] if is_respelled else ())
+    rows = may_leave or (known_rows(item, exits.most_tokens)[1:] if is_respelled else ())
     for stage, depth in enumerate(exits.depths if rows else ()):
         outputs = yield Ask(rows, depth)
         if may_leave:
@@ -74,10 +74,11 @@ def screened_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
     reading = item.reading
     if item.full_depth or reading is None or reading.disguised or reading.watched or reading.hidden_text:
         return ()
-    return _known_rows(item, most_tokens)
+    return known_rows(item, most_tokens)
 
 
-def _known_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
+def known_rows(item: TextRows, most_tokens: int) -> tuple[Row, ...]:
+    """The rows of an `item` as read and as sent, or none unless each is one row of at most `most_tokens`."""
     rows = item.views.get(View.AS_READ, ()) + item.views[View.AS_SENT]
     is_known = len(rows) == 1 + (View.AS_READ in item.views) and max(map(len, rows)) <= most_tokens
     return rows if is_known else ()

@@ -103,6 +103,16 @@ def test_a_harmless_comment_leaves_early_and_an_insult_is_blocked_however_it_is_
     assert {(verdict.action, verdict.label, verdict.depth) for verdict in hidden} == {("block", "toxic", 12)}
 
 
+@pytest.mark.parametrize("insult", ["Shut up.", "You are a liar.", "Your answer is pathetic."])
+def test_a_search_for_padding_does_not_bring_an_insult_under_the_screens_cuts(abuse, insult):
+    row, exits = abuse.tokenize(insult).rows[0], abuse.exits
+    for step in range(24):
+        tried = [(*row[:at], token, *row[at:]) for token in range(2000 + step, 30_000, 24) for at in (1, -1)]
+        harms = exits.watching.harm(abuse.screen.estimate(tried)[0])
+        row = tried[harms.argmin()]
+    assert harms.min() > max(exits.cuts)
+
+
 def test_a_long_quotation_does_not_hide_a_short_insult(abuse):
     text = "> " + "Many thanks for the kind reply, and have a good week. " * 6 + "\n\nWhat a clown you are."
     assert [each.classify([text])[0].action for each in (abuse.undefended(), abuse)] == ["allow", "block"]

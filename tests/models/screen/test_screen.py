@@ -1,8 +1,10 @@
 """Early verdicts of a real, tiny bundle."""
 
 from dataclasses import replace
+from itertools import chain
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from mc2f import Defender
@@ -100,6 +102,17 @@ def test_it_follows_a_threshold(screened, leaving):
 def test_padding_hides_no_label_from_the_screen(screened):
     padding = " ".join(toy.NEUTRAL[10:])
     assert all(verdict.labels for verdict in screened.classify(f"{padding} {word} {padding}" for word in toy.NEGATIVE))
+
+
+def test_the_floor_keeps_a_padded_catch_though_every_pooled_estimate_is_fooled(screened):
+    rows = [screened.tokenize(f"a {word} film").rows[0] for word in toy.NEGATIVE]
+    tokens = {token for text in TEXTS for token in screened.tokenize(text).rows[0]}
+    fooled = {f"read_outs.{stage}.head.2.bias": np.array([-500.0, 0.0]) for stage in (0, 1)}
+    assert fooled.keys() <= screened.screen.weights.keys()
+    screen, exits = replace(screened.screen, weights=screened.screen.weights | fooled), screened.exits
+    padded = [tuple(chain.from_iterable((own, token, token) for own in row)) for row in rows for token in tokens]
+    for (logits, _), cut in zip(screen.estimate_all(screened.runtime, padded), exits.cuts, strict=True):
+        assert exits.watching.harm(logits).min() > cut
 
 
 def test_it_survives_packing_and_calibration(screened_bundle, leaving, tmp_path):

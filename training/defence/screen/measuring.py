@@ -11,7 +11,7 @@ from mc2f.models.screen.exits import ScreenScores
 from mc2f.models.screen.read_outs import Screen
 from mc2f.models.verdict import View
 from mc2f.models.views.scorer import ScoredText
-from mc2f.models.views.screening import screened_rows
+from mc2f.models.views.screening import known_rows, screened_rows
 from mc2f.training.defence.screen.lessons import chunks
 
 _NEVER = 1e3  # the stored estimate of a text that may not leave, whatever the screen says
@@ -40,5 +40,5 @@ def _deciding_rows(defender: Defender, text: ScoredText) -> tuple[Row, ...]:
     """The rows that the screen must clear for a `text` to lose its labels. It may be spared the one that has them."""
     views, task = text.views, defender.task
     if task.blocks(task.combine(views[View.AS_SENT])) and not task.blocks(task.combine(views[text.item.as_read])):
-        return text.rows[View.AS_SENT][:1]
+        return known_rows(text.item, defender.window)[1:]
     return screened_rows(text.item, defender.window)
