@@ -10,6 +10,7 @@ from mc2f.models.classifier.rows import window_starts
 from mc2f.models.manifold.purifier import Purifier
 from mc2f.models.policy import Policy
 from tests import toy
+from tests.rates import assert_flags_its_share
 
 REVIEWS = toy.reviews(1000, seed=7)
 
@@ -17,7 +18,7 @@ REVIEWS = toy.reviews(1000, seed=7)
 def test_it_is_right_and_flags_about_the_calibrated_share(defender):
     verdicts = defender.classify(text for text, _ in REVIEWS)
     assert sum(verdict.label == label for verdict, (_, label) in zip(verdicts, REVIEWS, strict=True)) > 970
-    assert 25 < sum(verdict.detection.flagged for verdict in verdicts) < 75
+    assert_flags_its_share(verdicts, 0.05, defender.manifest.calibration.texts)
     assert all(verdict.detection.flagged == (verdict.detection.p_value <= 0.05) for verdict in verdicts)
 
 

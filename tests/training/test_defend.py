@@ -11,6 +11,7 @@ from mc2f.training.attacks.pairs import Budget, PairAttack
 from mc2f.training.data.splits import distinct_texts
 from mc2f.training.defence import steps
 from tests import toy
+from tests.rates import assert_flags_its_share
 from tests.running import run
 
 pytestmark = pytest.mark.slow
@@ -52,7 +53,7 @@ def test_dirty_traffic_gives_a_bundle_that_keeps_the_answers_and_the_rate(task, 
     others = traffic(1000, 2, task)
     verdicts, deep = (Defender.load(out, runtime="torch").classify(others, full_depth=each) for each in (False, True))
     plain = Defender.from_classifier(toy_heads(task), runtime="torch").classify(others)
-    assert 60 < sum(verdict.detection.flagged for verdict in deep) < 140
+    assert_flags_its_share(deep, 0.1, stored["calibration"]["texts"])
     assert all(one.detection.flagged <= other.detection.flagged for one, other in zip(verdicts, deep, strict=True))
     assert sum(set(ours.labels) == set(theirs.labels) for ours, theirs in zip(verdicts, plain, strict=True)) > 970
 
@@ -192,4 +193,4 @@ def test_disguised_texts_do_not_move_the_thresholds_of_calibrate(toy_bundle, tmp
     data = write(tmp_path / "traffic.csv", [*texts, *(f"{text} terr\u200bible" for text in texts[:200])])
     assert run("calibrate", toy_bundle, data, "--out", tmp_path / "new", *QUICK[2:]) == 0
     verdicts = Defender.load(tmp_path / "new", runtime="torch").classify(others)
-    assert 20 < sum(verdict.detection.flagged for verdict in verdicts) < 75
+    assert_flags_its_share(verdicts, 0.05, len(texts))

@@ -11,6 +11,7 @@ from mc2f.training.hardening.finetuning import FineTune
 from mc2f.training.hardening.recipe_names import RECIPES
 from mc2f.training.hardening.swap.swap_recipe import SwapRecipe
 from tests import toy
+from tests.rates import assert_flags_its_share
 from tests.running import MC2F, run, serving
 
 pytestmark = pytest.mark.slow
@@ -163,7 +164,7 @@ def test_calibrating_sets_the_rate_on_the_new_traffic(toy_bundle, tmp_path):
     (tmp_path / "traffic.txt").write_text("\n".join(texts[:800]))
     assert run("calibrate", toy_bundle, tmp_path / "traffic.txt", "--fpr", 0.2, "--out", tmp_path / "new") == 0
     verdicts = Defender.load(tmp_path / "new").classify(texts[800:])
-    assert 0.15 < sum(verdict.detection.flagged for verdict in verdicts) / 800 < 0.25
+    assert_flags_its_share(verdicts, 0.2, 800)
 
 
 def write_comments(path, count, seed):
