@@ -17,7 +17,7 @@ from mc2f.common.arrays import Array
 from mc2f.models.classifier.head import POOLED, Features
 from mc2f.models.classifier.rows import Row
 from mc2f.models.runtimes import EncoderRuntime, Paused
-from mc2f.models.runtimes.base import Batch, tokens_of
+from mc2f.models.runtimes.base import Batch, depth_of, tokens_of
 from mc2f.models.screen.read_outs import Screen
 
 Result = TypeVar("Result")
@@ -145,9 +145,8 @@ class EncoderJob(Generic[Result]):
             self.texts, self.done = [result for _, result in sorted(self._results.items())], True
 
     def _pass(self, row: Row) -> Pass:
-        paused, depth = self._paused.get(row), self.depth
-        start = paused.depth if paused and paused.depth < depth else 0
-        return Pass(paused if paused and start else row, depth, -(-len(row) * (depth - start) // self._layers))
+        start = self._paused.get(row, row)
+        return Pass(start, self.depth, -(-len(row) * (self.depth - depth_of(start)) // self._layers))
 
 
 def advance(runtime: EncoderRuntime, screen: Screen | None, batch: Mapping[EncoderJob[Result], Sequence[Pass]]) -> None:

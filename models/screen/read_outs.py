@@ -97,13 +97,13 @@ class Screen:
             yield self.estimate(runtime.pause(rows) if depth else rows)
 
     def _units(self, read_out: ReadOut, rows: Batch) -> Values:
-        weights, states = read_out.weights, states_of(rows)
+        states = states_of(rows)
         if (library := library_of(states[0])) is np:
             return read_out.units(np.concatenate(states))
         # The states stay where the runtime left them, which may be a GPU. Only their few units come back.
         joined = library.cat(states).float()
         if (key := (read_out, joined.device)) not in self._on_device:
-            self._on_device[key] = ReadOut({name: like(value, joined) for name, value in weights.items()})
+            self._on_device[key] = ReadOut({name: like(value, joined) for name, value in read_out.weights.items()})
         return self._on_device[key].units(joined).cpu().numpy()
 
     @cached_property
