@@ -1,4 +1,7 @@
-"""`mc2f` with faults planted in its reader, encoder and screen, each set off by a word or by a file in $FAULTS."""
+"""`mc2f` with faults planted in its reader, encoder and screen, each set off by a word or by a file in $FAULTS.
+
+The words are in no toy text, since the server's check of its screen takes random texts to the encoder.
+"""
 
 import os
 import threading
@@ -25,10 +28,14 @@ def wait_while(name):
         time.sleep(0.01)
 
 
+def holds(row, word):
+    return any(row[at : at + len(word)] == word for at in range(len(row)))
+
+
 def faulty_load(*arguments, **options):
     wait_while("hold-loading")
     defender = load(*arguments, **options)
-    nan, crash, die = (defender.tokenize(word).rows[0][1] for word in ("river", "road", "night"))
+    nan, crash, die = (defender.tokenize(word).rows[0][1:-1] for word in ("poison", "crash", "fatal"))
 
     def faulty_encode(self, rows):
         if threading.current_thread().name != "inference":  # a reload's checks must pass
@@ -39,11 +46,11 @@ def faulty_load(*arguments, **options):
             device.LOST.set()
             raise RuntimeError(device.LOST_MESSAGE)
         ids = list(map(tokens_of, rows))
-        if any(die in row for row in ids):
+        if any(holds(row, die) for row in ids):
             raise SystemExit
-        if any(crash in row for row in ids):
-            raise RuntimeError("road")
-        poisoned = np.array([nan in row for row in ids])[:, None]
+        if any(holds(row, crash) for row in ids):
+            raise RuntimeError("crash")
+        poisoned = np.array([holds(row, nan) for row in ids])[:, None]
         return {name: np.where(poisoned, np.nan, values) for name, values in encode(self, rows).items()}
 
     def faulty_tokenize(self, text, *arguments, **options):

@@ -30,7 +30,7 @@ class Worker:
 
     def __init__(self, queue: RequestQueue, share: Share, metrics: ModelMetrics) -> None:
         self._queue, self._share, self._metrics = queue, share, metrics
-        self._stopping = False
+        self._stopping = self._failed = False
         self._stepping: list[None] = []  # one entry for each thread that has a batch
         threads = [threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(_THREADS)]
         self._beats = dict.fromkeys(threads, time.monotonic())
@@ -39,28 +39,33 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        since = time.monotonic() - _STUCK_SECONDS
-        return all(thread.is_alive() and beat > since for thread, beat in self._beats.items())
+        return not (self._stopping or self._failed or self._stuck)
+
+    @property
+    def _stuck(self) -> bool:
+        return min(self._beats.values()) < time.monotonic() - _STUCK_SECONDS
 
     def stop(self) -> None:
-        end, self._stopping = time.monotonic() + (5 if self.alive else 0), True
+        end, self._stopping = time.monotonic() + (0 if self._stuck else 5), True
         for thread in self._beats:
             thread.join(max(end - time.monotonic(), 0))
         self._refuse_all()
 
     def _work(self) -> None:
-        try:
-            while not self._stopping:
+        while not self._stopping:
+            try:
                 waiting = self._queue.wait(IDLE_SECONDS)
                 self._beats[threading.current_thread()] = time.monotonic()
-                if waiting:
+                if self._failed:  # requests that were being read still arrive
+                    self._refuse_all()
+                elif waiting:
                     self._stepping.append(None)
                     self._step()
                     self._stepping.pop()
-        except BaseException as error:
-            log_failure(error)
-            self._stopping = True
-            self._refuse_all()
+            except BaseException as error:
+                log_failure(error)
+                self._failed = True
+                self._refuse_all()
 
     def _refuse_all(self) -> None:
         for request in self._queue.clear():

@@ -324,7 +324,7 @@ def test_a_full_disk_loses_only_what_does_not_fit_and_says_so(site):
 @pytest.mark.slow
 def test_a_servers_wave_is_one_group_of_the_review(site):
     pitch = "visit the lovely old house this summer and see the great city scene with a good friend number"
-    texts = [f"{pitch} {word}" for word in toy.NEUTRAL if word not in {"river", "road", "night"}]  # its faults
+    texts = [f"{pitch} {word}" for word in toy.NEUTRAL]
     for number, text in enumerate(texts):
         body = {"input": text, "authors": [f"waver {number}"], "model": "reviews"}
         site.post("/classify", json=body).raise_for_status()

@@ -59,7 +59,7 @@ def googles_status(server, text="good"):
     return error["code"], error["status"]
 
 
-@pytest.mark.parametrize("poison", ["river", "road"], ids=["nan", "exception"])
+@pytest.mark.parametrize("poison", ["poison", "crash"], ids=["nan", "exception"])
 def test_a_bad_row_fails_its_own_request_and_no_other(faulty, poison):
     failures = faulty.metric("mc2f_inference_failures_total")
     with held(faulty) as queue:
@@ -71,7 +71,7 @@ def test_a_bad_row_fails_its_own_request_and_no_other(faulty, poison):
         "negative",
     )
     assert faulty.metric("mc2f_inference_failures_total") == failures + 1
-    assert not any("road" in str({**event, "trace": ""}) for event in faulty.events())
+    assert not any("crash" in str({**event, "trace": ""}) for event in faulty.events())
 
 
 def test_callers_share_a_batch(faulty):
@@ -198,10 +198,24 @@ def test_from_loading_past_a_deadline_to_a_dead_worker(toy_bundle, tmp_path):
         with held(server):
             assert server.classify("bad").status_code == 504
             assert googles_status(server) == (504, "DEADLINE_EXCEEDED")
-        assert googles_status(server, "road") == (500, "INTERNAL")
-        assert server.classify("night").status_code == 503
+        assert googles_status(server, "crash") == (500, "INTERNAL")
+        assert server.classify("fatal").status_code == 503
         until(lambda: server.get("/health/live").status_code == 503)
         assert server.get("/health/ready").status_code == 503
+
+
+def test_a_request_that_is_being_read_when_the_worker_dies_is_refused_at_once(toy_bundle, tmp_path):
+    with faulty_server(toy_bundle, tmp_path) as server, ThreadPoolExecutor() as pool:
+        (tmp_path / "hold").touch()
+        fatal = pool.submit(server.classify, "fatal")
+        until((tmp_path / "hold-reached").exists)
+        (tmp_path / "hold-reading").touch()
+        late = pool.submit(server.classify, "good")
+        until((tmp_path / "hold-reading-reached").exists)
+        (tmp_path / "hold").unlink()
+        assert fatal.result().status_code == 503
+        (tmp_path / "hold-reading").unlink()
+        assert late.result().status_code == 503
 
 
 def test_a_server_that_loses_its_gpu_exits_so_that_it_is_restarted(toy_bundle, tmp_path, capfd):

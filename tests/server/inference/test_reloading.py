@@ -160,7 +160,7 @@ def test_a_request_is_answered_wholly_by_the_version_that_took_it(site):
 
 
 def test_one_models_dead_worker_stops_no_other_and_a_reload_replaces_it(site):
-    assert site.classify("night", "abuse").status_code == 503
+    assert site.classify("fatal", "abuse").status_code == 503
     until(lambda: site.metric('mc2f_model_up{model="abuse"}') == 0)
     assert [site.classify("good", model).status_code for model in ("abuse", "reviews")] == [503, 200]
     assert site.get("/health/live").status_code == site.get("/health/ready").status_code == 200

@@ -37,7 +37,7 @@ def test_only_a_lost_harmful_label_is_a_miss():
 
 @pytest.mark.slow
 def test_a_server_checks_its_screen_and_stops_one_that_misses(screened_bundle, tmp_path):
-    texts = [text for text, _ in toy.comments(300, seed=5) if not {"river", "road", "night"} & set(text.split())]
+    texts = [text for text, _ in toy.comments(150, seed=5)]
     options = "--screen-check-share=1", "--verdict-cache-bytes=10000000"
 
     def depths(texts, **fields):
@@ -67,7 +67,7 @@ def test_a_server_also_checks_texts_whose_view_as_sent_may_be_spared(screened_bu
 
 @pytest.mark.slow
 def test_a_text_that_needs_no_encoder_does_not_wait_for_one_that_does(screened_bundle, tmp_path):
-    texts = [text for text, _ in toy.comments(60, seed=5) if not {"river", "road", "night"} & set(text.split())]
+    texts = [text for text, _ in toy.comments(60, seed=5)]
     with (
         serving(screened_bundle, "--screen-check-share=0", command=FAULTY, env={"FAULTS": str(tmp_path)}) as server,
         ThreadPoolExecutor(16) as callers,
