@@ -104,8 +104,11 @@ def _categories(entry: ModelEntry, labels: tuple[str, ...]) -> dict[str, list[st
 
 
 def _measured_rate(defender: Defender) -> float:
-    """Tokens a second on one full batch, as the worker counts them. Equal texts would be encoded only once."""
-    count = defender.runtime.batch_tokens // defender.tokenize(_USUAL_TEXT).cost + 1
+    """Tokens a second, as the worker counts them. Equal texts would be encoded only once.
+
+    A quarter of a batch shows the speed almost as well as a whole one, which would take a fifth of the start-up.
+    """
+    count = defender.runtime.batch_tokens // 4 // defender.tokenize(_USUAL_TEXT).cost + 1
     words = _USUAL_TEXT.split()
     texts = (" ".join(Random(number).sample(words, len(words))) for number in range(count))
     (job,) = defender.begin([defender.tokenize(text, full_depth=True) for text in texts])
